@@ -1,0 +1,3 @@
+//! The `hutchmq` command.
+
+fn main() {}

@@ -1,0 +1,128 @@
+//! What a declare or a bind asks for. These types are stored: see `docs/storage.md` before changing one.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Name, QueueId, Refusal, TableBuf};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ExchangeKind {
+    Direct,
+    Fanout,
+    Topic,
+    Headers,
+}
+
+impl ExchangeKind {
+    const ALL: [Self; 4] = [Self::Direct, Self::Fanout, Self::Topic, Self::Headers];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Direct => "direct",
+            Self::Fanout => "fanout",
+            Self::Topic => "topic",
+            Self::Headers => "headers",
+        }
+    }
+}
+
+impl FromStr for ExchangeKind {
+    type Err = Refusal;
+
+    fn from_str(name: &str) -> Result<Self, Refusal> {
+        Self::ALL
+            .into_iter()
+            .find(|kind| kind.as_str() == name)
+            .ok_or_else(|| Refusal::UnknownExchangeKind(name.into()))
+    }
+}
+
+impl fmt::Display for ExchangeKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.as_str())
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ExchangeDefinition {
+    pub name: Name,
+    pub kind: ExchangeKind,
+    pub durable: bool,
+    /// Deleted when its last binding is removed.
+    pub auto_delete: bool,
+    /// Takes messages only from other exchanges.
+    pub internal: bool,
+    pub arguments: TableBuf,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct QueueDefinition {
+    pub name: Name,
+    pub durable: bool,
+    /// Deleted when its last consumer leaves.
+    pub auto_delete: bool,
+    pub arguments: TableBuf,
+}
+
+/// A queue or an exchange, by name.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum Resource {
+    Queue(Name),
+    Exchange(Name),
+}
+
+impl Resource {
+    pub fn name(&self) -> &Name {
+        let (Self::Queue(name) | Self::Exchange(name)) = self;
+        name
+    }
+
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::Queue(_) => "queue",
+            Self::Exchange(_) => "exchange",
+        }
+    }
+}
+
+impl fmt::Display for Resource {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} '{}' in vhost '{}'", self.kind(), self.name(), super::VHOST)
+    }
+}
+
+/// All four fields make up a binding's identity.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Binding {
+    pub source: Name,
+    pub destination: Resource,
+    pub key: Name,
+    pub arguments: TableBuf,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Definition {
+    Exchange(ExchangeDefinition),
+    Queue(QueueId, QueueDefinition),
+    Binding(Binding),
+}
+
+/// Identifies a [`Definition`]. Whatever a definition refers to sorts before it.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum DefinitionKey {
+    Exchange(Name),
+    Queue(QueueId),
+    Binding(Binding),
+}
+
+impl Definition {
+    pub fn key(&self) -> DefinitionKey {
+        match self {
+            Self::Exchange(exchange) => DefinitionKey::Exchange(exchange.name.clone()),
+            Self::Queue(id, _) => DefinitionKey::Queue(*id),
+            Self::Binding(binding) => DefinitionKey::Binding(binding.clone()),
+        }
+    }
+}

@@ -1,0 +1,107 @@
+//! What the engine tells a front end.
+
+use std::ops::{AddAssign, SubAssign};
+
+use super::{ChannelNumber, DeliveryTag, Label, Listing, Message, Name, PublishTag, Refusal};
+
+#[derive(Debug)]
+pub struct Event {
+    pub channel: ChannelNumber,
+    pub kind: EventKind,
+}
+
+#[derive(Debug)]
+pub enum EventKind {
+    Delivered {
+        consumer: Name,
+        delivery: Delivery,
+    },
+    /// The publish with this tag is safe; with `multiple`, so are all before it.
+    Confirmed {
+        tag: PublishTag,
+        multiple: bool,
+    },
+    /// A mandatory publish had no route.
+    Returned(Message),
+    /// The consumer's queue is gone.
+    Cancelled {
+        consumer: Name,
+    },
+    Replied(Label, Box<Reply>),
+    /// The request failed, and its channel is closed.
+    Refused(Label, Box<Refusal>),
+}
+
+#[derive(Debug)]
+pub struct Delivery {
+    pub tag: DeliveryTag,
+    /// The message may have been delivered before.
+    pub redelivered: bool,
+    pub message: Message,
+}
+
+#[derive(Debug)]
+pub enum Reply {
+    Done,
+    Exchange {
+        created: bool,
+    },
+    Queue {
+        name: Name,
+        created: bool,
+        ready: u64,
+        consumers: usize,
+    },
+    /// How many ready messages a purge or a delete dropped.
+    Dropped(u64),
+    /// The consumer that was subscribed or cancelled.
+    Consumer(Name),
+    Got {
+        delivery: Delivery,
+        ready: u64,
+    },
+    Empty,
+    Listing(Listing),
+}
+
+/// The memory that events hold until their front end has taken them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Weight {
+    /// Deliveries to consumers, which wait while there are too many.
+    pub deliveries: usize,
+    /// Everything else. The connection's requests wait while there is too much.
+    pub answers: usize,
+}
+
+impl Event {
+    #[inline]
+    pub fn weight(&self) -> Weight {
+        let with = |message: &Message| size_of::<Self>() + message.as_bytes().len();
+        let answers = match &self.kind {
+            EventKind::Delivered { delivery, .. } => {
+                return Weight { deliveries: with(&delivery.message), answers: 0 };
+            }
+            EventKind::Returned(message) => with(message),
+            EventKind::Replied(_, reply) => match &**reply {
+                Reply::Got { delivery, .. } => with(&delivery.message),
+                _ => size_of::<Self>() + size_of::<Reply>(),
+            },
+            _ => size_of::<Self>(),
+        };
+        Weight { deliveries: 0, answers }
+    }
+}
+
+impl AddAssign for Weight {
+    fn add_assign(&mut self, other: Self) {
+        self.deliveries += other.deliveries;
+        self.answers += other.answers;
+    }
+}
+
+impl SubAssign for Weight {
+    fn sub_assign(&mut self, other: Self) {
+        self.deliveries -= other.deliveries;
+        self.answers -= other.answers;
+    }
+}

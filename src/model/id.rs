@@ -1,0 +1,62 @@
+//! Names and numbers that identify things.
+
+use std::ops::Add;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+/// The name of a queue, an exchange or a consumer, or a binding's key. At most 255 bytes.
+pub type Name = Arc<str>;
+
+/// The one virtual host.
+pub const VHOST: &str = "/";
+
+macro_rules! counters {
+    ($($(#[$doc:meta])* $name:ident,)*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        pub struct $name(pub u64);
+
+        impl Add<u64> for $name {
+            type Output = Self;
+
+            fn add(self, steps: u64) -> Self {
+                Self(self.0 + steps)
+            }
+        }
+    )*};
+}
+
+counters! {
+    /// Never reused, so a record about a deleted queue cannot touch its namesake.
+    QueueId,
+    /// A message's position in its lane.
+    Sequence,
+    /// Names a run file.
+    RunId,
+    /// The number of a journal entry. The first is 1, and there are no holes.
+    Index,
+    /// Never reused while the broker runs.
+    ConnectionId,
+    /// Numbers the deliveries on a channel, from 1.
+    DeliveryTag,
+    /// Numbers the publishes on a channel that confirms them, from 1.
+    PublishTag,
+}
+
+/// A channel's number on its connection.
+pub type ChannelNumber = u16;
+
+/// The messages of one priority in one queue.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct LaneId {
+    pub queue: QueueId,
+    pub priority: u8,
+}
+
+/// Where one copy of a message stands. It keeps its place until it is settled.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Place {
+    pub lane: LaneId,
+    pub sequence: Sequence,
+}

@@ -1,0 +1,60 @@
+//! What operators can look up. A listing comes in pages, so that a long one stalls no client.
+
+use super::{Binding, ChannelNumber, ConnectionId, ExchangeDefinition, Name, QueueDefinition, Resource};
+
+/// `after` is the last item of the previous page.
+#[derive(Clone, Debug)]
+pub enum Query {
+    Exchange(Name),
+    Exchanges {
+        after: Option<Name>,
+    },
+    /// One queue, with its consumers.
+    Queue(Name),
+    Queues {
+        after: Option<Name>,
+    },
+    Bindings {
+        filter: BindingFilter,
+        after: Option<Binding>,
+    },
+}
+
+/// Which bindings to list. The default exchange's are implied by the queues, and not listed.
+#[derive(Clone, Debug)]
+pub enum BindingFilter {
+    All,
+    From(Name),
+    To(Resource),
+}
+
+/// One page, in order. An empty page is the last.
+#[derive(Debug)]
+pub enum Listing {
+    Exchanges(Vec<ExchangeDefinition>),
+    Queue(QueueStatus, Vec<ConsumerStatus>),
+    Queues(Vec<QueueStatus>),
+    Bindings(Vec<Binding>),
+}
+
+#[derive(Debug)]
+pub struct QueueStatus {
+    pub definition: QueueDefinition,
+    pub exclusive: bool,
+    pub ready: u64,
+    pub unacked: u64,
+    /// The sum of the body sizes of the ready messages.
+    pub ready_bytes: u64,
+    pub unacked_bytes: u64,
+    pub consumers: usize,
+}
+
+#[derive(Debug)]
+pub struct ConsumerStatus {
+    pub connection: ConnectionId,
+    pub channel: ChannelNumber,
+    pub tag: Name,
+    pub no_ack: bool,
+    pub exclusive: bool,
+    pub prefetch: u16,
+}

@@ -1,0 +1,32 @@
+//! The words that every other module shares: messages, definitions, requests, events and what is
+//! stored. Plain data with no I/O.
+
+mod checkpoint;
+mod cursor;
+mod definition;
+mod event;
+mod id;
+mod listing;
+mod message;
+mod properties;
+mod record;
+mod refusal;
+mod request;
+mod rope;
+mod table;
+mod time;
+
+pub use checkpoint::*;
+pub use cursor::*;
+pub use definition::*;
+pub use event::*;
+pub use id::*;
+pub use listing::*;
+pub use message::*;
+pub use properties::*;
+pub use record::*;
+pub use refusal::*;
+pub use request::*;
+pub use rope::*;
+pub use table::*;
+pub use time::*;

@@ -1,0 +1,118 @@
+//! What a front end asks of the engine.
+
+use super::{
+    Binding, ChannelNumber, DeliveryTag, ExchangeDefinition, Message, Name, Query, QueueDefinition, Refusal,
+};
+
+/// The front end's own note on a request. It comes back unread with the reply or the refusal.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Label(pub u32);
+
+/// A connection's requests take effect in order. A refusal closes the request's channel, and requests
+/// on a closed channel are dropped.
+#[derive(Debug)]
+pub struct Request {
+    pub channel: ChannelNumber,
+    pub label: Label,
+    pub command: Command,
+}
+
+/// The two commands that come once a message are small and get no reply.
+#[derive(Debug)]
+pub enum Command {
+    Publish {
+        message: Message,
+        mandatory: bool,
+    },
+    /// `multiple` covers every unsettled delivery up to `tag`, or all of them if that is zero.
+    Settle {
+        tag: DeliveryTag,
+        multiple: bool,
+        verdict: Verdict,
+    },
+    Call(Box<Call>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Ack,
+    /// Put the message back in its place.
+    Requeue,
+    /// Dead-letter the message, or drop it.
+    Reject,
+}
+
+/// A command that is answered with a [`Reply`](super::Reply) or a [`Refusal`].
+#[derive(Debug)]
+pub enum Call {
+    OpenChannel,
+    CloseChannel,
+    /// Closes every channel and deletes the connection's exclusive queues.
+    CloseConnection,
+    /// A refusal that the front end found, to be given in its turn.
+    Refuse(Refusal),
+
+    DeclareExchange(ExchangeDefinition),
+    CheckExchange(Name),
+    DeleteExchange {
+        name: Name,
+        if_unused: bool,
+    },
+    DeclareQueue {
+        definition: QueueDefinition,
+        exclusive: bool,
+        server_named: bool,
+    },
+    CheckQueue(Name),
+    DeleteQueue {
+        name: Name,
+        if_unused: bool,
+        if_empty: bool,
+    },
+    Purge(Name),
+    Bind(Binding),
+    Unbind(Binding),
+
+    /// Limits unsettled deliveries. Zero is no limit.
+    SetPrefetch {
+        count: u16,
+        scope: PrefetchScope,
+    },
+    Subscribe(Subscription),
+    Cancel {
+        tag: Name,
+    },
+    Get {
+        queue: Name,
+        no_ack: bool,
+    },
+    /// Requeues all of the channel's unsettled deliveries.
+    Recover,
+    EnableConfirms,
+
+    List(Query),
+}
+
+impl From<Call> for Command {
+    fn from(call: Call) -> Self {
+        Self::Call(Box::new(call))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PrefetchScope {
+    /// Each consumer that subscribes from now on.
+    NewConsumers,
+    /// All of the channel's consumers together.
+    Channel,
+}
+
+#[derive(Clone, Debug)]
+pub struct Subscription {
+    pub queue: Name,
+    pub tag: Name,
+    /// A message is settled as it is delivered.
+    pub no_ack: bool,
+    /// Nobody else may subscribe to the queue.
+    pub exclusive: bool,
+}

@@ -1,0 +1,43 @@
+//! Points in time as the engine and the store see them.
+
+use std::ops::Add;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+/// Microseconds since the Unix epoch.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Timestamp(pub u64);
+
+impl Timestamp {
+    pub const NEVER: Self = Self(u64::MAX);
+
+    pub fn unix_seconds(self) -> u64 {
+        self.0 / 1_000_000
+    }
+
+    /// The time from `earlier` to this, or zero.
+    pub fn since(self, earlier: Self) -> Duration {
+        Duration::from_micros(self.0.saturating_sub(earlier.0))
+    }
+}
+
+impl Add<Duration> for Timestamp {
+    type Output = Self;
+
+    fn add(self, duration: Duration) -> Self {
+        Self(self.0.saturating_add(duration.as_micros().try_into().unwrap_or(u64::MAX)))
+    }
+}
+
+/// Ten years, as in RabbitMQ.
+const MAX_TTL_MILLISECONDS: u64 = 315_360_000_000;
+
+/// A time to live from a client's milliseconds, or RabbitMQ's words for what is wrong with them.
+pub fn check_ttl(milliseconds: i64) -> Result<Duration, String> {
+    match u64::try_from(milliseconds) {
+        Ok(valid @ ..=MAX_TTL_MILLISECONDS) => Ok(Duration::from_millis(valid)),
+        Ok(_) => Err(format!("{{value_too_large,{milliseconds}}}")),
+        Err(_) => Err(format!("{{value_negative,{milliseconds}}}")),
+    }
+}
