@@ -7,6 +7,8 @@ mod field;
 mod frame;
 mod method;
 mod reply;
+#[cfg(test)]
+mod tests;
 
 pub use codec::*;
 pub use frame::*;

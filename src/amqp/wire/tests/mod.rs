@@ -1,0 +1,7 @@
+//! Holds the codec and `proto-spec/` to each other, and the codec against any input.
+
+mod any_input;
+mod examples;
+mod meanings;
+mod spec;
+mod tables;
