@@ -8,7 +8,10 @@ use std::sync::Arc;
 use roaring::RoaringBitmap;
 use serde::{Deserialize, Serialize};
 
-use super::{Definition, DefinitionKey, Index, LaneId, Place, QueueId, Queued, RunId, Sequence, Timestamp};
+use super::{
+    Definition, DefinitionKey, Index, LaneId, Malformed, Message, Place, QueueId, Queued, Record, RunId,
+    Sequence, Timestamp,
+};
 
 /// From this size a run stores a message once, however many queues hold it.
 pub const SHARED_FROM: usize = 8 << 10;
@@ -132,4 +135,16 @@ pub enum Loaded {
         deadlines: Vec<Deadline>,
         next: Option<Timestamp>,
     },
+}
+
+/// What the store fills as it opens. An error means that the stored state contradicts itself.
+pub trait Recover {
+    /// Takes one item of the catalog. They come in order of their keys.
+    fn restore(&mut self, item: Item) -> Result<(), Malformed>;
+
+    /// Takes one record from the journal, with the message that follows an `Enqueue`.
+    fn apply(&mut self, record: Record<'_>, message: Option<Message>) -> Result<(), Malformed>;
+
+    /// Ends recovery after the entry `last`, and returns the runs that are still needed, in order.
+    fn recovered(&mut self, last: Index, sealed: bool) -> Vec<RunId>;
 }

@@ -8,6 +8,11 @@ use serde::{Deserialize, Serialize};
 /// The name of a queue, an exchange or a consumer, or a binding's key. At most 255 bytes.
 pub type Name = Arc<str>;
 
+/// The name of a queue or an exchange as a client gave it. Line breaks are dropped, as in RabbitMQ.
+pub fn resource_name(text: &str) -> Name {
+    text.replace(['\r', '\n'], "").into()
+}
+
 /// The one virtual host.
 pub const VHOST: &str = "/";
 
@@ -43,6 +48,9 @@ counters! {
     /// Numbers the publishes on a channel that confirms them, from 1.
     PublishTag,
 }
+
+/// An index that has always committed, for what need not wait for the disk.
+pub const AT_ONCE: Index = Index(0);
 
 /// A channel's number on its connection.
 pub type ChannelNumber = u16;

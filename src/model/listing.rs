@@ -37,6 +37,24 @@ pub enum Listing {
     Bindings(Vec<Binding>),
 }
 
+impl Listing {
+    pub fn exchanges(self) -> Vec<ExchangeDefinition> {
+        if let Self::Exchanges(exchanges) = self { exchanges } else { Vec::new() }
+    }
+
+    pub fn queues(self) -> Vec<QueueStatus> {
+        match self {
+            Self::Queue(queue, _) => vec![queue],
+            Self::Queues(queues) => queues,
+            _ => Vec::new(),
+        }
+    }
+
+    pub fn bindings(self) -> Vec<Binding> {
+        if let Self::Bindings(bindings) = self { bindings } else { Vec::new() }
+    }
+}
+
 #[derive(Debug)]
 pub struct QueueStatus {
     pub definition: QueueDefinition,

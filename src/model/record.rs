@@ -68,6 +68,9 @@ pub struct Batch {
 }
 
 impl Batch {
+    /// What a batch takes in the journal beside its records.
+    pub const OVERHEAD: usize = 48;
+
     /// The index of the batch's last entry.
     pub fn last(&self) -> Index {
         self.first + (self.records.remaining().saturating_sub(1) / MAX_ENTRY) as u64

@@ -1,5 +1,7 @@
 //! Why the broker turns a request down. The texts are RabbitMQ's, because applications match on them.
 
+use std::fmt::Display;
+
 use super::{DeliveryTag, Name, Resource};
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -30,6 +32,8 @@ pub enum Refusal {
     Inequivalent { resource: Resource, argument: &'static str, received: String, current: String },
     #[error("invalid arg '{argument}' for {resource}: {reason}")]
     InvalidArgument { resource: Resource, argument: &'static str, reason: String },
+    #[error("invalid type '{found}' for arg '{argument}' in {resource}")]
+    InvalidType { resource: Resource, argument: &'static str, found: &'static str },
     #[error("{0}")]
     InvalidBinding(String),
     #[error("unknown exchange type '{0}'")]
@@ -60,6 +64,20 @@ pub enum RefusalKind {
 }
 
 impl Refusal {
+    /// Checks that a redeclare repeats one of its flags.
+    pub fn unless_equal<T: PartialEq + Display>(
+        resource: &Resource,
+        argument: &'static str,
+        received: T,
+        current: T,
+    ) -> Result<(), Self> {
+        if received == current {
+            return Ok(());
+        }
+        let (received, current) = (format!("'{received}'"), format!("'{current}'"));
+        Err(Self::Inequivalent { resource: resource.clone(), argument, received, current })
+    }
+
     pub fn kind(&self) -> RefusalKind {
         match self {
             Self::NotFound(_) | Self::NoDeclaredQueue => RefusalKind::NotFound,
@@ -71,6 +89,7 @@ impl Refusal {
             Self::ExclusiveQueue(_) => RefusalKind::Locked,
             Self::Inequivalent { .. }
             | Self::InvalidArgument { .. }
+            | Self::InvalidType { .. }
             | Self::InvalidBinding(_)
             | Self::UnknownExchangeKind(_)
             | Self::InUse(_)

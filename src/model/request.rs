@@ -45,39 +45,8 @@ pub enum Verdict {
 /// A command that is answered with a [`Reply`](super::Reply) or a [`Refusal`].
 #[derive(Debug)]
 pub enum Call {
-    OpenChannel,
-    CloseChannel,
-    /// Closes every channel and deletes the connection's exclusive queues.
-    CloseConnection,
-    /// A refusal that the front end found, to be given in its turn.
-    Refuse(Refusal),
-
-    DeclareExchange(ExchangeDefinition),
-    CheckExchange(Name),
-    DeleteExchange {
-        name: Name,
-        if_unused: bool,
-    },
-    DeclareQueue {
-        definition: QueueDefinition,
-        exclusive: bool,
-        server_named: bool,
-    },
-    CheckQueue(Name),
-    DeleteQueue {
-        name: Name,
-        if_unused: bool,
-        if_empty: bool,
-    },
-    Purge(Name),
-    Bind(Binding),
-    Unbind(Binding),
-
-    /// Limits unsettled deliveries. Zero is no limit.
-    SetPrefetch {
-        count: u16,
-        scope: PrefetchScope,
-    },
+    Control(Control),
+    Topology(Topology),
     Subscribe(Subscription),
     Cancel {
         tag: Name,
@@ -86,16 +55,59 @@ pub enum Call {
         queue: Name,
         no_ack: bool,
     },
+    Purge(Name),
+    List(Query),
+    /// A refusal that the front end found, to be given in its turn.
+    Refuse(Refusal),
+}
+
+/// A call about its own channel or connection.
+#[derive(Clone, Copy, Debug)]
+pub enum Control {
+    OpenChannel,
+    CloseChannel,
+    /// Closes every channel and deletes the connection's exclusive queues.
+    CloseConnection,
+    /// Does nothing, in its turn.
+    Ping,
+    /// Limits unsettled deliveries. Zero is no limit.
+    SetPrefetch {
+        count: u16,
+        scope: PrefetchScope,
+    },
     /// Requeues all of the channel's unsettled deliveries.
     Recover,
     EnableConfirms,
-
-    List(Query),
 }
 
-impl From<Call> for Command {
-    fn from(call: Call) -> Self {
-        Self::Call(Box::new(call))
+/// A call about definitions. It is answered once every durable one is safe.
+#[derive(Debug)]
+pub enum Topology {
+    DeclareExchange(ExchangeDefinition),
+    CheckExchange(Name),
+    DeleteExchange { name: Name, if_unused: bool },
+    DeclareQueue { definition: QueueDefinition, exclusive: bool, server_named: bool },
+    CheckQueue(Name),
+    DeleteQueue { name: Name, if_unused: bool, if_empty: bool },
+    Bind(Binding),
+    Unbind(Binding),
+}
+
+impl From<Control> for Call {
+    fn from(control: Control) -> Self {
+        Self::Control(control)
+    }
+}
+
+impl From<Topology> for Call {
+    fn from(topology: Topology) -> Self {
+        Self::Topology(topology)
+    }
+}
+
+impl<T: Into<Call>> From<T> for Command {
+    fn from(call: T) -> Self {
+        Self::Call(Box::new(call.into()))
     }
 }
 

@@ -44,6 +44,15 @@ impl<'a> Value<'a> {
         if let Self::Text(text) = self { Some(text) } else { None }
     }
 
+    pub fn as_table(self) -> Option<Table<'a>> {
+        if let Self::Table(table) = self { Some(table) } else { None }
+    }
+
+    /// The values in an array. Anything else has none.
+    pub fn items(self) -> impl Iterator<Item = Value<'a>> {
+        (if let Self::Array(array) = self { array } else { Array(&[]) }).iter()
+    }
+
     /// The number in an integer of any width.
     pub fn as_integer(self) -> Option<i64> {
         match self {

@@ -1,0 +1,74 @@
+//! The headers that tell a dead letter's history, as RabbitMQ writes them.
+//!
+//! `x-death` has an entry for each pair of queue and reason, most recent first. A history that a client
+//! sent along is only data: it is replaced, so it can neither inflate a count nor pose as a cycle.
+
+use super::queue::Death;
+use crate::model::{ArrayBuf, Message, Table, TableBuf, Timestamp, Value};
+
+const X_DEATH: &str = "x-death";
+const FIRST: [&str; 3] = ["x-first-death-reason", "x-first-death-queue", "x-first-death-exchange"];
+const LAST: [&str; 3] = ["x-last-death-reason", "x-last-death-queue", "x-last-death-exchange"];
+
+impl Death {
+    fn reason(self) -> Value<'static> {
+        Value::text(match self {
+            Self::Rejected => "rejected",
+            Self::Expired => "expired",
+        })
+    }
+}
+
+fn entries(headers: Table<'_>) -> impl Iterator<Item = Table<'_>> {
+    headers.get(X_DEATH).into_iter().flat_map(Value::items).filter_map(Value::as_table)
+}
+
+/// The headers of `message` once it has died in `queue`.
+pub fn record(message: &Message, queue: &str, death: Death, now: Timestamp) -> TableBuf {
+    let (headers, parts) = (message.headers(), message.parts());
+    let (reason, queue, exchange) = (death.reason(), Value::text(queue), Value::Text(parts.exchange));
+    let history = || entries(headers).filter(|_| message.has_died());
+    let is_repeat =
+        |entry: &Table<'_>| entry.get("queue") == Some(queue) && entry.get("reason") == Some(reason);
+
+    let latest = match history().find(is_repeat) {
+        Some(earlier) => {
+            let count = earlier.get("count").and_then(Value::as_integer).unwrap_or(0) + 1;
+            earlier
+                .iter()
+                .map(|(key, value)| (key, if key == b"count" { Value::I64(count) } else { value }))
+                .collect()
+        }
+        None => {
+            let keys = ArrayBuf::from_iter([Value::Text(parts.routing_key)]);
+            let expiration = message.ttl().map(|ttl| ttl.as_millis().to_string());
+            let mut entry = TableBuf::from_iter(
+                expiration.as_deref().map(|ttl| ("original-expiration", Value::text(ttl))),
+            );
+            entry.extend([
+                ("count", Value::I64(1)),
+                ("reason", reason),
+                ("queue", queue),
+                ("time", Value::Timestamp(now.unix_seconds())),
+                ("exchange", exchange),
+                ("routing-keys", Value::Array(keys.as_array())),
+            ]);
+            entry
+        }
+    };
+    let others = history().filter(|entry| !is_repeat(entry));
+    let deaths: ArrayBuf = [latest.as_table()].into_iter().chain(others).map(Value::Table).collect();
+
+    let mut merged = TableBuf::from_iter([(X_DEATH, Value::Array(deaths.as_array()))]);
+    merged.extend(LAST.into_iter().zip([reason, queue, exchange]));
+    merged.extend(FIRST.into_iter().zip([reason, queue, exchange]).filter(|_| !message.has_died()));
+    merged.extend(headers.iter());
+    merged.as_table().sorted()
+}
+
+/// Whether going to `queue` would close a circle in which no consumer ever saw and rejected the message.
+pub fn is_cycle(headers: Table<'_>, queue: &str) -> bool {
+    let mut automatic =
+        entries(headers).take_while(|entry| entry.get("reason") != Some(Death::Rejected.reason()));
+    automatic.any(|entry| entry.get("queue") == Some(Value::text(queue)))
+}

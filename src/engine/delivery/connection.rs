@@ -1,0 +1,115 @@
+//! A client's connection as the engine sees it: channels that share one ordered stream of events.
+
+use std::collections::{BTreeSet, VecDeque};
+
+use super::outbox::Outbox;
+use super::{Channel, ConsumerRef, Unacked};
+use crate::engine::IdMap;
+use crate::engine::queue::Lease;
+use crate::model::{ChannelNumber, Delivery, Event, EventKind, Index, Message, QueueId};
+
+#[derive(Default)]
+pub struct Connection {
+    pub channels: IdMap<ChannelNumber, Box<Channel>>,
+    pub outbox: Outbox,
+    pub exclusive_queues: BTreeSet<QueueId>,
+    /// Consumers that wait for the client to read what it has been sent.
+    pub(super) parked: VecDeque<ConsumerRef>,
+    /// The channels that owe confirms.
+    confirming: Vec<ChannelNumber>,
+    pub(super) touched: bool,
+}
+
+/// A consumer with room for one more message.
+pub struct Taker<'a> {
+    who: ConsumerRef,
+    channel: &'a mut Channel,
+    outbox: &'a mut Outbox,
+    pub no_ack: bool,
+}
+
+impl Connection {
+    /// A channel that is known to be open.
+    #[inline]
+    pub fn channel(&mut self, number: ChannelNumber) -> &mut Channel {
+        self.channels.get_mut(&number).expect("nothing refers to a closed channel")
+    }
+
+    /// The consumer, if it has room. If not, it is parked at the limit that stops it.
+    #[inline]
+    pub fn taker(&mut self, who: ConsumerRef) -> Option<Taker<'_>> {
+        let channel = self.channels.get_mut(&who.channel).expect("a consumer goes with its channel");
+        let consumer = channel.consumers.get_mut(&who.id).expect("a cancelled consumer has no turn");
+        let no_ack = consumer.no_ack;
+        if !consumer.prefetch.has_room() {
+            consumer.parked = true;
+        } else if !no_ack && !channel.prefetch.has_room() {
+            channel.parked.push_back(who);
+        } else if !self.outbox.has_room_for_deliveries() {
+            self.parked.push_back(who);
+        } else {
+            return Some(Taker { who, channel, outbox: &mut self.outbox, no_ack });
+        }
+        None
+    }
+
+    /// Takes a consumer out of whichever line it waits in.
+    pub fn unpark(&mut self, who: ConsumerRef) {
+        self.parked.retain(|parked| *parked != who);
+        self.channel(who.channel).parked.retain(|parked| *parked != who);
+    }
+
+    /// Counts a publish, which is confirmed once `safe_at` has committed if the channel asks for that.
+    #[inline]
+    pub fn published(&mut self, number: ChannelNumber, safe_at: Index) {
+        let Some(confirms) = &mut self.channel(number).confirms else { return };
+        let was_idle = confirms.awaited().is_none();
+        confirms.published(safe_at);
+        if was_idle {
+            self.confirming.push(number);
+        }
+    }
+
+    /// Puts the confirms that are due in the outbox, behind any return that belongs to them.
+    pub fn confirm(&mut self, committed: Index) -> Option<Index> {
+        let mut awaited = None::<Index>;
+        self.confirming.retain(|&channel| {
+            let Some(confirms) = self.channels.get_mut(&channel).and_then(|open| open.confirms.as_mut())
+            else {
+                return false;
+            };
+            if let Some(kind) = confirms.due(committed) {
+                self.outbox.push(Event { channel, kind });
+            }
+            awaited = awaited.into_iter().chain(confirms.awaited()).min();
+            confirms.awaited().is_some()
+        });
+        awaited
+    }
+
+    /// The events that may go out, and the index that the next one waits for.
+    pub(super) fn release(&mut self, committed: Index) -> (Vec<Event>, Option<Index>) {
+        let confirm = self.confirm(committed);
+        let events = self.outbox.release(committed);
+        (events, confirm.into_iter().chain(self.outbox.awaited()).min())
+    }
+}
+
+impl Taker<'_> {
+    /// Sends a message once `safe_at` has committed. Unless the consumer is `no_ack`, it holds the lease.
+    #[inline]
+    pub fn deliver(self, lease: Lease, message: Message, redelivered: bool, safe_at: Index) {
+        let tag = self.channel.next_tag();
+        let consumer = self.channel.consumers.get_mut(&self.who.id).expect("a taker is subscribed");
+        if !self.no_ack {
+            consumer.prefetch.used += 1;
+            self.channel.prefetch.used += 1;
+            self.channel.unacked.push(tag, Unacked { lease, consumer: Some(self.who.id) });
+        }
+        let kind = EventKind::Delivered {
+            consumer: consumer.tag.clone(),
+            delivery: Delivery { tag, redelivered, message },
+        };
+        self.outbox.push_after(safe_at, Event { channel: self.who.channel, kind });
+    }
+}

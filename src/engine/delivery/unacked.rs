@@ -1,0 +1,63 @@
+//! A channel's unsettled deliveries, by tag.
+
+use std::collections::VecDeque;
+
+use super::ConsumerId;
+use crate::engine::queue::Lease;
+use crate::model::DeliveryTag;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Unacked {
+    pub lease: Lease,
+    /// None if it was fetched with a get.
+    pub consumer: Option<ConsumerId>,
+}
+
+/// In order of tags. A delivery settled out of turn leaves a gap, until gaps outnumber deliveries.
+#[derive(Default)]
+pub struct Deliveries {
+    slots: VecDeque<(DeliveryTag, Option<Unacked>)>,
+    gaps: usize,
+}
+
+impl Deliveries {
+    #[inline]
+    pub fn push(&mut self, tag: DeliveryTag, unacked: Unacked) {
+        self.slots.push_back((tag, Some(unacked)));
+    }
+
+    #[inline]
+    fn position(&self, tag: DeliveryTag) -> Option<usize> {
+        let at = match self.slots.front()? {
+            (first, _) if *first == tag => 0,
+            _ => self.slots.binary_search_by_key(&tag, |(tag, _)| *tag).ok()?,
+        };
+        self.slots[at].1.is_some().then_some(at)
+    }
+
+    pub fn contains(&self, tag: DeliveryTag) -> bool {
+        self.position(tag).is_some()
+    }
+
+    #[inline]
+    pub fn remove(&mut self, tag: DeliveryTag) -> Option<Unacked> {
+        let at = self.position(tag)?;
+        let unacked = self.slots[at].1.take();
+        self.gaps += 1;
+        while self.slots.pop_front_if(|(_, slot)| slot.is_none()).is_some() {
+            self.gaps -= 1;
+        }
+        if self.gaps > self.slots.len() / 2 {
+            self.slots.retain(|(_, slot)| slot.is_some());
+            self.gaps = 0;
+        }
+        unacked
+    }
+
+    /// Removes the oldest delivery, unless its tag is above `last`.
+    #[inline]
+    pub fn pop_up_to(&mut self, last: DeliveryTag) -> Option<Unacked> {
+        let (first, _) = self.slots.front().filter(|(first, _)| *first <= last)?;
+        self.remove(*first)
+    }
+}

@@ -1,0 +1,71 @@
+//! Adding and removing one definition: the step that requests and replay share.
+
+use std::borrow::Cow;
+
+use crate::engine::Engine;
+use crate::engine::queue::{Queue, Settings};
+use crate::model::{Definition, DefinitionKey, Item, ItemKey, Record, Refusal};
+
+impl Engine {
+    /// Adds a definition that has been checked, and journals it if it is `durable`.
+    pub(super) fn define(&mut self, definition: Definition, durable: bool) -> Result<(), Refusal> {
+        self.install(definition.clone())?;
+        if durable {
+            self.journal_definition(&Record::Define(Cow::Borrowed(&definition)));
+            self.note_defined(definition);
+        }
+        Ok(())
+    }
+
+    /// Removes a definition that nothing refers to any more, and journals that if it is `durable`.
+    pub(super) fn undefine(&mut self, key: DefinitionKey, durable: bool) {
+        self.uninstall(&key);
+        if durable {
+            self.journal_definition(&Record::Undefine(Cow::Borrowed(&key)));
+            self.note_undefined(key);
+        }
+    }
+
+    fn journal_definition(&mut self, record: &Record<'_>) {
+        let journal = &mut self.storage.journal;
+        journal.write(record);
+        journal.defined_at = journal.sync();
+    }
+
+    pub(super) fn note_defined(&mut self, definition: Definition) {
+        self.storage
+            .changes
+            .insert(ItemKey::Definition(definition.key()), Some(Item::Definition(definition)));
+    }
+
+    pub(super) fn note_undefined(&mut self, key: DefinitionKey) {
+        self.storage.changes.insert(ItemKey::Definition(key), None);
+    }
+
+    pub(super) fn install(&mut self, definition: Definition) -> Result<(), Refusal> {
+        match definition {
+            Definition::Exchange(exchange) => self.router.add_exchange(exchange),
+            Definition::Queue(id, queue) => {
+                let settings = Settings::parse(&queue)?;
+                self.next_queue = self.next_queue.max(id + 1);
+                self.router.queues.insert(queue.name.clone(), id);
+                self.queues.insert(id, Box::new(Queue::new(id, queue, settings)));
+            }
+            Definition::Binding(binding) => self.router.bind(binding)?,
+        }
+        Ok(())
+    }
+
+    pub(super) fn uninstall(&mut self, key: &DefinitionKey) {
+        match key {
+            DefinitionKey::Exchange(name) => self.router.exchanges.remove(name),
+            DefinitionKey::Queue(id) => {
+                let Some(mut queue) = self.queues.remove(id) else { return };
+                self.router.queues.remove(&queue.definition.name);
+                self.agenda.cancel_timer(&mut queue);
+                queue.lanes().iter_mut().for_each(|lane| lane.delete(&mut self.storage));
+            }
+            DefinitionKey::Binding(binding) => self.router.unbind(binding),
+        }
+    }
+}

@@ -1,0 +1,145 @@
+//! The engine's operations, a file for each. This one sends a request to the right one.
+
+mod bindings;
+mod checkpoint;
+mod connections;
+mod consume;
+mod dead_letter;
+mod definitions;
+mod dispatch;
+mod exchanges;
+mod expire;
+mod list;
+mod publish;
+mod queues;
+mod recover;
+mod settle;
+
+use super::Engine;
+use super::delivery::Channel;
+use crate::model::{
+    AT_ONCE, Call, ChannelNumber, Command, ConnectionId, Control, Event, EventKind, Index, Label, Refusal,
+    Reply, Request, Topology, Verdict,
+};
+
+/// The channel that a request came on.
+#[derive(Clone, Copy, Debug)]
+struct Origin {
+    connection: ConnectionId,
+    channel: ChannelNumber,
+}
+
+impl Engine {
+    /// Serves a request, or gives it back if it must wait for the disk or for its client to read. It
+    /// should then be offered again after the next input, ahead of its connection's later requests.
+    #[inline]
+    pub fn handle_request(&mut self, connection: ConnectionId, request: Request) -> Result<(), Request> {
+        let origin = Origin { connection, channel: request.channel };
+        let client = self.clients.touch(connection);
+        let is_open = client.channels.contains_key(&origin.channel);
+        let may_ask = client.outbox.has_room_for_answers();
+        let must_wait = match &request.command {
+            Command::Publish { .. } => !may_ask || is_open && self.storage.is_congested(),
+            Command::Settle { .. } => false,
+            Command::Call(call) => !may_ask || is_open && self.call_must_wait(origin, call),
+        };
+        if must_wait {
+            return Err(request);
+        }
+
+        let outcome = match request.command {
+            Command::Publish { message, mandatory } if is_open => self.publish(origin, message, mandatory),
+            Command::Settle { tag, multiple, verdict } if is_open => {
+                self.settle(origin, tag, multiple, verdict)
+            }
+            Command::Call(call) if is_open || needs_no_channel(&call) => {
+                self.answer(origin, request.label, *call)
+            }
+            _ => Ok(()),
+        };
+        if let Err(refusal) = outcome {
+            self.close_channel(origin);
+            self.send(origin, AT_ONCE, EventKind::Refused(request.label, Box::new(refusal)));
+        }
+        Ok(())
+    }
+
+    fn call_must_wait(&mut self, origin: Origin, call: &Call) -> bool {
+        match call {
+            Call::Get { queue, .. } => self.get_must_wait(origin, queue),
+            _ => false,
+        }
+    }
+
+    fn answer(&mut self, origin: Origin, label: Label, call: Call) -> Result<(), Refusal> {
+        let (reply, safe_at) = match call {
+            Call::Get { queue, no_ack } => self.get(origin, &queue, no_ack)?,
+            Call::Purge(name) => self.purge(origin.connection, &name)?,
+            // Even a declare that changes nothing may tell of one that has not been synced.
+            Call::Topology(change) => {
+                (self.topology(origin.connection, change)?, self.storage.journal.defined_at)
+            }
+            Call::Subscribe(subscription) => (self.subscribe(origin, subscription)?, AT_ONCE),
+            Call::Cancel { tag } => (self.cancel(origin, tag), AT_ONCE),
+            Call::List(query) => (Reply::Listing(self.list(query)?), AT_ONCE),
+            Call::Control(control) => {
+                self.control(origin, control);
+                (Reply::Done, AT_ONCE)
+            }
+            Call::Refuse(refusal) => return Err(refusal),
+        };
+        self.send(origin, safe_at, EventKind::Replied(label, Box::new(reply)));
+        Ok(())
+    }
+
+    fn topology(&mut self, connection: ConnectionId, change: Topology) -> Result<Reply, Refusal> {
+        match change {
+            Topology::DeclareExchange(definition) => self.declare_exchange(definition),
+            Topology::CheckExchange(name) => self.check_exchange(&name),
+            Topology::DeleteExchange { name, if_unused } => {
+                self.delete_exchange(&name, if_unused).map(|()| Reply::Done)
+            }
+            Topology::DeclareQueue { definition, exclusive, server_named } => {
+                self.declare_queue(connection, definition, exclusive, server_named)
+            }
+            Topology::CheckQueue(name) => self.check_queue(connection, &name),
+            Topology::DeleteQueue { name, if_unused, if_empty } => {
+                self.delete_queue(connection, &name, if_unused, if_empty)
+            }
+            Topology::Bind(binding) => self.bind(connection, binding).map(|()| Reply::Done),
+            Topology::Unbind(binding) => self.unbind(connection, binding).map(|()| Reply::Done),
+        }
+    }
+
+    fn control(&mut self, origin: Origin, control: Control) {
+        match control {
+            Control::OpenChannel => self.open_channel(origin),
+            Control::CloseChannel => self.close_channel(origin),
+            Control::CloseConnection => self.close_connection(origin.connection),
+            Control::Ping => {}
+            Control::SetPrefetch { count, scope } => self.set_prefetch(origin, count, scope),
+            Control::Recover => self.settle_all(origin, Verdict::Requeue),
+            Control::EnableConfirms => _ = self.channel(origin).confirms.get_or_insert_default(),
+        }
+    }
+
+    #[inline]
+    fn channel(&mut self, origin: Origin) -> &mut Channel {
+        self.clients.touch(origin.connection).channel(origin.channel)
+    }
+
+    /// Sends an event once `safe_at` has committed.
+    fn send(&mut self, to: Origin, safe_at: Index, kind: EventKind) {
+        self.clients.touch(to.connection).outbox.push_after(safe_at, Event { channel: to.channel, kind });
+    }
+}
+
+/// These are answered whatever state their channel is in.
+fn needs_no_channel(call: &Call) -> bool {
+    matches!(
+        call,
+        Call::Control(
+            Control::OpenChannel | Control::CloseChannel | Control::CloseConnection | Control::Ping
+        )
+    )
+}

@@ -1,0 +1,218 @@
+//! The broker's logic as one synchronous state machine, with no I/O, no clock and no locks.
+//!
+//! `handle_*` takes input, [`Engine::work`] does a bounded amount of what follows from it, and `poll_*`
+//! gives output. The state lives in `router`, `queue`, `delivery` and `storage`, which do not know each
+//! other's insides; `handle` holds the operations that tie them together.
+
+mod death;
+mod delivery;
+mod handle;
+mod queue;
+mod router;
+mod storage;
+#[cfg(test)]
+pub mod tests;
+
+use std::collections::{BTreeSet, HashMap, VecDeque};
+
+use delivery::Clients;
+use queue::Queue;
+use router::Router;
+pub use storage::Limits;
+use storage::Storage;
+
+use crate::model::{
+    Batch, ConnectionId, Event, Index, Loaded, Place, QueueId, Read, RunId, Timestamp, Weight,
+};
+
+/// For keys that the broker numbers itself. Nothing iterates over one where order matters.
+type IdMap<K, V> = HashMap<K, V, foldhash::fast::FixedState>;
+
+/// The most messages that one queue, or expiry, deals with before everybody else has a turn.
+const SLICE: usize = 8192;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Phase {
+    Running,
+    /// Nothing more is delivered or expires. Dead letters finish their move, then the store is sealed.
+    Stopping,
+    Sealing,
+    Stopped,
+}
+
+pub struct Engine {
+    now: Timestamp,
+    phase: Phase,
+    router: Router,
+    queues: IdMap<QueueId, Box<Queue>>,
+    next_queue: QueueId,
+    clients: Clients,
+    storage: Storage,
+    agenda: Agenda,
+    /// The queues that the message in hand goes to, and its places in the durable ones.
+    route: Vec<QueueId>,
+    places: Vec<Place>,
+}
+
+/// The queues that need attention, and when.
+#[derive(Default)]
+struct Agenda {
+    now: VecDeque<QueueId>,
+    timers: BTreeSet<(Timestamp, QueueId)>,
+    /// Those with dead letters to move once storage has room again.
+    on_room: BTreeSet<QueueId>,
+}
+
+impl Agenda {
+    #[inline]
+    fn wake(&mut self, queue: &mut Queue) {
+        if !queue.awake {
+            queue.awake = true;
+            self.now.push_back(queue.id);
+        }
+    }
+
+    /// Wakes `queue` at `time`, unless it is to be woken sooner.
+    fn wake_by(&mut self, queue: &mut Queue, time: Timestamp) {
+        if time < queue.timer {
+            self.cancel_timer(queue);
+            self.timers.insert((time, queue.id));
+            queue.timer = time;
+        }
+    }
+
+    fn cancel_timer(&mut self, queue: &mut Queue) {
+        self.timers.remove(&(queue.timer, queue.id));
+        queue.timer = Timestamp::NEVER;
+    }
+}
+
+impl Engine {
+    /// An empty engine. The store fills it, through [`Recover`](crate::model::Recover).
+    pub fn new(limits: Limits) -> Self {
+        Self {
+            now: Timestamp::default(),
+            phase: Phase::Running,
+            router: Router::new(),
+            queues: IdMap::default(),
+            next_queue: QueueId(1),
+            clients: Clients::default(),
+            storage: Storage::new(limits),
+            agenda: Agenda::default(),
+            route: Vec::new(),
+            places: Vec::new(),
+        }
+    }
+
+    pub fn now(&self) -> Timestamp {
+        self.now
+    }
+
+    pub fn handle_time(&mut self, now: Timestamp) {
+        self.now = self.now.max(now);
+        while let Some(&(_, id)) = self.agenda.timers.first().filter(|(time, _)| *time <= self.now) {
+            let queue = self.queues.get_mut(&id).expect("a queue's timer goes with it");
+            self.agenda.cancel_timer(queue);
+            self.agenda.wake(queue);
+        }
+    }
+
+    /// The front end has taken events of this weight off the broker's hands.
+    pub fn handle_taken(&mut self, connection: ConnectionId, weight: Weight) {
+        self.clients.taken(connection, weight);
+    }
+
+    /// Every journal entry up to `index` is safe.
+    pub fn handle_committed(&mut self, index: Index) {
+        self.storage.journal.commit(index);
+        self.clients.committed(index);
+    }
+
+    pub fn handle_loaded(&mut self, loaded: Loaded) {
+        if let Some(queue) = self.storage.loaded(loaded) {
+            self.wake(queue);
+        }
+    }
+
+    /// Delivers, expires and dead-letters. Returns whether there is more to do at once.
+    pub fn work(&mut self) -> bool {
+        if !self.storage.is_congested() {
+            while let Some(queue) = self.agenda.on_room.pop_first() {
+                self.wake(queue);
+            }
+        }
+        self.resume_consumers();
+        self.advance_awake_queues();
+        let more_deadlines = self.expire_deadlines();
+        // Dead letters reach waiting consumers at this same instant, which a TTL of zero depends on.
+        self.advance_awake_queues();
+        // Only now, so that a page is used by whoever asked for it, however large it is.
+        self.storage.cache.trim();
+        self.checkpoint_if_due();
+        more_deadlines || !self.agenda.now.is_empty()
+    }
+
+    /// The next connection with events to hand over.
+    pub fn poll_events(&mut self) -> Option<(ConnectionId, Vec<Event>)> {
+        self.clients.poll_events(self.storage.journal.committed())
+    }
+
+    pub fn poll_batch(&mut self) -> Option<Batch> {
+        self.storage.journal.poll_batch()
+    }
+
+    pub fn poll_read(&mut self) -> Option<Read> {
+        loop {
+            let read = self.storage.reads.poll()?;
+            if self.storage.runs.is_alive(read.run()) {
+                return Some(read);
+            }
+            if let Some(queue) = self.storage.abandon(read) {
+                self.wake(queue);
+            }
+        }
+    }
+
+    /// A run that no restart can need any more.
+    pub fn poll_dead_run(&mut self) -> Option<RunId> {
+        self.storage.runs.poll_dead(self.storage.journal.committed())
+    }
+
+    /// When to call [`handle_time`](Self::handle_time) and [`work`](Self::work) if no input comes first.
+    pub fn poll_timeout(&self) -> Option<Timestamp> {
+        if !self.agenda.now.is_empty() {
+            return Some(self.now);
+        }
+        let timer = self.agenda.timers.first().map(|(time, _)| *time);
+        timer
+            .into_iter()
+            .chain(self.storage.deadlines.wake_at())
+            .min()
+            .filter(|_| self.phase == Phase::Running)
+    }
+
+    fn wake(&mut self, id: QueueId) {
+        if let Some(queue) = self.queues.get_mut(&id) {
+            self.agenda.wake(queue);
+        }
+    }
+
+    fn advance_awake_queues(&mut self) {
+        for _ in 0..self.agenda.now.len() {
+            let Some(id) = self.agenda.now.pop_front() else { return };
+            if let Some(queue) = self.queues.get_mut(&id) {
+                queue.awake = false;
+                self.advance(id);
+            }
+        }
+    }
+
+    /// Gives one queue a turn. Whatever is left over, it wakes itself for.
+    fn advance(&mut self, id: QueueId) {
+        if self.phase == Phase::Running {
+            self.dispatch(id);
+            self.expire_heads(id);
+        }
+        self.move_dead_letters(id);
+    }
+}

@@ -1,0 +1,304 @@
+//! The messages of one priority in one queue: which of them are ready, and in what order.
+//!
+//! A cursor stands where other brokers keep an index. Every message from the cursor on is ready. One
+//! behind it has been taken, unless it was returned, which puts it ahead of all that are younger.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::mem;
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::Front;
+use super::shelf::Shelf;
+use crate::engine::storage::Storage;
+use crate::model::{
+    Deadline, Extent, Item, ItemKey, LaneId, LaneState, Message, Page, Place, Queued, Record, RunId,
+    Sequence, Settled, Timestamp,
+};
+
+/// All that it takes to settle or return a message. It holds no body, so unacked messages can spill.
+#[derive(Clone, Copy, Debug)]
+pub struct Lease {
+    pub place: Place,
+    /// When it expires, by its own time to live or its queue's.
+    pub deadline: Timestamp,
+    pub body_size: u32,
+    /// It is in the journal.
+    pub durable: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Tally {
+    pub count: u64,
+    /// Body sizes, of all and of the durable ones.
+    pub bytes: u64,
+    durable_bytes: u64,
+}
+
+impl Tally {
+    #[inline]
+    fn of(body_size: u32, durable: bool) -> Self {
+        Self { count: 1, bytes: body_size.into(), durable_bytes: if durable { body_size.into() } else { 0 } }
+    }
+
+    /// For messages that have been through a restart.
+    fn durable(count: u64, bytes: u64) -> Self {
+        Self { count, bytes, durable_bytes: bytes }
+    }
+
+    #[inline]
+    fn add(&mut self, other: Self) {
+        self.count += other.count;
+        self.bytes += other.bytes;
+        self.durable_bytes += other.durable_bytes;
+    }
+
+    #[inline]
+    fn subtract(&mut self, other: Self) {
+        self.count -= other.count;
+        self.bytes -= other.bytes;
+        self.durable_bytes -= other.durable_bytes;
+    }
+}
+
+pub struct Lane {
+    shelf: Shelf,
+    cursor: Sequence,
+    returned: BTreeSet<Sequence>,
+    delivered_below: Sequence,
+    requeues: BTreeMap<Sequence, u32>,
+    ready: Tally,
+    taken: Tally,
+    /// It is in the storage's set of changed lanes.
+    dirty: bool,
+}
+
+impl Lane {
+    pub fn new(id: LaneId, durable: bool) -> Self {
+        Self {
+            shelf: Shelf::new(id, durable),
+            cursor: Sequence(0),
+            returned: BTreeSet::new(),
+            delivered_below: Sequence(0),
+            requeues: BTreeMap::new(),
+            ready: Tally::default(),
+            taken: Tally::default(),
+            dirty: false,
+        }
+    }
+
+    pub fn id(&self) -> LaneId {
+        self.shelf.lane
+    }
+
+    pub fn ready(&self) -> Tally {
+        self.ready
+    }
+
+    pub fn taken(&self) -> Tally {
+        self.taken
+    }
+
+    /// Whether a message here survives a restart.
+    pub fn keeps(&self, persistent: bool) -> bool {
+        self.shelf.keeps(persistent)
+    }
+
+    /// The place that the next message will get.
+    pub fn back(&self) -> Place {
+        self.place(self.shelf.next())
+    }
+
+    fn place(&self, sequence: Sequence) -> Place {
+        Place { lane: self.id(), sequence }
+    }
+
+    #[inline]
+    fn touch(&mut self, storage: &mut Storage) {
+        if !mem::replace(&mut self.dirty, true) {
+            storage.dirty.insert(self.id());
+        }
+    }
+
+    /// Adds a message at [`back`](Self::back), or in replay past the gap that transient ones left.
+    #[inline]
+    pub fn insert(&mut self, sequence: Sequence, queued: Queued, storage: &mut Storage) {
+        self.touch(storage);
+        self.ready.add(Tally::of(queued.message.body_size(), self.keeps(queued.message.is_persistent())));
+        if let Some(deadline) = Deadline::of(self.place(sequence), &queued) {
+            storage.deadlines.push(deadline);
+        }
+        self.shelf.insert(sequence, queued, storage);
+    }
+
+    #[inline]
+    pub fn front(&mut self, queue_ttl: Option<Duration>, storage: &mut Storage) -> Front {
+        let sequence = match self.returned.first() {
+            Some(returned) => *returned,
+            None => {
+                let Some(first) = self.shelf.first_from(self.cursor) else { return Front::Empty };
+                self.cursor = first;
+                first
+            }
+        };
+        let Some(Queued { message, arrived }) = self.shelf.fetch(sequence, storage) else {
+            return Front::Loading;
+        };
+        let ttl = message.ttl().into_iter().chain(queue_ttl).min();
+        let lease = Lease {
+            place: self.place(sequence),
+            deadline: ttl.map_or(Timestamp::NEVER, |ttl| arrived + ttl),
+            body_size: message.body_size(),
+            durable: self.keeps(message.is_persistent()),
+        };
+        Front::Message(lease, message)
+    }
+
+    /// The lease on the message that `deadline` is about, if that message is ready.
+    pub fn lease_if_ready(&self, deadline: &Deadline) -> Option<Lease> {
+        let Deadline { at, place, body_size, persistent } = *deadline;
+        let ready = match place.sequence {
+            ahead if ahead >= self.cursor => self.shelf.contains(ahead),
+            behind => self.returned.contains(&behind),
+        };
+        ready.then(|| Lease { place, deadline: at, body_size, durable: self.keeps(persistent) })
+    }
+
+    /// The leased message, or `None` while it is being read from disk.
+    pub fn message(&self, lease: &Lease, storage: &mut Storage) -> Option<Message> {
+        self.shelf.fetch(lease.place.sequence, storage).map(|queued| queued.message)
+    }
+
+    /// Takes a ready message. Unless that is the front one, it must be settled before anything else.
+    #[inline]
+    pub fn take(&mut self, lease: &Lease) {
+        let sequence = lease.place.sequence;
+        if sequence == self.cursor {
+            self.cursor = sequence + 1;
+        } else {
+            self.returned.remove(&sequence);
+        }
+        self.ready.subtract(Tally::of(lease.body_size, lease.durable));
+        self.taken.add(Tally::of(lease.body_size, lease.durable));
+    }
+
+    /// Takes the front message for a consumer, and returns whether it may have been delivered before.
+    #[inline]
+    pub fn deliver(&mut self, lease: &Lease, storage: &mut Storage) -> bool {
+        self.touch(storage);
+        self.take(lease);
+        let redelivered = lease.place.sequence < self.delivered_below;
+        self.delivered_below = self.delivered_below.max(lease.place.sequence + 1);
+        redelivered
+    }
+
+    /// Puts a taken message back in its place.
+    pub fn requeue(&mut self, lease: &Lease, storage: &mut Storage) {
+        let sequence = lease.place.sequence;
+        self.taken.subtract(Tally::of(lease.body_size, lease.durable));
+        self.ready.add(Tally::of(lease.body_size, lease.durable));
+        self.returned.insert(sequence);
+        if lease.durable {
+            let count = self.requeues.get(&sequence).map_or(1, |count| count.saturating_add(1));
+            self.note_requeues(sequence, count, storage);
+            storage.journal.write(&Record::Requeue { place: lease.place, count });
+        }
+    }
+
+    pub fn note_requeues(&mut self, sequence: Sequence, count: u32, storage: &mut Storage) {
+        self.touch(storage);
+        self.requeues.insert(sequence, count);
+    }
+
+    /// Removes a taken message for good.
+    #[inline]
+    pub fn settle(&mut self, lease: &Lease, storage: &mut Storage) {
+        let range = lease.place.sequence..lease.place.sequence + 1;
+        self.taken.subtract(Tally::of(lease.body_size, lease.durable));
+        if lease.durable {
+            storage.journal.settle(Settled {
+                lane: self.id(),
+                range: range.clone(),
+                bytes: lease.body_size.into(),
+            });
+        }
+        self.remove(range, storage);
+    }
+
+    /// Removes every ready message, and returns how many there were.
+    pub fn purge(&mut self, storage: &mut Storage) -> u64 {
+        let Tally { count, mut durable_bytes, .. } = mem::take(&mut self.ready);
+        let returned = mem::take(&mut self.returned).into_iter().map(|sequence| sequence..sequence + 1);
+        for range in returned.chain([self.cursor..self.shelf.next()]).filter(|range| !range.is_empty()) {
+            if self.keeps(true) {
+                // The records share a batch, so one of them can carry the bytes of all.
+                let bytes = mem::take(&mut durable_bytes);
+                storage.journal.settle(Settled { lane: self.id(), range: range.clone(), bytes });
+            }
+            self.remove(range, storage);
+        }
+        count
+    }
+
+    #[inline]
+    fn remove(&mut self, range: Range<Sequence>, storage: &mut Storage) -> u64 {
+        self.touch(storage);
+        if !self.requeues.is_empty() {
+            self.requeues.extract_if(range.clone(), |_, _| true).for_each(drop);
+        }
+        self.shelf.remove(range, storage)
+    }
+
+    /// Lets go of everything, as the queue is deleted.
+    pub fn delete(&mut self, storage: &mut Storage) {
+        self.shelf.delete(storage);
+        storage.dirty.remove(&self.id());
+        if self.keeps(true) {
+            storage.changes.insert(ItemKey::Lane(self.id()), None);
+        }
+    }
+
+    /// Moves the write buffer to `run`, and notes what the catalog must now say of the lane.
+    pub fn checkpoint(&mut self, run: RunId, storage: &mut Storage) -> Option<Arc<Page>> {
+        self.dirty = false;
+        if self.keeps(true) {
+            let state = LaneState {
+                next: self.shelf.next(),
+                delivered_below: self.delivered_below,
+                bytes: self.ready.durable_bytes + self.taken.durable_bytes,
+                requeues: self.requeues.clone(),
+            };
+            storage.changes.insert(ItemKey::Lane(self.id()), Some(Item::Lane(self.id(), state)));
+        }
+        self.shelf.checkpoint(run, storage)
+    }
+}
+
+/// Recovery. Every message is ready until the engine starts.
+impl Lane {
+    pub fn restore(&mut self, state: LaneState) {
+        self.shelf.skip_to(state.next);
+        self.delivered_below = state.delivered_below;
+        self.requeues = state.requeues;
+        self.ready.add(Tally::durable(0, state.bytes));
+    }
+
+    pub fn restore_extent(&mut self, extent: Extent, storage: &mut Storage) {
+        self.ready.add(Tally::durable(extent.alive.len(), 0));
+        self.shelf.restore(extent, storage);
+    }
+
+    pub fn replay_settled(&mut self, settled: Settled, storage: &mut Storage) {
+        let count = self.remove(settled.range, storage);
+        self.ready.subtract(Tally::durable(count, settled.bytes));
+    }
+
+    /// Deliveries are not journalled, so after a crash any message may have had one.
+    pub fn mark_all_delivered(&mut self, storage: &mut Storage) {
+        if self.ready.count > 0 && self.delivered_below < self.shelf.next() {
+            self.delivered_below = self.shelf.next();
+            self.touch(storage);
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! One exchange's bindings, in the form that its kind of matching needs.
+
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+
+use foldhash::HashMap;
+
+use super::headers::Rule;
+use super::topic::{Scratch, Trie};
+use crate::model::{Binding, ExchangeKind, Message, Name, QueueId, Refusal, TableBuf};
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Target {
+    Queue(QueueId),
+    Exchange(Name),
+}
+
+/// Where the messages go that match in one way, with the number of bindings that say so.
+#[derive(Default)]
+pub struct Targets(BTreeMap<Target, usize>);
+
+impl Targets {
+    pub fn add(&mut self, target: Target) {
+        *self.0.entry(target).or_default() += 1;
+    }
+
+    /// Returns whether none is left.
+    pub fn remove(&mut self, target: &Target) -> bool {
+        if let Entry::Occupied(mut bindings) = self.0.entry(target.clone()) {
+            *bindings.get_mut() -= 1;
+            if *bindings.get() == 0 {
+                bindings.remove();
+            }
+        }
+        self.is_empty()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    #[inline]
+    pub fn iter(&self) -> impl Iterator<Item = &Target> {
+        self.0.keys()
+    }
+}
+
+pub enum Matcher {
+    Direct(HashMap<Box<[u8]>, Targets>),
+    Fanout(Targets),
+    Topic(Trie),
+    Headers(BTreeMap<TableBuf, (Rule, Targets)>),
+}
+
+impl Matcher {
+    pub fn new(kind: ExchangeKind) -> Self {
+        match kind {
+            ExchangeKind::Direct => Self::Direct(HashMap::default()),
+            ExchangeKind::Fanout => Self::Fanout(Targets::default()),
+            ExchangeKind::Topic => Self::Topic(Trie::default()),
+            ExchangeKind::Headers => Self::Headers(BTreeMap::new()),
+        }
+    }
+
+    /// Refuses a binding that makes no sense to this kind of exchange.
+    pub fn add(&mut self, binding: &Binding, target: Target) -> Result<(), Refusal> {
+        let key = binding.key.as_bytes();
+        match self {
+            Self::Direct(keys) => keys.entry(key.into()).or_default().add(target),
+            Self::Fanout(targets) => targets.add(target),
+            Self::Topic(trie) => trie.add(key, target),
+            Self::Headers(rules) => {
+                let fresh = (Rule::parse(&binding.arguments)?, Targets::default());
+                rules.entry(binding.arguments.clone()).or_insert(fresh).1.add(target);
+            }
+        }
+        Ok(())
+    }
+
+    pub fn remove(&mut self, binding: &Binding, target: &Target) {
+        let key = binding.key.as_bytes();
+        match self {
+            Self::Direct(keys) => {
+                if keys.get_mut(key).is_some_and(|targets| targets.remove(target)) {
+                    keys.remove(key);
+                }
+            }
+            Self::Fanout(targets) => _ = targets.remove(target),
+            Self::Topic(trie) => trie.remove(key, target),
+            Self::Headers(rules) => {
+                if rules.get_mut(&binding.arguments).is_some_and(|(_, targets)| targets.remove(target)) {
+                    rules.remove(&binding.arguments);
+                }
+            }
+        }
+    }
+
+    /// Calls `found` with each target that matches, maybe more than once.
+    #[inline]
+    pub fn find<'a>(
+        &'a self,
+        key: &[u8],
+        message: &Message,
+        scratch: &mut Scratch,
+        found: &mut impl FnMut(&'a Target),
+    ) {
+        match self {
+            Self::Direct(keys) => keys.get(key).into_iter().flat_map(Targets::iter).for_each(found),
+            Self::Fanout(targets) => targets.iter().for_each(found),
+            Self::Topic(trie) => trie.find(key, scratch).for_each(found),
+            Self::Headers(rules) => {
+                let headers = message.headers();
+                let matching =
+                    rules.iter().filter(|(wanted, (rule, _))| rule.matches(wanted.as_table(), headers));
+                matching.flat_map(|(_, (_, targets))| targets.iter()).for_each(found);
+            }
+        }
+    }
+}

@@ -1,0 +1,191 @@
+//! Exchanges and bindings: from a message to the queues that get it.
+
+mod directory;
+mod headers;
+mod matcher;
+mod topic;
+
+use std::collections::BTreeSet;
+use std::ops::Bound;
+use std::sync::Arc;
+
+use directory::Directory;
+use matcher::{Matcher, Target};
+
+use crate::model::{
+    Binding, BindingFilter, ExchangeDefinition, ExchangeKind, Message, Name, QueueId, Refusal, Resource,
+    TableBuf, Value,
+};
+
+pub const ALTERNATE_EXCHANGE: &str = "alternate-exchange";
+
+const PREDECLARED: [(&str, ExchangeKind, bool); 7] = [
+    ("", ExchangeKind::Direct, false),
+    ("amq.direct", ExchangeKind::Direct, false),
+    ("amq.fanout", ExchangeKind::Fanout, false),
+    ("amq.headers", ExchangeKind::Headers, false),
+    ("amq.match", ExchangeKind::Headers, false),
+    ("amq.rabbitmq.trace", ExchangeKind::Topic, true),
+    ("amq.topic", ExchangeKind::Topic, false),
+];
+
+pub struct Exchange {
+    pub definition: ExchangeDefinition,
+    /// Gets the messages that match no binding.
+    alternate: Option<Name>,
+    matcher: Matcher,
+}
+
+pub struct Router {
+    pub exchanges: Directory<Exchange>,
+    /// Also the bindings of the default exchange.
+    pub queues: Directory<QueueId>,
+    /// The same bindings in order of source and in order of destination.
+    bindings: BTreeSet<Arc<Binding>>,
+    inbound: BTreeSet<(Resource, Arc<Binding>)>,
+    scratch: topic::Scratch,
+}
+
+impl Router {
+    pub fn new() -> Self {
+        let mut router = Self {
+            exchanges: Directory::default(),
+            queues: Directory::default(),
+            bindings: BTreeSet::new(),
+            inbound: BTreeSet::new(),
+            scratch: topic::Scratch::default(),
+        };
+        for (name, kind, internal) in PREDECLARED {
+            let (name, arguments) = (name.into(), TableBuf::default());
+            router.add_exchange(ExchangeDefinition {
+                name,
+                kind,
+                durable: true,
+                auto_delete: false,
+                internal,
+                arguments,
+            });
+        }
+        router
+    }
+
+    pub fn add_exchange(&mut self, definition: ExchangeDefinition) {
+        let alternate = definition.arguments.get(ALTERNATE_EXCHANGE).and_then(Value::as_text);
+        let alternate = alternate.map(|name| String::from_utf8_lossy(name).into());
+        let matcher = Matcher::new(definition.kind);
+        self.exchanges.insert(definition.name.clone(), Exchange { definition, alternate, matcher });
+    }
+
+    pub fn exchange(&self, name: &Name) -> Result<&ExchangeDefinition, Refusal> {
+        let exchange = self.exchanges.get(name.as_bytes()).map(|exchange| &exchange.definition);
+        exchange.ok_or_else(|| Refusal::NotFound(Resource::Exchange(name.clone())))
+    }
+
+    pub fn queue(&self, name: &Name) -> Result<QueueId, Refusal> {
+        self.queues
+            .get(name.as_bytes())
+            .copied()
+            .ok_or_else(|| Refusal::NotFound(Resource::Queue(name.clone())))
+    }
+
+    pub fn is_bound(&self, binding: &Binding) -> bool {
+        self.bindings.contains(binding)
+    }
+
+    fn ends(&mut self, binding: &Binding) -> Result<(&mut Matcher, Target), Refusal> {
+        let target = match &binding.destination {
+            Resource::Queue(name) => Target::Queue(self.queue(name)?),
+            Resource::Exchange(name) => Target::Exchange(self.exchange(name)?.name.clone()),
+        };
+        let source = self.exchanges.get_mut(binding.source.as_bytes());
+        let source = source.ok_or_else(|| Refusal::NotFound(Resource::Exchange(binding.source.clone())))?;
+        Ok((&mut source.matcher, target))
+    }
+
+    /// Adds a binding that is not there yet.
+    pub fn bind(&mut self, binding: Binding) -> Result<(), Refusal> {
+        let (matcher, target) = self.ends(&binding)?;
+        matcher.add(&binding, target)?;
+        let binding = Arc::new(binding);
+        self.inbound.insert((binding.destination.clone(), binding.clone()));
+        self.bindings.insert(binding);
+        Ok(())
+    }
+
+    pub fn unbind(&mut self, binding: &Binding) {
+        let Some(binding) = self.bindings.take(binding) else { return };
+        let (matcher, target) = self.ends(&binding).expect("a binding is removed before its ends");
+        matcher.remove(&binding, &target);
+        self.inbound.remove(&(binding.destination.clone(), binding));
+    }
+
+    /// The bindings that pass `filter`, in order, from the one that follows `after`.
+    pub fn bindings<'a>(
+        &'a self,
+        filter: &'a BindingFilter,
+        after: Option<Binding>,
+    ) -> Box<dyn Iterator<Item = &'a Binding> + 'a> {
+        // No binding has the default exchange as its source, or a queue with no name as its destination.
+        let before_all_from = |source: &str| Binding {
+            source: source.into(),
+            destination: Resource::Queue("".into()),
+            key: "".into(),
+            arguments: TableBuf::default(),
+        };
+        let source = if let BindingFilter::From(source) = filter { source } else { "" };
+        let after = Arc::new(after.unwrap_or_else(|| before_all_from(source)));
+        match filter {
+            BindingFilter::To(destination) => {
+                let rest =
+                    self.inbound.range((Bound::Excluded((destination.clone(), after)), Bound::Unbounded));
+                Box::new(rest.take_while(move |(to, _)| to == destination).map(|(_, binding)| &**binding))
+            }
+            BindingFilter::All | BindingFilter::From(_) => {
+                let rest = self.bindings.range::<Arc<Binding>, _>((Bound::Excluded(after), Bound::Unbounded));
+                let wanted = move |binding: &&Binding| {
+                    matches!(filter, BindingFilter::All) || &*binding.source == source
+                };
+                Box::new(rest.map(Arc::as_ref).take_while(wanted))
+            }
+        }
+    }
+
+    /// Fills `queues` with those that get `message`, each once. Returns the exchange that it names.
+    #[inline]
+    pub fn route(&mut self, message: &Message, queues: &mut Vec<QueueId>) -> Option<&ExchangeDefinition> {
+        let parts = message.parts();
+        let first = self.exchanges.get(parts.exchange)?;
+        // Both stay empty, and unallocated, unless exchanges lead to exchanges.
+        let (mut pending, mut seen) = (Vec::<&Name>::new(), BTreeSet::new());
+        let mut exchange = first;
+        'exchanges: loop {
+            let mut matched = false;
+            if exchange.definition.name.is_empty() {
+                queues.extend(self.queues.get(parts.routing_key));
+            }
+            exchange.matcher.find(parts.routing_key, message, &mut self.scratch, &mut |target| {
+                matched = true;
+                match target {
+                    Target::Queue(queue) => queues.push(*queue),
+                    Target::Exchange(name) => pending.push(name),
+                }
+            });
+            pending.extend(exchange.alternate.as_ref().filter(|_| !matched));
+            while let Some(name) = pending.pop() {
+                if let Some(next) = self.exchanges.get(name.as_bytes())
+                    && *name != first.definition.name
+                    && seen.insert(name)
+                {
+                    exchange = next;
+                    continue 'exchanges;
+                }
+            }
+            break;
+        }
+        if queues.len() > 1 {
+            queues.sort_unstable();
+            queues.dedup();
+        }
+        Some(&first.definition)
+    }
+}

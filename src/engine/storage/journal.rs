@@ -1,0 +1,137 @@
+//! Collects records into batches, and knows which of them have committed.
+
+use std::borrow::Cow;
+use std::collections::VecDeque;
+use std::mem;
+
+use bytes::Buf;
+
+use crate::model::{Batch, Index, Place, Queued, Record, Rope, Settled};
+
+pub struct Journal {
+    /// The open batch, and the index that its first entry will have.
+    records: Rope,
+    open: Index,
+    awaited: bool,
+    /// The open batch's last record, held back because the next ack usually extends it.
+    settled: Option<Settled>,
+
+    sealed: VecDeque<Batch>,
+    /// The last index and the size of each sealed batch that has not committed.
+    uncommitted: VecDeque<(Index, usize)>,
+    sealed_bytes: usize,
+    /// Past this many uncommitted bytes a batch is synced even if nobody waits for it.
+    sync_from: usize,
+    committed: Index,
+
+    /// Once this commits, so has every definition.
+    pub defined_at: Index,
+    pub since_checkpoint: usize,
+}
+
+impl Journal {
+    pub fn new(sync_from: usize) -> Self {
+        Self {
+            records: Rope::default(),
+            open: Index(1),
+            awaited: false,
+            settled: None,
+            sealed: VecDeque::new(),
+            uncommitted: VecDeque::new(),
+            sealed_bytes: 0,
+            sync_from,
+            committed: Index(0),
+            defined_at: Index(0),
+            since_checkpoint: 0,
+        }
+    }
+
+    /// Goes on after the last entry that was recovered.
+    pub fn resume(&mut self, last: Index) {
+        (self.committed, self.open) = (last, last + 1);
+    }
+
+    pub fn committed(&self) -> Index {
+        self.committed
+    }
+
+    #[inline]
+    pub fn uncommitted_bytes(&self) -> usize {
+        self.sealed_bytes + self.records.remaining()
+    }
+
+    /// Asks for a sync. Once the returned index commits, so has every record up to now.
+    #[inline]
+    pub fn sync(&mut self) -> Index {
+        // Batches commit whole, so the open batch's first index stands for all of it.
+        self.awaited = true;
+        self.open
+    }
+
+    #[inline]
+    pub fn write(&mut self, record: &Record<'_>) {
+        self.write_settled();
+        record.write(&mut self.records);
+    }
+
+    #[inline]
+    pub fn enqueue(&mut self, places: &[Place], queued: &Queued) -> Index {
+        let bytes = queued.message.as_bytes();
+        self.write(&Record::Enqueue {
+            places: Cow::Borrowed(places),
+            arrived: queued.arrived,
+            size: bytes.len(),
+        });
+        self.records.share(bytes, bytes);
+        self.sync()
+    }
+
+    #[inline]
+    pub fn settle(&mut self, settled: Settled) {
+        match &mut self.settled {
+            Some(last) if last.lane == settled.lane && last.range.end == settled.range.start => {
+                last.range.end = settled.range.end;
+                last.bytes += settled.bytes;
+            }
+            _ => {
+                self.write_settled();
+                self.settled = Some(settled);
+            }
+        }
+    }
+
+    #[inline]
+    fn write_settled(&mut self) {
+        if let Some(settled) = self.settled.take() {
+            Record::Settle(settled).write(&mut self.records);
+        }
+    }
+
+    /// Closes the open batch, unless there is no call for it, and returns the last index in use.
+    pub fn seal(&mut self) -> Index {
+        self.write_settled();
+        let size = self.records.remaining();
+        if size > 0 || self.awaited {
+            self.sealed_bytes += size;
+            self.since_checkpoint += size + Batch::OVERHEAD;
+            let awaited = mem::take(&mut self.awaited) || self.sealed_bytes >= self.sync_from;
+            let batch = Batch { first: self.open, records: mem::take(&mut self.records), awaited };
+            self.open = batch.last() + 1;
+            self.uncommitted.push_back((batch.last(), size));
+            self.sealed.push_back(batch);
+        }
+        Index(self.open.0 - 1)
+    }
+
+    pub fn poll_batch(&mut self) -> Option<Batch> {
+        self.seal();
+        self.sealed.pop_front()
+    }
+
+    pub fn commit(&mut self, index: Index) {
+        self.committed = index;
+        while let Some((_, size)) = self.uncommitted.pop_front_if(|(last, _)| *last <= index) {
+            self.sealed_bytes -= size;
+        }
+    }
+}
