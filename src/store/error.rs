@@ -1,0 +1,50 @@
+//! What can go wrong on disk. Any of it stops the broker: after a failed sync nothing can be confirmed.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use super::FORMAT_VERSION;
+use crate::model::Malformed;
+
+pub type Result<T, E = StoreError> = std::result::Result<T, E>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum StoreError {
+    #[error("cannot {action} {}: {source}", path.display())]
+    Io { action: &'static str, path: PathBuf, source: io::Error },
+
+    #[error("{} is damaged at offset {offset}: {cause}", path.display())]
+    Damaged { path: PathBuf, offset: u64, cause: Malformed },
+
+    #[error("{} is incomplete: {what} (restore the data folder from a copy)", path.display())]
+    Missing { path: PathBuf, what: String },
+
+    #[error("cannot use the catalog in {}: {source}", path.display())]
+    Catalog { path: PathBuf, source: Box<dyn std::error::Error + Send + Sync> },
+
+    #[error("{} is in use by another broker (stop that one, or choose a folder with --data-dir)", path.display())]
+    Locked { path: PathBuf },
+
+    #[error(
+        "{} has format {found}, and this version of HutchMQ reads up to format {FORMAT_VERSION} \
+         (use the newer version that wrote it)",
+        path.display()
+    )]
+    NewerFormat { path: PathBuf, found: u32 },
+
+    #[error(
+        "a storage thread panicked, which is a bug in HutchMQ (what was confirmed is safe; start it again)"
+    )]
+    Panicked,
+}
+
+/// Says what an I/O error happened to.
+pub trait Context<T> {
+    fn cannot(self, action: &'static str, path: &Path) -> Result<T>;
+}
+
+impl<T> Context<T> for io::Result<T> {
+    fn cannot(self, action: &'static str, path: &Path) -> Result<T> {
+        self.map_err(|source| StoreError::Io { action, path: path.to_owned(), source })
+    }
+}

@@ -1,0 +1,145 @@
+//! Folders and files on a [`Disk`] that know their paths, so that every error names one.
+
+use std::io::{BufWriter, Write};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::FORMAT_VERSION;
+use super::disk::{Disk, DiskFile};
+use super::error::{Context, Result, StoreError};
+use crate::model::{Cursor, Malformed};
+
+/// Every file starts with one of these, then the format version.
+pub type Magic = [u8; 8];
+
+pub const PREAMBLE: usize = 12;
+
+/// Small writes are gathered up to this size. Larger ones go straight to the file.
+const WRITE_BUFFER: usize = 256 << 10;
+
+#[derive(Clone)]
+pub struct Folder {
+    pub disk: Arc<dyn Disk>,
+    pub path: PathBuf,
+}
+
+impl Folder {
+    pub fn child(&self, name: &str) -> Self {
+        Self { disk: self.disk.clone(), path: self.path.join(name) }
+    }
+
+    /// The name of the file with this number. Names sort as their numbers do.
+    pub fn name(number: u64, extension: &str) -> String {
+        format!("{number:020}.{extension}")
+    }
+
+    /// The numbers of the files with this extension, in order.
+    pub fn numbers(&self, extension: &str) -> Result<Vec<u64>> {
+        let names = self.disk.list(&self.path).cannot("list", &self.path)?;
+        let number = |name: &String| name.strip_suffix(extension)?.strip_suffix('.')?.parse().ok();
+        let mut numbers: Vec<_> = names.iter().filter_map(number).collect();
+        numbers.sort_unstable();
+        Ok(numbers)
+    }
+
+    pub fn open(&self, name: &str) -> Result<File> {
+        let path = self.path.join(name);
+        Ok(File { inner: self.disk.open(&path, false).cannot("open", &path)?, path })
+    }
+
+    /// Writes from the start of a file, which is created if need be and never truncated.
+    pub fn write(&self, name: &str) -> Result<FileWriter> {
+        let path = self.path.join(name);
+        let inner = self.disk.open(&path, true).cannot("create", &path)?;
+        Ok(FileWriter { inner: BufWriter::with_capacity(WRITE_BUFFER, inner), path, offset: 0 })
+    }
+
+    pub fn rename(&self, from: &str, to: &str) -> Result<()> {
+        let from = self.path.join(from);
+        self.disk.rename(&from, &self.path.join(to)).cannot("rename", &from)
+    }
+
+    pub fn remove(&self, name: &str) -> Result<()> {
+        let path = self.path.join(name);
+        self.disk.remove(&path).cannot("delete", &path)
+    }
+
+    pub fn sync(&self) -> Result<()> {
+        self.disk.sync_folder(&self.path).cannot("sync", &self.path)
+    }
+
+    pub fn missing(&self, what: String) -> StoreError {
+        StoreError::Missing { path: self.path.clone(), what }
+    }
+}
+
+pub struct File {
+    inner: Box<dyn DiskFile>,
+    pub path: PathBuf,
+}
+
+impl File {
+    pub fn size(&self) -> Result<u64> {
+        self.inner.size().cannot("read", &self.path)
+    }
+
+    pub fn read(&self, offset: u64, size: usize) -> Result<Vec<u8>> {
+        let mut bytes = vec![0; size];
+        match self.inner.read_at(offset, &mut bytes) {
+            Err(error) if error.kind() == std::io::ErrorKind::UnexpectedEof => {
+                Err(self.damaged(offset, Malformed("the file ends too soon")))
+            }
+            read => read.cannot("read", &self.path).map(|()| bytes),
+        }
+    }
+
+    pub fn check_preamble(&self, magic: &Magic) -> Result<()> {
+        let preamble = self.read(0, PREAMBLE)?;
+        match preamble.strip_prefix(magic).and_then(|version| Cursor(version).u32().ok()) {
+            Some(1..=FORMAT_VERSION) => Ok(()),
+            Some(found @ 1..) => Err(StoreError::NewerFormat { path: self.path.clone(), found }),
+            _ => Err(self.damaged(0, Malformed("the file does not start as one of its kind should"))),
+        }
+    }
+
+    pub fn sync(&self) -> Result<()> {
+        self.inner.sync().cannot("sync", &self.path)
+    }
+
+    pub fn damaged(&self, offset: u64, cause: Malformed) -> StoreError {
+        StoreError::Damaged { path: self.path.clone(), offset, cause }
+    }
+}
+
+pub struct FileWriter {
+    inner: BufWriter<Box<dyn DiskFile>>,
+    pub path: PathBuf,
+    /// Where the next byte goes.
+    pub offset: u64,
+}
+
+impl FileWriter {
+    pub fn allocate(&self, size: u64) -> Result<()> {
+        self.inner.get_ref().allocate(size).cannot("reserve space for", &self.path)
+    }
+
+    pub fn write_preamble(&mut self, magic: &Magic) -> Result<()> {
+        self.write(magic)?;
+        self.write(&FORMAT_VERSION.to_be_bytes())
+    }
+
+    pub fn write(&mut self, bytes: &[u8]) -> Result<()> {
+        self.offset += bytes.len() as u64;
+        self.inner.write_all(bytes).cannot("write", &self.path)
+    }
+
+    /// Hands what was written to the system, where it survives the process but not the power.
+    pub fn flush(&mut self) -> Result<()> {
+        self.inner.flush().cannot("write", &self.path)
+    }
+
+    pub fn sync(&mut self) -> Result<()> {
+        self.flush()?;
+        self.inner.get_ref().sync().cannot("sync", &self.path)
+    }
+}

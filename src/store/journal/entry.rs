@@ -1,0 +1,69 @@
+//! The head of a segment and of an entry.
+//!
+//! ```text
+//! segment:  magic 8  version 4  salt 8  first index 8  checksum 4
+//! entry:    salt 8  checksum 4  size 4  shard 4  flags 4  term 8  index 8  synced 8  records
+//! ```
+
+use bytes::BufMut;
+
+use crate::model::{Batch, Cursor, Index, MAX_ENTRY};
+use crate::store::SHARD;
+
+/// Random for each use of a segment file. Entries start with it and their checksums cover it, so neither
+/// what an earlier use left behind nor anything in a message's body can pass for one.
+pub type Salt = [u8; 8];
+
+pub const SEGMENT_HEAD: usize = 20;
+pub const ENTRY_HEAD: usize = Batch::OVERHEAD;
+
+/// The batch goes on in the next entry.
+const CONTINUES: u32 = 1;
+
+/// A single broker holds no elections.
+const TERM: u64 = 0;
+
+pub fn segment_head(salt: Salt, first: Index) -> Vec<u8> {
+    let mut head = [salt, first.0.to_be_bytes()].concat();
+    head.put_u32(crc32fast::hash(&head));
+    head
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Entry {
+    pub index: Index,
+    /// The last index that was known to be synced when this entry was written.
+    pub synced: Index,
+    pub continues: bool,
+}
+
+impl Entry {
+    /// The bytes that go before `records`.
+    pub fn head(self, salt: Salt, records: &[&[u8]]) -> [u8; ENTRY_HEAD] {
+        let mut head = [0; ENTRY_HEAD];
+        let mut fields = &mut head[12..];
+        fields.put_u32(records.iter().map(|part| part.len() as u32).sum());
+        fields.put_u32(SHARD);
+        fields.put_u32(if self.continues { CONTINUES } else { 0 });
+        fields.put_u64(TERM);
+        fields.put_u64(self.index.0);
+        fields.put_u64(self.synced.0);
+
+        let mut checksum = crc32fast::Hasher::new();
+        [&salt, &head[12..]].iter().chain(records).for_each(|part| checksum.update(part));
+        head[..8].copy_from_slice(&salt);
+        head[8..12].copy_from_slice(&checksum.finalize().to_be_bytes());
+        head
+    }
+
+    /// The entry at the start of `bytes` and its records, if a whole and sound one is there.
+    pub fn read(salt: Salt, bytes: &[u8]) -> Option<(Self, &[u8])> {
+        let mut input = Cursor(bytes.strip_prefix(&salt)?);
+        let (_checksum, size, _shard) = (input.u32().ok()?, input.u32().ok()? as usize, input.u32().ok()?);
+        let (flags, _term) = (input.u32().ok()?, input.u64().ok()?);
+        let (index, synced) = (Index(input.u64().ok()?), Index(input.u64().ok()?));
+        let records = input.take(size).ok().filter(|_| size <= MAX_ENTRY)?;
+        let entry = Self { index, synced, continues: flags & CONTINUES != 0 };
+        bytes.starts_with(&entry.head(salt, &[records])).then_some((entry, records))
+    }
+}

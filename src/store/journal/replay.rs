@@ -1,0 +1,114 @@
+//! Reading the journal back, and telling a write that a crash tore from damage to what was synced.
+
+use memchr::memmem;
+
+use super::entry::{ENTRY_HEAD, Entry, SEGMENT_HEAD, Salt, segment_head};
+use super::{MAGIC, SEGMENT, segment_name};
+use crate::model::{Head, Index, MAX_ENTRY, Malformed};
+use crate::store::error::Result;
+use crate::store::folder::{File, Folder, PREAMBLE};
+
+const BAD_ENTRY: Malformed = Malformed("an entry that was synced is missing or fails its checksum");
+
+/// Gives `apply` the records of each whole batch after `head`, makes them durable, and returns the last index.
+pub fn replay(
+    folder: &Folder,
+    head: &Head,
+    mut apply: impl FnMut(&[u8]) -> Result<(), Malformed>,
+) -> Result<Index> {
+    let segments: Vec<_> = folder.numbers(SEGMENT)?.into_iter().map(Index).collect();
+    let wanted = head.index + 1;
+    let Some(start) = segments.iter().rposition(|first| *first <= wanted) else {
+        let nothing_follows = head.sealed && segments.is_empty();
+        return if nothing_follows {
+            Ok(head.index)
+        } else {
+            Err(folder.missing(format!("no segment holds entry {}", wanted.0)))
+        };
+    };
+
+    let mut next = wanted;
+    for (at, &first) in segments.iter().enumerate().skip(start) {
+        let mut segment = Segment::read(folder, first)?;
+        let end = segments.get(at + 1).copied();
+        while end != Some(segment.next) {
+            let (offset, index) = (segment.offset, segment.next);
+            let Some(records) = segment.next_batch() else { break };
+            if index >= wanted {
+                apply(&records).map_err(|cause| segment.file.damaged(offset as u64, cause))?;
+            }
+        }
+        next = segment.next;
+        match end {
+            Some(end) if next == end => {}
+            None if next >= wanted => segment.cut_tail(folder)?,
+            // A stop was cut short as it deleted a journal that it no longer needed.
+            None if head.sealed => next = wanted,
+            _ => return Err(segment.file.damaged(segment.offset as u64, BAD_ENTRY)),
+        }
+    }
+    Ok(Index(next.0 - 1))
+}
+
+struct Segment {
+    file: File,
+    bytes: Vec<u8>,
+    salt: Salt,
+    /// Where the next batch should be, and its first index.
+    offset: usize,
+    next: Index,
+}
+
+impl Segment {
+    fn read(folder: &Folder, first: Index) -> Result<Self> {
+        let file = folder.open(&segment_name(first))?;
+        file.check_preamble(MAGIC)?;
+        let bytes = file.read(0, file.size()? as usize)?;
+        let salt = bytes[PREAMBLE..].first_chunk().copied().unwrap_or_default();
+        if !bytes[PREAMBLE..].starts_with(&segment_head(salt, first)) {
+            return Err(file.damaged(PREAMBLE as u64, Malformed("the segment's head fails its checksum")));
+        }
+        Ok(Self { file, bytes, salt, offset: PREAMBLE + SEGMENT_HEAD, next: first })
+    }
+
+    /// The records of the next batch, if all of its entries are there and sound.
+    fn next_batch(&mut self) -> Option<Vec<u8>> {
+        let (mut offset, mut next, mut records) = (self.offset, self.next, Vec::new());
+        loop {
+            let (entry, part) =
+                Entry::read(self.salt, &self.bytes[offset..]).filter(|(entry, _)| entry.index == next)?;
+            records.extend_from_slice(part);
+            (offset, next) = (offset + ENTRY_HEAD + part.len(), next + 1);
+            if !entry.continues {
+                (self.offset, self.next) = (offset, next);
+                return Some(records);
+            }
+        }
+    }
+
+    /// Deals with what follows the last whole batch of the last segment.
+    fn cut_tail(&self, folder: &Folder) -> Result<()> {
+        let tail = &self.bytes[self.offset..];
+        let mut torn = 0;
+        for start in memmem::find_iter(tail, &self.salt) {
+            if Entry::read(self.salt, &tail[start..]).is_some_and(|(entry, _)| entry.synced >= self.next) {
+                return Err(self.file.damaged(self.offset as u64, BAD_ENTRY));
+            }
+            torn = tail.len().min(start + ENTRY_HEAD + MAX_ENTRY);
+        }
+        if torn > 0 {
+            let mut copy = folder.write(&Folder::name(self.next.0, "torn"))?;
+            copy.write(&tail[..torn])?;
+            copy.sync()?;
+            tracing::warn!(
+                "{} ends in a write that a crash cut short, at offset {}; nothing in it was known to be synced, \
+                 and {} keeps a copy",
+                self.file.path.display(),
+                self.offset,
+                copy.path.display(),
+            );
+        }
+        // After a kill, what was just replayed may be only in the system's cache.
+        self.file.sync()
+    }
+}

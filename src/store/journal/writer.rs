@@ -1,0 +1,129 @@
+//! Appending to the journal, and reusing the segments that a checkpoint has made unnecessary.
+
+use std::collections::VecDeque;
+use std::io;
+
+use super::entry::{Entry, Salt, segment_head};
+use super::{MAGIC, SEGMENT, segment_name};
+use crate::model::{Batch, Index, MAX_ENTRY};
+use crate::store::error::{Context, Result};
+use crate::store::folder::{FileWriter, Folder};
+
+/// A segment is closed once it has this much in it. A batch is never split between two.
+const SEGMENT_SIZE: u64 = if cfg!(test) { 4 << 10 } else { 32 << 20 };
+
+/// Old segments are kept to be written over while there are fewer files than this. A sync of blocks that
+/// a file already has touches no metadata, and takes about half as long.
+const FILES_KEPT: usize = 4;
+const SPARE: &str = "spare";
+
+pub struct JournalWriter {
+    files: Files,
+    segment: FileWriter,
+    salt: Salt,
+    written: Index,
+    synced: Index,
+}
+
+struct Files {
+    folder: Folder,
+    /// The first index of each segment, oldest first.
+    segments: VecDeque<Index>,
+    spares: Vec<u64>,
+}
+
+impl JournalWriter {
+    /// Starts a segment after the entry `last`, which is synced. Whatever follows that on disk is void.
+    pub(in crate::store) fn start(folder: Folder, last: Index) -> Result<Self> {
+        let segments =
+            folder.numbers(SEGMENT)?.into_iter().map(Index).filter(|first| *first <= last).collect();
+        let mut files = Files { segments, spares: folder.numbers(SPARE)?, folder };
+        let (segment, salt) = files.start_segment(last + 1)?;
+        Ok(Self { files, segment, salt, written: last, synced: last })
+    }
+
+    pub fn append(&mut self, batch: &Batch) -> Result<()> {
+        assert_eq!(batch.first, self.written + 1, "the journal has no holes");
+        if self.segment.offset >= SEGMENT_SIZE {
+            // So only the last segment can be torn.
+            self.sync()?;
+            (self.segment, self.salt) = self.files.start_segment(batch.first)?;
+        }
+        let mut slices = batch.records.slices();
+        let mut slice: &[u8] = &[];
+        for index in (batch.first.0..=batch.last().0).map(Index) {
+            let (mut records, mut room) = (Vec::new(), MAX_ENTRY);
+            while room > 0
+                && let Some(next) = if slice.is_empty() { slices.next() } else { Some(slice) }
+            {
+                let part;
+                (part, slice) = next.split_at(next.len().min(room));
+                room -= part.len();
+                records.push(part);
+            }
+            let entry = Entry { index, synced: self.synced, continues: index < batch.last() };
+            self.segment.write(&entry.head(self.salt, &records))?;
+            records.into_iter().try_for_each(|part| self.segment.write(part))?;
+        }
+        self.written = batch.last();
+        Ok(())
+    }
+
+    /// Makes what was appended survive the process, though not a power cut.
+    pub fn flush(&mut self) -> Result<()> {
+        self.segment.flush()
+    }
+
+    /// Makes what was appended durable, and returns its last index.
+    pub fn sync(&mut self) -> Result<Index> {
+        self.segment.sync()?;
+        self.synced = self.written;
+        Ok(self.synced)
+    }
+
+    /// Lets go of the segments that hold nothing after `checkpoint`.
+    pub fn release(&mut self, checkpoint: Index) -> Result<()> {
+        let Files { folder, segments, spares } = &mut self.files;
+        while segments.get(1).is_some_and(|next| *next <= checkpoint + 1)
+            && let Some(first) = segments.pop_front()
+        {
+            if segments.len() + spares.len() < FILES_KEPT {
+                folder.rename(&segment_name(first), &Folder::name(first.0, SPARE))?;
+                spares.push(first.0);
+            } else {
+                folder.remove(&segment_name(first))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Deletes the journal, once a sealed checkpoint holds all of it.
+    pub fn delete(self) -> Result<()> {
+        let Files { folder, segments, spares } = self.files;
+        let spares = spares.into_iter().map(|number| Folder::name(number, SPARE));
+        segments.into_iter().map(segment_name).chain(spares).try_for_each(|name| folder.remove(&name))?;
+        folder.sync()
+    }
+}
+
+impl Files {
+    fn start_segment(&mut self, first: Index) -> Result<(FileWriter, Salt)> {
+        let mut salt = Salt::default();
+        getrandom::fill(&mut salt)
+            .map_err(io::Error::other)
+            .cannot("get random bytes for", &self.folder.path)?;
+
+        // It gets a segment's name only with a whole head, and is written to only once it has that name.
+        let spare = Folder::name(self.spares.pop().unwrap_or(0), SPARE);
+        let mut segment = self.folder.write(&spare)?;
+        segment.allocate(SEGMENT_SIZE + MAX_ENTRY.min(SEGMENT_SIZE as usize) as u64)?;
+        segment.write_preamble(MAGIC)?;
+        segment.write(&segment_head(salt, first))?;
+        segment.sync()?;
+        self.folder.rename(&spare, &segment_name(first))?;
+        self.folder.sync()?;
+        segment.path.set_file_name(segment_name(first));
+        self.segments.push_back(first);
+        Ok((segment, salt))
+    }
+}

@@ -1,0 +1,1 @@
+//! A disk and a catalog in memory that lose what was not synced.

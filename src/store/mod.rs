@@ -1,0 +1,34 @@
+//! What is on disk: a journal of recent records, runs of waiting messages, and a catalog of the rest.
+//!
+//! Everything here is synchronous; `broker` gives each part a thread. `docs/storage.md` has the formats.
+
+mod catalog;
+mod checkpoint;
+mod data_folder;
+mod disk;
+mod error;
+mod folder;
+mod journal;
+#[cfg(test)]
+pub mod memory;
+mod recovery;
+mod run;
+
+pub use checkpoint::Checkpointer;
+pub use data_folder::DataFolder;
+pub use error::StoreError;
+pub use journal::JournalWriter;
+pub use run::RunReader;
+
+/// The version of every stored format. A broker opens its own version and all before it.
+const FORMAT_VERSION: u32 = 1;
+
+/// The one engine's number. Whole virtual hosts can go to further shards without a change of format.
+const SHARD: u32 = 0;
+
+/// The three parts of an open store, which work independently of each other.
+pub struct Store {
+    pub journal: JournalWriter,
+    pub checkpointer: Checkpointer,
+    pub runs: RunReader,
+}

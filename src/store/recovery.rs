@@ -1,0 +1,67 @@
+//! Opening a store: the last checkpoint, then the journal after it.
+
+use super::catalog::{self, Catalog};
+use super::error::Result;
+use super::folder::Folder;
+use super::{Checkpointer, RunReader, Store, journal, run};
+use crate::model::{Changes, Cursor, Head, Item, Record, Recover, RunId};
+
+pub const JOURNAL: &str = "journal";
+pub const RUNS: &str = "runs";
+
+impl Store {
+    /// An `established` store has been opened before, so it cannot be empty.
+    pub(super) fn open(
+        shard: &Folder,
+        mut catalog: Box<dyn Catalog>,
+        established: bool,
+        state: &mut impl Recover,
+    ) -> Result<Self> {
+        let (journal, runs) = (shard.child(JOURNAL), shard.child(RUNS));
+        let on_disk: Vec<_> = runs.numbers(run::EXTENSION)?.into_iter().map(RunId).collect();
+
+        let mut head = None;
+        catalog::load(&*catalog, |item| {
+            if let Item::Head(found) = item {
+                head = Some(found);
+            }
+            state.restore(item)
+        })?;
+        let head = match head {
+            Some(head) => head,
+            None if established || !on_disk.is_empty() => {
+                return Err(shard.missing("the catalog is empty".into()));
+            }
+            None => Head { sealed: true, ..Head::default() },
+        };
+
+        let last = journal::replay(&journal, &head, |batch| {
+            let mut input = Cursor(batch);
+            while !input.0.is_empty() {
+                let (record, message) = Record::read(&mut input)?;
+                state.apply(record, message)?;
+            }
+            Ok(())
+        })?;
+
+        let needed = state.recovered(last, head.sealed && last == head.index);
+        if let Some(run) = needed.iter().find(|run| on_disk.binary_search(run).is_err()) {
+            return Err(runs.missing(format!("{} is not there", run::name(*run))));
+        }
+        for run in on_disk.into_iter().filter(|run| needed.binary_search(run).is_err()) {
+            runs.remove(&run::name(run))?;
+        }
+
+        // The seal comes off before anything is delivered, and only once there is a journal to find.
+        let mut journal = journal::JournalWriter::start(journal, last)?;
+        if head.sealed {
+            catalog::commit(&mut *catalog, Head { sealed: false, ..head }, &Changes::new())?;
+        }
+        journal.release(head.index)?;
+        Ok(Self {
+            journal,
+            checkpointer: Checkpointer::new(runs.clone(), catalog),
+            runs: RunReader::new(runs),
+        })
+    }
+}
