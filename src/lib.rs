@@ -1,4 +1,25 @@
 //! HutchMQ is a message broker that speaks AMQP 0-9-1 and syncs what it confirms.
+//!
+//! The library embeds the whole broker, for instance in another program's tests:
+//!
+//! ```
+//! # #[tokio::main]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let folder = tempfile::tempdir()?;
+//! let server = hutchmq::Server::start(hutchmq::Config::new(folder.path())).await?;
+//! assert!(server.amqp_url().starts_with("amqp://guest:guest@127.0.0.1:"));
+//! server.stop().await?;
+//! # Ok(())
+//! # }
+//! ```
 
 mod amqp;
+mod auth;
+mod broker;
+mod engine;
+mod http;
 mod model;
+mod server;
+mod store;
+
+pub use server::{Config, Error, Server};

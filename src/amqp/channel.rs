@@ -1,0 +1,200 @@
+//! What each method on an open channel asks of the engine.
+
+use base64::Engine as _;
+use base64::prelude::BASE64_URL_SAFE_NO_PAD;
+
+use super::content::Assembly;
+use super::fault::Fault;
+use super::wire::{Method, ReplyCode};
+use crate::model::{
+    Binding, Call, Command, Control, DeliveryTag, ExchangeDefinition, Name, PrefetchScope, QueueDefinition,
+    Refusal, Resource, Subscription, Table, Topology, Verdict, resource_name,
+};
+
+#[derive(Debug, Default)]
+pub struct Channel {
+    pub assembly: Assembly,
+    /// The broker has closed it, and ignores everything until the client agrees.
+    pub closing: bool,
+    /// What the empty queue name stands for.
+    last_declared: Option<Name>,
+}
+
+/// A refusal waits for its turn and closes the channel. A fault closes the connection at once.
+enum Objection {
+    Refusal(Refusal),
+    Fault(Fault),
+}
+
+impl From<Refusal> for Objection {
+    fn from(refusal: Refusal) -> Self {
+        Self::Refusal(refusal)
+    }
+}
+
+impl From<Fault> for Objection {
+    fn from(fault: Fault) -> Self {
+        Self::Fault(fault)
+    }
+}
+
+fn not_implemented(what: impl std::fmt::Display) -> Fault {
+    Fault::new(ReplyCode::NotImplemented, what)
+}
+
+fn generated_name(prefix: &str) -> Name {
+    let mut random = [0; 16];
+    getrandom::fill(&mut random).expect("the system gave random bytes when the journal was opened");
+    format!("{prefix}-{}", BASE64_URL_SAFE_NO_PAD.encode(random)).into()
+}
+
+fn binding(source: &str, destination: Resource, key: &str, arguments: Table<'_>) -> Binding {
+    Binding { source: resource_name(source), destination, key: key.into(), arguments: arguments.to_buf() }
+}
+
+fn settle(tag: u64, multiple: bool, verdict: Verdict) -> Option<Command> {
+    Some(Command::Settle { tag: DeliveryTag(tag), multiple, verdict })
+}
+
+fn negative(requeue: bool) -> Verdict {
+    if requeue { Verdict::Requeue } else { Verdict::Reject }
+}
+
+impl Channel {
+    /// The command for a method, or none while its content is to come. A fault closes the connection.
+    #[inline]
+    pub fn translate(&mut self, method: Method<'_>) -> Result<Option<Command>, Fault> {
+        Ok(match method {
+            Method::BasicPublish { exchange, routing_key, mandatory, immediate: false } => {
+                self.assembly.begin(exchange, routing_key, mandatory);
+                None
+            }
+            Method::BasicAck { delivery_tag, multiple } => settle(delivery_tag, multiple, Verdict::Ack),
+            Method::BasicNack { delivery_tag, multiple, requeue } => {
+                settle(delivery_tag, multiple, negative(requeue))
+            }
+            Method::BasicReject { delivery_tag, requeue } => settle(delivery_tag, false, negative(requeue)),
+            _ => match self.call(method) {
+                Ok(call) => Some(call.into()),
+                Err(Objection::Refusal(refusal)) => Some(Call::Refuse(refusal).into()),
+                Err(Objection::Fault(fault)) => return Err(fault.caused_by(method.id())),
+            },
+        })
+    }
+
+    #[inline(never)]
+    fn call(&mut self, method: Method<'_>) -> Result<Call, Objection> {
+        Ok(match method {
+            Method::ChannelOpen {} => Err(Fault::new(ReplyCode::ChannelError, "second 'channel.open' seen"))?,
+            Method::ChannelFlow { active: false } => Err(not_implemented("active=false"))?,
+            Method::ChannelFlow { active: true } | Method::AccessRequest { .. } => Control::Ping.into(),
+
+            Method::ExchangeDeclare { exchange, passive: true, .. } => {
+                Topology::CheckExchange(resource_name(exchange)).into()
+            }
+            Method::ExchangeDeclare { exchange, kind, durable, auto_delete, internal, arguments, .. } => {
+                let (name, kind, arguments) = (resource_name(exchange), kind.parse()?, arguments.to_buf());
+                Topology::DeclareExchange(ExchangeDefinition {
+                    name,
+                    kind,
+                    durable,
+                    auto_delete,
+                    internal,
+                    arguments,
+                })
+                .into()
+            }
+            Method::ExchangeDelete { exchange, if_unused, .. } => {
+                Topology::DeleteExchange { name: resource_name(exchange), if_unused }.into()
+            }
+            Method::ExchangeBind { destination, source, key, arguments, .. } => Topology::Bind(binding(
+                source,
+                Resource::Exchange(resource_name(destination)),
+                key,
+                arguments,
+            ))
+            .into(),
+            Method::ExchangeUnbind { destination, source, key, arguments, .. } => Topology::Unbind(binding(
+                source,
+                Resource::Exchange(resource_name(destination)),
+                key,
+                arguments,
+            ))
+            .into(),
+
+            Method::QueueDeclare { queue, passive: true, .. } => {
+                Topology::CheckQueue(self.last_declared.insert(resource_name(queue)).clone()).into()
+            }
+            Method::QueueDeclare { queue, durable, exclusive, auto_delete, arguments, .. } => {
+                let name = resource_name(queue);
+                let server_named = name.is_empty();
+                let name = self
+                    .last_declared
+                    .insert(if server_named { generated_name("amq.gen") } else { name })
+                    .clone();
+                let definition =
+                    QueueDefinition { name, durable, auto_delete, arguments: arguments.to_buf() };
+                Topology::DeclareQueue { definition, exclusive, server_named }.into()
+            }
+            Method::QueueBind { queue, exchange, key, arguments, .. } => {
+                Topology::Bind(self.queue_binding(queue, exchange, key, arguments)?).into()
+            }
+            Method::QueueUnbind { queue, exchange, key, arguments } => {
+                Topology::Unbind(self.queue_binding(queue, exchange, key, arguments)?).into()
+            }
+            Method::QueuePurge { queue, .. } => Call::Purge(self.queue(queue)?),
+            Method::QueueDelete { queue, if_unused, if_empty, .. } => {
+                Topology::DeleteQueue { name: self.queue(queue)?, if_unused, if_empty }.into()
+            }
+
+            Method::BasicQos { prefetch_size: 0, prefetch_count: count, global } => {
+                let scope = if global { PrefetchScope::Channel } else { PrefetchScope::NewConsumers };
+                Control::SetPrefetch { count, scope }.into()
+            }
+            Method::BasicQos { prefetch_size, .. } => {
+                Err(not_implemented(format_args!("prefetch_size!=0 ({prefetch_size})")))?
+            }
+            Method::BasicConsume { queue, consumer_tag, no_ack, exclusive, .. } => {
+                let tag =
+                    if consumer_tag.is_empty() { generated_name("amq.ctag") } else { consumer_tag.into() };
+                Call::Subscribe(Subscription { queue: self.queue(queue)?, tag, no_ack, exclusive })
+            }
+            Method::BasicCancel { consumer_tag, .. } => Call::Cancel { tag: consumer_tag.into() },
+            Method::BasicGet { queue, no_ack } => Call::Get { queue: self.queue(queue)?, no_ack },
+            Method::BasicRecover { requeue: true } | Method::BasicRecoverAsync { requeue: true } => {
+                Control::Recover.into()
+            }
+            Method::BasicRecover { .. } | Method::BasicRecoverAsync { .. } => {
+                Err(not_implemented("requeue=false"))?
+            }
+            Method::BasicPublish { .. } => Err(not_implemented("immediate=true"))?,
+            Method::ConfirmSelect { .. } => Control::EnableConfirms.into(),
+
+            Method::TxSelect {} | Method::TxCommit {} | Method::TxRollback {} => {
+                Err(not_implemented("transactions"))?
+            }
+            _ => Err(Fault::new(ReplyCode::CommandInvalid, "unimplemented method"))?,
+        })
+    }
+
+    fn queue(&self, name: &str) -> Result<Name, Refusal> {
+        if name.is_empty() {
+            self.last_declared.clone().ok_or(Refusal::NoDeclaredQueue)
+        } else {
+            Ok(resource_name(name))
+        }
+    }
+
+    /// With no queue named, an empty key stands for the queue's name too.
+    fn queue_binding(
+        &self,
+        queue: &str,
+        exchange: &str,
+        key: &str,
+        arguments: Table<'_>,
+    ) -> Result<Binding, Refusal> {
+        let name = self.queue(queue)?;
+        let key = if queue.is_empty() && key.is_empty() { &name } else { key };
+        Ok(binding(exchange, Resource::Queue(name.clone()), key, arguments))
+    }
+}

@@ -1,0 +1,137 @@
+//! Putting a publish together from its method, its header and its body frames.
+
+use std::mem;
+
+use super::fault::Fault;
+use super::wire::{BASIC_CLASS, BODY, ContentHeader, Frame, HEADER, MethodId, ReplyCode};
+use crate::model::{Call, Command, Draft, MAX_BODY, Properties};
+
+pub const PUBLISH: MethodId = MethodId(BASIC_CLASS, 40);
+
+/// The most bytes that the bodies on their way in on one connection may announce together.
+const MAX_ANNOUNCED: usize = 4 * MAX_BODY;
+
+#[derive(Debug, Default)]
+enum Awaiting {
+    #[default]
+    Method,
+    Header,
+    Body {
+        draft: Draft,
+        size: usize,
+    },
+    /// This much more of a body that has been refused.
+    Refused(u64),
+}
+
+/// One channel's publish in progress.
+#[derive(Debug, Default)]
+pub struct Assembly {
+    awaiting: Awaiting,
+    exchange: Vec<u8>,
+    routing_key: Vec<u8>,
+    mandatory: bool,
+}
+
+fn unexpected(explanation: impl std::fmt::Display) -> Fault {
+    Fault::new(ReplyCode::UnexpectedFrame, explanation).caused_by(PUBLISH)
+}
+
+impl Assembly {
+    #[inline]
+    pub fn is_idle(&self) -> bool {
+        matches!(self.awaiting, Awaiting::Method)
+    }
+
+    #[inline]
+    pub fn begin(&mut self, exchange: &[u8], routing_key: &[u8], mandatory: bool) {
+        exchange.clone_into(&mut self.exchange);
+        routing_key.clone_into(&mut self.routing_key);
+        (self.awaiting, self.mandatory) = (Awaiting::Header, mandatory);
+    }
+
+    /// Drops what has arrived. `announced` is the connection's sum of unfinished bodies.
+    pub fn abandon(&mut self, announced: &mut usize) {
+        if let Awaiting::Body { size, .. } = mem::take(&mut self.awaiting) {
+            *announced -= size;
+        }
+    }
+
+    /// Takes a frame that is not a method in its proper place. Returns the publish, or its refusal, when known.
+    #[inline]
+    pub fn take(&mut self, frame: Frame<'_>, announced: &mut usize) -> Result<Option<Command>, Fault> {
+        let arrived = frame.payload.len();
+        match (&mut self.awaiting, frame.kind) {
+            (Awaiting::Header, HEADER) => {
+                if let Some(refusal) = self.take_header(frame, announced)? {
+                    return Ok(Some(refusal));
+                }
+            }
+            (Awaiting::Body { draft, .. }, BODY) if arrived <= draft.missing() => draft.append(frame.payload),
+            (Awaiting::Refused(missing), BODY) if arrived as u64 <= *missing => self.skip(arrived),
+            (awaiting, kind) => return Err(awaiting.complaint(kind)),
+        }
+        if matches!(&self.awaiting, Awaiting::Body { draft, .. } if draft.missing() == 0)
+            && let Awaiting::Body { draft, size } = mem::take(&mut self.awaiting)
+        {
+            *announced -= size;
+            return Ok(Some(Command::Publish { message: draft.finish(), mandatory: self.mandatory }));
+        }
+        Ok(None)
+    }
+
+    #[inline]
+    fn take_header(&mut self, frame: Frame<'_>, announced: &mut usize) -> Result<Option<Command>, Fault> {
+        let malformed = |cause| {
+            Fault::new(ReplyCode::FrameError, format_args!("malformed content header: {cause}"))
+                .caused_by(PUBLISH)
+        };
+        let ContentHeader { class, body_size, properties: raw } =
+            ContentHeader::parse(frame.payload).map_err(malformed)?;
+        if class != BASIC_CLASS {
+            return Err(unexpected(format_args!(
+                "expected content header for class 60, got one for class {class} instead"
+            )));
+        }
+        let properties = Properties::parse(raw).map_err(malformed)?;
+        match Draft::new(&self.exchange, &self.routing_key, raw, &properties, body_size) {
+            Ok(draft) if *announced + draft.missing() <= MAX_ANNOUNCED => {
+                *announced += draft.missing();
+                self.awaiting = Awaiting::Body { size: draft.missing(), draft };
+                Ok(None)
+            }
+            Ok(_) => {
+                let explanation =
+                    format_args!("unfinished messages on one connection exceed {MAX_ANNOUNCED} bytes");
+                Err(Fault::new(ReplyCode::ResourceError, explanation).caused_by(PUBLISH))
+            }
+            Err(refusal) => {
+                self.awaiting = Awaiting::Refused(body_size);
+                self.skip(0);
+                Ok(Some(Call::Refuse(refusal).into()))
+            }
+        }
+    }
+
+    fn skip(&mut self, arrived: usize) {
+        if let Awaiting::Refused(missing) = self.awaiting {
+            let missing = missing - arrived as u64;
+            self.awaiting = if missing == 0 { Awaiting::Method } else { Awaiting::Refused(missing) };
+        }
+    }
+}
+
+impl Awaiting {
+    fn complaint(&self, kind: u8) -> Fault {
+        match self {
+            Self::Method => {
+                Fault::new(ReplyCode::UnexpectedFrame, "expected method frame, got non method frame instead")
+            }
+            Self::Header => {
+                unexpected("expected content header for class 60, got non content header frame instead")
+            }
+            _ if kind == BODY => unexpected("content body is longer than its header announced"),
+            _ => unexpected("expected content body, got non content body frame instead"),
+        }
+    }
+}

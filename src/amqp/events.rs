@@ -1,0 +1,124 @@
+//! The engine's events as frames.
+
+use super::connection::{Connection, Phase};
+use super::fault::Fault;
+use super::label::Asked;
+use super::wire::{Method, MethodId, ReplyCode};
+use crate::model::{ChannelNumber, Delivery, Event, EventKind, Message, Parts, Refusal, Reply};
+
+/// AMQP counts in 32 bits.
+fn count(number: impl TryInto<u32>) -> u32 {
+    number.try_into().unwrap_or(u32::MAX)
+}
+
+impl Connection {
+    #[inline]
+    pub fn handle_event(&mut self, Event { channel, kind }: Event) {
+        if matches!(self.phase, Phase::Dismissed | Phase::Closed) {
+            return;
+        }
+        match kind {
+            EventKind::Delivered { consumer, delivery: Delivery { tag, redelivered, message } } => {
+                self.send_message(channel, &message, |Parts { exchange, routing_key, .. }| {
+                    Method::BasicDeliver {
+                        consumer_tag: &consumer,
+                        delivery_tag: tag.0,
+                        redelivered,
+                        exchange,
+                        routing_key,
+                    }
+                });
+            }
+            EventKind::Confirmed { tag, multiple } => {
+                self.output.method(channel, Method::BasicAck { delivery_tag: tag.0, multiple });
+            }
+            EventKind::Returned(message) => {
+                let (code, text) = (ReplyCode::NoRoute as u16, ReplyCode::NoRoute.as_str().as_bytes());
+                self.send_message(channel, &message, |Parts { exchange, routing_key, .. }| {
+                    Method::BasicReturn { code, text, exchange, routing_key }
+                });
+            }
+            EventKind::Cancelled { consumer } if self.terms.hears_cancels => {
+                self.output.method(channel, Method::BasicCancel { consumer_tag: &consumer, nowait: true });
+            }
+            EventKind::Cancelled { .. } => {}
+            EventKind::Replied(label, reply) => self.reply(channel, label.into(), &reply),
+            EventKind::Refused(label, refusal) => self.refuse(channel, label.into(), &refusal),
+        }
+    }
+
+    #[inline(always)]
+    fn send_message<'a>(
+        &mut self,
+        channel: ChannelNumber,
+        message: &'a Message,
+        method: impl FnOnce(Parts<'a>) -> Method<'a>,
+    ) {
+        let parts = message.parts();
+        self.output.method(channel, method(parts));
+        self.output.content(channel, parts.properties, message.as_bytes(), parts.body);
+    }
+
+    #[inline(never)]
+    fn reply(&mut self, channel: ChannelNumber, asked: Asked, reply: &Reply) {
+        let method = match (asked.method, reply) {
+            _ if asked.nowait => return,
+            (MethodId(10, 50), _) => {
+                self.phase = Phase::Closed;
+                Method::ConnectionCloseOk {}
+            }
+            (MethodId(10, 70), _) => Method::ConnectionUpdateSecretOk {},
+            (MethodId(20, 10), _) => Method::ChannelOpenOk {},
+            (MethodId(20, 20), _) => Method::ChannelFlowOk { active: true },
+            (MethodId(20, 40), _) => Method::ChannelCloseOk {},
+            (MethodId(30, 10), _) => Method::AccessRequestOk { ticket: 1 },
+            (MethodId(40, 10), _) => Method::ExchangeDeclareOk {},
+            (MethodId(40, 20), _) => Method::ExchangeDeleteOk {},
+            (MethodId(40, 30), _) => Method::ExchangeBindOk {},
+            (MethodId(40, 40), _) => Method::ExchangeUnbindOk {},
+            (MethodId(50, 20), _) => Method::QueueBindOk {},
+            (MethodId(50, 50), _) => Method::QueueUnbindOk {},
+            (MethodId(60, 10), _) => Method::BasicQosOk {},
+            (MethodId(60, 110), _) => Method::BasicRecoverOk {},
+            (MethodId(85, 10), _) => Method::ConfirmSelectOk {},
+            (MethodId(50, 30), Reply::Dropped(messages)) => {
+                Method::QueuePurgeOk { messages: count(*messages) }
+            }
+            (MethodId(50, 40), Reply::Dropped(messages)) => {
+                Method::QueueDeleteOk { messages: count(*messages) }
+            }
+            (MethodId(60, 20), Reply::Consumer(tag)) => Method::BasicConsumeOk { consumer_tag: tag },
+            (MethodId(60, 30), Reply::Consumer(tag)) => Method::BasicCancelOk { consumer_tag: tag },
+            (_, Reply::Queue { name, ready, consumers, .. }) => {
+                Method::QueueDeclareOk { queue: name, messages: count(*ready), consumers: count(*consumers) }
+            }
+            (_, Reply::Empty) => Method::BasicGetEmpty {},
+            (_, Reply::Got { delivery: Delivery { tag, redelivered, message }, ready }) => {
+                return self.send_message(channel, message, |Parts { exchange, routing_key, .. }| {
+                    Method::BasicGetOk {
+                        delivery_tag: tag.0,
+                        redelivered: *redelivered,
+                        exchange,
+                        routing_key,
+                        messages: count(*ready),
+                    }
+                });
+            }
+            (method, reply) => unreachable!("{reply:?} does not answer {method:?}"),
+        };
+        self.output.method(channel, method);
+    }
+
+    #[inline(never)]
+    fn refuse(&mut self, number: ChannelNumber, asked: Asked, refusal: &Refusal) {
+        let fault = Fault::from(refusal).caused_by(asked.method);
+        if !fault.code.spares_connection() {
+            return self.dismiss(&fault);
+        }
+        tracing::info!("closing channel {number} of the connection from {}: {fault}", self.terms.peer);
+        let channel = self.channels.entry(number).or_default();
+        channel.assembly.abandon(&mut self.announced);
+        channel.closing = true;
+        self.output.method(number, fault.close_channel());
+    }
+}

@@ -1,0 +1,222 @@
+//! The task that owns the engine. Each turn takes all the input there is, reads the clock once, and
+//! hands on all the output.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::mem;
+use std::pin::pin;
+
+use foldhash::HashMap;
+use tokio::sync::{OwnedSemaphorePermit, mpsc};
+use tokio::task;
+use tokio::time::{Instant, sleep_until};
+
+use super::clock::Clock;
+use super::workers::Workers;
+use super::{StoreError, blocking};
+use crate::engine::Engine;
+use crate::model::{ConnectionId, Event, Index, Loaded, Request, Weight};
+
+const INPUTS_PER_TURN: usize = 256;
+
+pub enum Input {
+    Connected(ConnectionId, mpsc::UnboundedSender<Vec<Event>>),
+    /// The permit is held until the last of them has been served.
+    Requests(ConnectionId, Vec<Request>, OwnedSemaphorePermit),
+    Taken(ConnectionId, Weight),
+    Disconnected(ConnectionId),
+
+    Committed(Index),
+    Loaded(Loaded),
+    Checkpointed(Index),
+    Failed(StoreError),
+
+    Stop,
+}
+
+struct Client {
+    /// None once it has disconnected. It stays until its requests have been served.
+    events: Option<mpsc::UnboundedSender<Vec<Event>>>,
+    requests: VecDeque<(VecDeque<Request>, OwnedSemaphorePermit)>,
+}
+
+pub struct Driver {
+    engine: Engine,
+    clock: Clock,
+    workers: Workers,
+    clients: HashMap<ConnectionId, Client>,
+    /// The clients with requests to serve, longest waiting first.
+    waiting: VecDeque<ConnectionId>,
+    is_waiting: BTreeSet<ConnectionId>,
+    stopping: bool,
+}
+
+impl Driver {
+    pub fn new(engine: Engine, workers: Workers) -> Self {
+        let (clock, clients) = (Clock::new(engine.now()), HashMap::default());
+        Self {
+            engine,
+            clock,
+            workers,
+            clients,
+            waiting: VecDeque::new(),
+            is_waiting: BTreeSet::new(),
+            stopping: false,
+        }
+    }
+
+    pub async fn run(mut self, mut receiver: mpsc::UnboundedReceiver<Input>) -> Result<(), StoreError> {
+        let outcome = self.turn_until_stopped(&mut receiver).await;
+        // This ends the links. Their clients are told while the files are closed.
+        drop((receiver, self.clients));
+        let sealed = outcome.is_ok();
+        let closed = blocking(move || self.workers.close(sealed)).await;
+        outcome.and(closed)
+    }
+
+    async fn turn_until_stopped(
+        &mut self,
+        receiver: &mut mpsc::UnboundedReceiver<Input>,
+    ) -> Result<(), StoreError> {
+        let (mut inputs, mut timer) = (Vec::new(), pin!(sleep_until(Instant::now())));
+        let mut timer_set_for = None;
+        loop {
+            self.engine.handle_time(self.clock.now());
+            inputs.drain(..).try_for_each(|input| self.handle(input))?;
+            self.serve_requests();
+            // The engine's own work may be what a request was waiting for.
+            let busy = self.engine.work() | self.serve_requests();
+            self.hand_on();
+            if self.engine.is_stopped() {
+                return Ok(());
+            }
+
+            if busy {
+                task::yield_now().await;
+                inputs.extend(std::iter::from_fn(|| receiver.try_recv().ok()).take(INPUTS_PER_TURN));
+                continue;
+            }
+            let timeout = self.engine.poll_timeout();
+            if let Some(time) = timeout.filter(|_| timeout != timer_set_for) {
+                timer.as_mut().reset(self.clock.instant(time));
+            }
+            timer_set_for = timeout;
+            tokio::select! {
+                biased;
+                _ = receiver.recv_many(&mut inputs, INPUTS_PER_TURN) => {}
+                () = &mut timer, if timeout.is_some() => timer_set_for = None,
+            }
+        }
+    }
+
+    fn handle(&mut self, input: Input) -> Result<(), StoreError> {
+        match input {
+            Input::Committed(index) => self.engine.handle_committed(index),
+            Input::Loaded(loaded) => self.engine.handle_loaded(loaded),
+            Input::Checkpointed(index) => {
+                self.engine.handle_checkpointed();
+                self.workers.release_journal(index);
+            }
+            Input::Failed(error) => return Err(error),
+
+            // Not even a disconnect counts now, or a stop would take auto-delete queues with it.
+            _ if self.stopping => {}
+            Input::Stop => {
+                self.serve_requests();
+                self.waiting.clear();
+                self.stopping = true;
+                self.engine.handle_stop();
+            }
+
+            Input::Connected(id, events) => {
+                self.engine.handle_connected(id);
+                self.clients.insert(id, Client { events: Some(events), requests: VecDeque::new() });
+            }
+            Input::Requests(id, requests, permit) => {
+                if let Some(client) = self.attend(id) {
+                    client.requests.push_back((requests.into(), permit));
+                }
+            }
+            Input::Taken(id, weight) => self.engine.handle_taken(id, weight),
+            Input::Disconnected(id) => {
+                if let Some(client) = self.attend(id) {
+                    client.events = None;
+                    self.engine.handle_abandoned(id);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn attend(&mut self, id: ConnectionId) -> Option<&mut Client> {
+        let client = self.clients.get_mut(&id)?;
+        if self.is_waiting.insert(id) {
+            self.waiting.push_back(id);
+        }
+        Some(client)
+    }
+
+    /// Serves each client until a request has to wait. Those that got nowhere go first next time.
+    /// Returns whether anything was done.
+    fn serve_requests(&mut self) -> bool {
+        let (mut served, mut any) = (Vec::new(), false);
+        for id in mem::take(&mut self.waiting) {
+            let client = self.clients.get_mut(&id).expect("a client stays while it waits");
+            let progressed = client.serve(id, &mut self.engine);
+            any |= progressed;
+            if !client.requests.is_empty() {
+                if progressed {
+                    served.push(id)
+                } else {
+                    self.waiting.push_back(id)
+                }
+                continue;
+            }
+            self.is_waiting.remove(&id);
+            if client.events.is_none() {
+                self.clients.remove(&id);
+                self.engine.handle_disconnected(id);
+            }
+        }
+        self.waiting.extend(served);
+        any
+    }
+
+    fn hand_on(&mut self) {
+        while let Some(batch) = self.engine.poll_batch() {
+            self.workers.append(batch);
+        }
+        while let Some((id, batch)) = self.engine.poll_events() {
+            if let Some(events) = self.clients.get(&id).and_then(|client| client.events.as_ref()) {
+                // If the link is gone, word of that is on its way.
+                let _ = events.send(batch);
+            }
+        }
+        while let Some(read) = self.engine.poll_read() {
+            self.workers.read(read);
+        }
+        while let Some(run) = self.engine.poll_dead_run() {
+            self.workers.delete_run(run);
+        }
+        if let Some(checkpoint) = self.engine.poll_checkpoint() {
+            self.workers.checkpoint(checkpoint);
+        }
+    }
+}
+
+impl Client {
+    /// Returns whether any request was served.
+    fn serve(&mut self, id: ConnectionId, engine: &mut Engine) -> bool {
+        let mut progressed = false;
+        while let Some((batch, _permit)) = self.requests.front_mut() {
+            while let Some(request) = batch.pop_front() {
+                if let Err(request) = engine.handle_request(id, request) {
+                    batch.push_front(request);
+                    return progressed;
+                }
+                progressed = true;
+            }
+            self.requests.pop_front();
+        }
+        progressed
+    }
+}

@@ -1,0 +1,97 @@
+//! One connection's way to the engine: batches of requests in, batches of events out.
+
+use std::sync::Arc;
+
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
+
+use super::{Broker, Input};
+use crate::model::{Call, ConnectionId, Control, Event, EventKind, Label, Refusal, Reply, Request, Weight};
+
+/// How many batches a connection may have on the way. Beyond that it is TCP that holds its client back.
+const BATCHES_IN_FLIGHT: usize = 4;
+
+/// The engine hears what has been taken once it is this much, which spares it a wake-up for each reply.
+const REPORT_FROM: usize = 128 << 10;
+
+/// Dropping it disconnects, after the requests already sent.
+pub struct Link {
+    broker: Broker,
+    id: ConnectionId,
+    pub permits: Permits,
+    events: mpsc::UnboundedReceiver<Vec<Event>>,
+    unreported: Weight,
+}
+
+/// Hands out the right to send batches on one link.
+#[derive(Clone)]
+pub struct Permits(Arc<Semaphore>);
+
+impl Permits {
+    /// Waits until the engine has room for another batch.
+    pub async fn acquire(&self) -> OwnedSemaphorePermit {
+        self.0.clone().acquire_owned().await.expect("it is never closed")
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum CallError {
+    #[error(transparent)]
+    Refused(Box<Refusal>),
+    #[error("the broker is stopping")]
+    Stopped,
+}
+
+impl Link {
+    pub(super) fn new(broker: Broker, id: ConnectionId) -> Self {
+        let (sender, events) = mpsc::unbounded_channel();
+        broker.send(Input::Connected(id, sender));
+        Self {
+            broker,
+            id,
+            permits: Permits(Arc::new(Semaphore::new(BATCHES_IN_FLIGHT))),
+            events,
+            unreported: Weight::default(),
+        }
+    }
+
+    pub fn send(&self, requests: Vec<Request>, permit: OwnedSemaphorePermit) {
+        self.broker.send(Input::Requests(self.id, requests, permit));
+    }
+
+    /// The next events, or `None` once the broker is stopping. Take them only when there is room to send
+    /// them on: the engine makes more as these are taken. Cancel-safe.
+    pub async fn events(&mut self) -> Option<Vec<Event>> {
+        let events = self.events.recv().await?;
+        events.iter().for_each(|event| self.unreported += event.weight());
+        if self.unreported.deliveries + self.unreported.answers >= REPORT_FROM {
+            self.broker.send(Input::Taken(self.id, std::mem::take(&mut self.unreported)));
+        }
+        Some(events)
+    }
+
+    /// Makes one call on a channel of its own, for a front end that has no other use for the link.
+    pub async fn call(&mut self, call: Call) -> Result<Reply, CallError> {
+        const CALL: Label = Label(1);
+        let request = |label, call: Call| Request { channel: 1, label, command: call.into() };
+        self.send(
+            vec![request(Label(0), Control::OpenChannel.into()), request(CALL, call)],
+            self.permits.acquire().await,
+        );
+        loop {
+            for event in self.events().await.ok_or(CallError::Stopped)? {
+                match event.kind {
+                    EventKind::Replied(CALL, reply) => return Ok(*reply),
+                    EventKind::Refused(CALL, refusal) => return Err(CallError::Refused(refusal)),
+                    _ => {}
+                }
+            }
+        }
+    }
+}
+
+impl Drop for Link {
+    fn drop(&mut self) {
+        self.broker.0.peers.remove(&self.id);
+        self.broker.send(Input::Disconnected(self.id));
+    }
+}

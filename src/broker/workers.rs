@@ -1,0 +1,146 @@
+//! The threads that wait for the disk, so that the engine never does: one each for the journal, for
+//! checkpoints and for reads.
+
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::mpsc::{Receiver, Sender, channel};
+use std::thread::{self, JoinHandle};
+
+use tokio::sync::mpsc::UnboundedSender;
+
+use super::Input;
+use crate::model::{Batch, Checkpoint, Index, Read, RunId};
+use crate::store::{Checkpointer, DataFolder, JournalWriter, RunReader, Store, StoreError};
+
+enum JournalJob {
+    Append(Batch),
+    Release(Index),
+}
+
+/// One queue for both, so that no run is deleted before a read that was asked for earlier.
+enum RunJob {
+    Read(Read),
+    Delete(RunId),
+}
+
+pub struct Workers {
+    journal: Worker<JournalJob, JournalWriter>,
+    checkpoints: Worker<Checkpoint, Checkpointer>,
+    runs: Worker<RunJob, RunReader>,
+    /// Last, so that the lock outlives every open file.
+    folder: DataFolder,
+}
+
+impl Workers {
+    pub fn start(folder: DataFolder, store: Store, inputs: &UnboundedSender<Input>) -> Self {
+        Self {
+            journal: Worker::start("journal", store.journal, inputs, write_journal),
+            checkpoints: Worker::start(
+                "checkpoint",
+                store.checkpointer,
+                inputs,
+                |checkpointer, checkpoint, _| {
+                    checkpointer.write(&checkpoint).map(|()| Some(Input::Checkpointed(checkpoint.head.index)))
+                },
+            ),
+            runs: Worker::start("runs", store.runs, inputs, |runs, job, _| match job {
+                RunJob::Read(read) => runs.read(read).map(|loaded| Some(Input::Loaded(loaded))),
+                RunJob::Delete(run) => runs.delete(run).map(|()| None),
+            }),
+            folder,
+        }
+    }
+
+    pub fn append(&self, batch: Batch) {
+        self.journal.send(JournalJob::Append(batch));
+    }
+
+    pub fn release_journal(&self, checkpoint: Index) {
+        self.journal.send(JournalJob::Release(checkpoint));
+    }
+
+    pub fn checkpoint(&self, checkpoint: Checkpoint) {
+        self.checkpoints.send(checkpoint);
+    }
+
+    pub fn read(&self, read: Read) {
+        self.runs.send(RunJob::Read(read));
+    }
+
+    pub fn delete_run(&self, run: RunId) {
+        self.runs.send(RunJob::Delete(run));
+    }
+
+    /// Waits for the jobs in hand and closes the files. A `sealed` store needs its journal no more.
+    pub fn close(self, sealed: bool) -> Result<(), StoreError> {
+        let journal = self.journal.join();
+        drop((self.checkpoints.join(), self.runs.join()));
+        let deleted = if sealed { journal.delete() } else { Ok(()) };
+        drop(self.folder);
+        deleted
+    }
+}
+
+/// Group commit: one sync covers every batch that arrived during the one before.
+fn write_journal(
+    journal: &mut JournalWriter,
+    first: JournalJob,
+    more: &Receiver<JournalJob>,
+) -> Result<Option<Input>, StoreError> {
+    let mut awaited = false;
+    // Taken before any is written, or a steady stream would put the sync off.
+    let jobs: Vec<_> = [first].into_iter().chain(more.try_iter()).collect();
+    for job in jobs {
+        match job {
+            JournalJob::Append(batch) => {
+                journal.append(&batch)?;
+                awaited |= batch.awaited;
+            }
+            JournalJob::Release(checkpoint) => journal.release(checkpoint)?,
+        }
+    }
+    if awaited {
+        journal.sync().map(|index| Some(Input::Committed(index)))
+    } else {
+        journal.flush().map(|()| None)
+    }
+}
+
+/// Does a job with a part of the store, and says what the engine should hear of it.
+type Work<Job, Part> = fn(&mut Part, Job, &Receiver<Job>) -> Result<Option<Input>, StoreError>;
+
+struct Worker<Job, Part> {
+    jobs: Sender<Job>,
+    thread: JoinHandle<Part>,
+}
+
+impl<Job: Send + 'static, Part: Send + 'static> Worker<Job, Part> {
+    fn start(name: &str, mut part: Part, inputs: &UnboundedSender<Input>, work: Work<Job, Part>) -> Self {
+        let ((jobs, queue), inputs) = (channel(), inputs.clone());
+        let thread = thread::Builder::new().name(format!("hutchmq-{name}")).spawn(move || {
+            for job in &queue {
+                // A failure is final: after a failed sync, a later one that succeeds proves nothing.
+                let done = catch_unwind(AssertUnwindSafe(|| work(&mut part, job, &queue)));
+                match done.unwrap_or(Err(StoreError::Panicked)) {
+                    Ok(None) => {}
+                    Ok(Some(input)) => drop(inputs.send(input)),
+                    Err(error) => {
+                        drop(inputs.send(Input::Failed(error)));
+                        break;
+                    }
+                }
+            }
+            part
+        });
+        Self { jobs, thread: thread.expect("the system gives a starting broker three threads") }
+    }
+
+    /// A worker that takes no more jobs has told the driver why.
+    fn send(&self, job: Job) {
+        let _ = self.jobs.send(job);
+    }
+
+    fn join(self) -> Part {
+        drop(self.jobs);
+        self.thread.join().unwrap_or_else(|panic| resume_unwind(panic))
+    }
+}

@@ -1,0 +1,102 @@
+//! What every handler starts from: a caller who has logged in, and the names in the path.
+
+use std::collections::HashMap;
+use std::net::SocketAddr;
+
+use axum::extract::{ConnectInfo, FromRequestParts, Path, Query as QueryString};
+use axum::http::request::Parts;
+use axum::http::{HeaderMap, Method, header};
+use base64::Engine as _;
+use base64::prelude::BASE64_STANDARD;
+
+use super::error::{ApiError, Result};
+use super::json::short;
+use crate::auth;
+use crate::broker::{Broker, Link, Peer};
+use crate::model::{Call, Listing, Name, Query, Reply, VHOST, resource_name};
+
+/// How a path names the default exchange, whose real name is empty.
+const DEFAULT_EXCHANGE: &str = "amq.default";
+
+pub struct Client {
+    pub broker: Broker,
+    link: Link,
+    path: HashMap<String, String>,
+    query: HashMap<String, String>,
+}
+
+impl FromRequestParts<Broker> for Client {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, broker: &Broker) -> Result<Self> {
+        let ConnectInfo(address) =
+            *parts.extensions.get::<ConnectInfo<SocketAddr>>().ok_or(ApiError::NotLoggedIn)?;
+        let user = login(&parts.headers, address).ok_or(ApiError::NotLoggedIn)?;
+
+        let path = Path::<HashMap<String, String>>::from_request_parts(parts, broker).await;
+        let Path(path) = path.map_err(|error| ApiError::BadRequest(error.body_text()))?;
+        let QueryString(query) =
+            QueryString::try_from_uri(&parts.uri).map_err(|error| ApiError::BadRequest(error.body_text()))?;
+        if path.get("vhost").is_some_and(|vhost| vhost != VHOST) {
+            let creates = [Method::PUT, Method::POST].contains(&parts.method);
+            return Err(if creates { ApiError::NoSuchVhost } else { ApiError::NoSuchObject });
+        }
+        Ok(Self { broker: broker.clone(), link: broker.connect(Peer { address, user }), path, query })
+    }
+}
+
+fn login(headers: &HeaderMap, address: SocketAddr) -> Option<Name> {
+    let (scheme, encoded) = headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    let credentials =
+        BASE64_STANDARD.decode(encoded).ok().filter(|_| scheme.eq_ignore_ascii_case("basic"))?;
+    let mut fields = credentials.splitn(2, |byte| *byte == b':');
+    let login = auth::login(fields.next()?, fields.next()?, address.ip());
+    login.inspect_err(|error| tracing::warn!("refused an HTTP login from {address}: {error}")).ok()
+}
+
+impl Client {
+    /// A parameter that the route has.
+    pub fn parameter(&self, name: &str) -> &str {
+        &self.path[name]
+    }
+
+    pub fn queue(&self, parameter: &str) -> Result<Name> {
+        short("a name", self.parameter(parameter)).map(resource_name)
+    }
+
+    pub fn exchange(&self, parameter: &str) -> Result<Name> {
+        self.queue(parameter).map(|name| if &*name == DEFAULT_EXCHANGE { "".into() } else { name })
+    }
+
+    pub fn flag(&self, name: &str) -> bool {
+        self.query.get(name).is_some_and(|value| value == "true")
+    }
+
+    pub async fn call(&mut self, call: impl Into<Call>) -> Result<Reply> {
+        Ok(self.link.call(call.into()).await?)
+    }
+
+    pub async fn list(&mut self, query: Query) -> Result<Listing> {
+        match self.call(Call::List(query)).await.map_err(ApiError::about_path)? {
+            Reply::Listing(listing) => Ok(listing),
+            other => unreachable!("{other:?} does not answer a query"),
+        }
+    }
+
+    /// Collects a listing page by page. `query` is given the last item so far.
+    pub async fn list_all<T>(
+        &mut self,
+        query: impl Fn(Option<&T>) -> Query,
+        items: fn(Listing) -> Vec<T>,
+    ) -> Result<Vec<T>> {
+        let mut all = Vec::new();
+        loop {
+            let next = query(all.last());
+            let page = items(self.list(next).await?);
+            if page.is_empty() {
+                return Ok(all);
+            }
+            all.extend(page);
+        }
+    }
+}

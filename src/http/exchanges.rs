@@ -1,0 +1,59 @@
+//! `/api/exchanges`
+
+use axum::Json;
+use axum::body::Bytes;
+use axum::http::StatusCode;
+use serde_json::{Value, json};
+
+use super::client::Client;
+use super::error::{ApiError, Result};
+use super::json::{Body, from_table};
+use crate::model::{ExchangeDefinition, Listing, Query, Reply, Topology, VHOST};
+
+fn to_json(exchange: &ExchangeDefinition) -> Value {
+    json!({
+        "name": exchange.name,
+        "vhost": VHOST,
+        "type": exchange.kind.as_str(),
+        "durable": exchange.durable,
+        "auto_delete": exchange.auto_delete,
+        "internal": exchange.internal,
+        "arguments": from_table(exchange.arguments.as_table()),
+    })
+}
+
+pub async fn list(mut client: Client) -> Result<Json<Value>> {
+    let query = |last: Option<&ExchangeDefinition>| Query::Exchanges {
+        after: last.map(|exchange| exchange.name.clone()),
+    };
+    Ok(Json(client.list_all(query, Listing::exchanges).await?.iter().map(to_json).collect()))
+}
+
+pub async fn show(mut client: Client) -> Result<Json<Value>> {
+    let found = client.list(Query::Exchange(client.exchange("exchange")?)).await?.exchanges();
+    found.first().map(to_json).map(Json).ok_or(ApiError::NoSuchObject)
+}
+
+pub async fn declare(mut client: Client, body: Bytes) -> Result<StatusCode> {
+    let body = Body::parse(&body)?;
+    let definition = ExchangeDefinition {
+        name: client.exchange("exchange")?,
+        kind: body.text("type")?.unwrap_or("direct").parse()?,
+        durable: body.flag("durable")?,
+        auto_delete: body.flag("auto_delete")?,
+        internal: body.flag("internal")?,
+        arguments: body.arguments()?,
+    };
+    let created = matches!(
+        client.call(Topology::DeclareExchange(definition)).await?,
+        Reply::Exchange { created: true }
+    );
+    Ok(if created { StatusCode::CREATED } else { StatusCode::NO_CONTENT })
+}
+
+pub async fn delete(mut client: Client) -> Result<StatusCode> {
+    let name = client.exchange("exchange")?;
+    client.list(Query::Exchange(name.clone())).await?;
+    client.call(Topology::DeleteExchange { name, if_unused: client.flag("if-unused") }).await?;
+    Ok(StatusCode::NO_CONTENT)
+}

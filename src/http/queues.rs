@@ -1,0 +1,108 @@
+//! `/api/queues`
+
+use axum::Json;
+use axum::body::Bytes;
+use axum::http::StatusCode;
+use serde_json::{Value, json};
+
+use super::client::Client;
+use super::error::{ApiError, Result};
+use super::json::{Body, from_table};
+use crate::model::{
+    Call, ConsumerStatus, Listing, Query, QueueDefinition, QueueStatus, Reply, Topology, VHOST,
+};
+
+fn to_json(status: &QueueStatus) -> Value {
+    let queue = &status.definition;
+    let mut arguments = from_table(queue.arguments.as_table());
+    arguments["x-queue-type"] = json!("classic");
+    json!({
+        "name": queue.name,
+        "vhost": VHOST,
+        "type": "classic",
+        "state": "running",
+        "durable": queue.durable,
+        "auto_delete": queue.auto_delete,
+        "exclusive": status.exclusive,
+        "arguments": arguments,
+        "consumers": status.consumers,
+        "messages": status.ready + status.unacked,
+        "messages_ready": status.ready,
+        "messages_unacknowledged": status.unacked,
+        "message_bytes": status.ready_bytes + status.unacked_bytes,
+        "message_bytes_ready": status.ready_bytes,
+        "message_bytes_unacknowledged": status.unacked_bytes,
+    })
+}
+
+fn consumer_to_json(client: &Client, queue: &QueueStatus, consumer: &ConsumerStatus) -> Value {
+    let channel = client.broker.peer(consumer.connection).map_or(json!({}), |peer| {
+        json!({
+            "number": consumer.channel,
+            "peer_host": peer.address.ip(),
+            "peer_port": peer.address.port(),
+            "user": peer.user,
+        })
+    });
+    json!({
+        "consumer_tag": consumer.tag,
+        "ack_required": !consumer.no_ack,
+        "exclusive": consumer.exclusive,
+        "prefetch_count": consumer.prefetch,
+        "queue": {"name": queue.definition.name, "vhost": VHOST},
+        "channel_details": channel,
+    })
+}
+
+pub async fn all(client: &mut Client) -> Result<Vec<QueueStatus>> {
+    let query =
+        |last: Option<&QueueStatus>| Query::Queues { after: last.map(|queue| queue.definition.name.clone()) };
+    client.list_all(query, Listing::queues).await
+}
+
+pub async fn list(mut client: Client) -> Result<Json<Value>> {
+    Ok(Json(all(&mut client).await?.iter().map(to_json).collect()))
+}
+
+pub async fn show(mut client: Client) -> Result<Json<Value>> {
+    let Listing::Queue(status, consumers) = client.list(Query::Queue(client.queue("queue")?)).await? else {
+        return Err(ApiError::NoSuchObject);
+    };
+    let mut queue = to_json(&status);
+    queue["consumer_details"] =
+        consumers.iter().map(|consumer| consumer_to_json(&client, &status, consumer)).collect();
+    Ok(Json(queue))
+}
+
+pub async fn declare(mut client: Client, body: Bytes) -> Result<StatusCode> {
+    let body = Body::parse(&body)?;
+    let definition = QueueDefinition {
+        name: client.queue("queue")?,
+        durable: body.flag("durable")?,
+        auto_delete: body.flag("auto_delete")?,
+        arguments: body.arguments()?,
+    };
+    if definition.name.is_empty() {
+        return Err(ApiError::BadRequest("a queue needs a name".into()));
+    }
+    let reply =
+        client.call(Topology::DeclareQueue { definition, exclusive: false, server_named: false }).await?;
+    Ok(if matches!(reply, Reply::Queue { created: true, .. }) {
+        StatusCode::CREATED
+    } else {
+        StatusCode::NO_CONTENT
+    })
+}
+
+pub async fn delete(mut client: Client) -> Result<StatusCode> {
+    let (name, if_unused, if_empty) =
+        (client.queue("queue")?, client.flag("if-unused"), client.flag("if-empty"));
+    client.list(Query::Queue(name.clone())).await?;
+    client.call(Topology::DeleteQueue { name, if_unused, if_empty }).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+pub async fn purge(mut client: Client) -> Result<StatusCode> {
+    client.call(Call::Purge(client.queue("queue")?)).await.map_err(ApiError::about_path)?;
+    Ok(StatusCode::NO_CONTENT)
+}

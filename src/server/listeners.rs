@@ -1,0 +1,104 @@
+//! Accepting connections, until the broker stops.
+
+use std::io;
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use tokio::net::{TcpListener, TcpSocket};
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use super::{Cause, Config, Error};
+use crate::broker::Broker;
+use crate::{amqp, http};
+
+const BACKLOG: u32 = 4096;
+
+/// How long clients have to hear of a stop before their sockets are closed on them.
+const GRACE: Duration = Duration::from_secs(2);
+
+/// Accepting fails while the process is out of file descriptors, and would fail again at once.
+const ACCEPT_PAUSE: Duration = Duration::from_millis(250);
+
+pub struct Listeners {
+    pub amqp: SocketAddr,
+    pub http: SocketAddr,
+    tasks: Tasks,
+}
+
+#[derive(Clone, Default)]
+struct Tasks {
+    tracker: TaskTracker,
+    out_of_time: CancellationToken,
+}
+
+impl Tasks {
+    fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        self.tracker.spawn(self.out_of_time.clone().run_until_cancelled_owned(task));
+    }
+}
+
+impl Listeners {
+    pub fn start(config: &Config, broker: &Broker) -> Result<Self, Error> {
+        let ((amqp_listener, amqp), (http_listener, http)) =
+            (listen(config.amqp, "--amqp")?, listen(config.http, "--http")?);
+        let tasks = Tasks::default();
+        tasks.spawn(accept_amqp(amqp_listener, broker.clone(), tasks.clone()));
+        tasks.spawn(serve_http(http_listener, broker.clone()));
+        tracing::info!("listening for AMQP on {amqp}");
+        tracing::info!("listening for HTTP on {http}");
+        Ok(Self { amqp, http, tasks })
+    }
+
+    /// Waits for the connections of a broker that has stopped.
+    pub async fn finish(&self) {
+        let Tasks { tracker, out_of_time } = &self.tasks;
+        tracker.close();
+        if timeout(GRACE, tracker.wait()).await.is_err() {
+            out_of_time.cancel();
+            tracker.wait().await;
+        }
+    }
+}
+
+fn listen(address: SocketAddr, flag: &'static str) -> Result<(TcpListener, SocketAddr), Cause> {
+    let bind = || -> io::Result<_> {
+        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        socket.set_reuseaddr(true)?;
+        // Accepted sockets inherit this. Output is batched already, so Nagle's algorithm would only delay it.
+        socket.set_nodelay(true)?;
+        socket.bind(address)?;
+        let bound = socket.local_addr()?;
+        Ok((socket.listen(BACKLOG)?, bound))
+    };
+    bind().map_err(|source| Cause::Listen { address, flag, source })
+}
+
+async fn accept_amqp(listener: TcpListener, broker: Broker, tasks: Tasks) {
+    loop {
+        let accepted = tokio::select! {
+            accepted = listener.accept() => accepted,
+            () = broker.stopped() => return,
+        };
+        match accepted {
+            Ok((mut stream, peer)) => {
+                let broker = broker.clone();
+                tasks.spawn(async move {
+                    let (reader, writer) = stream.split();
+                    amqp::serve(reader, writer, peer, broker).await;
+                });
+            }
+            Err(error) => {
+                tracing::warn!("cannot accept a connection: {error}");
+                sleep(ACCEPT_PAUSE).await;
+            }
+        }
+    }
+}
+
+async fn serve_http(listener: TcpListener, broker: Broker) {
+    let routes = http::routes(broker.clone()).into_make_service_with_connect_info::<SocketAddr>();
+    // It retries after every error, so it returns only when told to.
+    let _ = axum::serve(listener, routes).with_graceful_shutdown(async move { broker.stopped().await }).await;
+}

@@ -1,0 +1,104 @@
+//! A whole broker: the store, the engine and the listeners, started and stopped together.
+
+mod config;
+mod error;
+mod listeners;
+
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::panic::resume_unwind;
+
+pub use config::Config;
+use error::Cause;
+pub use error::Error;
+use listeners::Listeners;
+use tokio::task::JoinHandle;
+
+use crate::broker::{Broker, StoreError};
+
+/// A running broker.
+///
+/// Dropping it stops the broker in the background, for as long as the runtime lasts. To know that it
+/// has stopped cleanly, call [`stop`](Self::stop).
+pub struct Server {
+    broker: Broker,
+    driver: JoinHandle<Result<(), StoreError>>,
+    listeners: Listeners,
+}
+
+impl Server {
+    /// Opens the data folder, recovers what it holds, and listens. It needs a tokio runtime.
+    ///
+    /// # Errors
+    ///
+    /// If an address cannot be listened on, or the data folder is in use, damaged or from a newer version.
+    pub async fn start(config: Config) -> Result<Self, Error> {
+        let (broker, driver) = Broker::start(config.data_dir.clone()).await.map_err(Cause::Store)?;
+        match Listeners::start(&config, &broker) {
+            Ok(listeners) => Ok(Self { broker, driver, listeners }),
+            Err(error) => {
+                broker.stop();
+                let _ = driver.await;
+                Err(error)
+            }
+        }
+    }
+
+    /// The address that AMQP clients connect to.
+    pub fn amqp_addr(&self) -> SocketAddr {
+        self.listeners.amqp
+    }
+
+    /// The address of the HTTP API.
+    pub fn http_addr(&self) -> SocketAddr {
+        self.listeners.http
+    }
+
+    /// A URL that logs an AMQP client on this machine in as `guest`.
+    pub fn amqp_url(&self) -> String {
+        let mut address = self.amqp_addr();
+        if address.ip().is_unspecified() {
+            address.set_ip(if address.is_ipv4() {
+                Ipv4Addr::LOCALHOST.into()
+            } else {
+                Ipv6Addr::LOCALHOST.into()
+            });
+        }
+        format!("amqp://guest:guest@{address}/%2f")
+    }
+
+    /// Resolves if the broker stops by itself, which it does when its disk fails it.
+    /// [`stop`](Self::stop) then returns the cause.
+    pub async fn failed(&self) {
+        self.broker.stopped().await;
+    }
+
+    /// Syncs everything, tells clients that the broker is stopping, and releases the data folder.
+    ///
+    /// # Errors
+    ///
+    /// If the disk failed, now or earlier. What was confirmed before that is safe.
+    pub async fn stop(mut self) -> Result<(), Error> {
+        self.broker.stop();
+        let stopped = (&mut self.driver).await;
+        self.listeners.finish().await;
+        match stopped {
+            Err(error) if error.is_panic() => resume_unwind(error.into_panic()),
+            stopped => Ok(stopped.unwrap_or(Ok(())).map_err(Cause::Store)?),
+        }
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.broker.stop();
+    }
+}
+
+impl std::fmt::Debug for Server {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Server")
+            .field("amqp", &self.amqp_addr())
+            .field("http", &self.http_addr())
+            .finish_non_exhaustive()
+    }
+}
