@@ -16,6 +16,8 @@
 mod amqp;
 mod auth;
 mod broker;
+#[doc(hidden)]
+pub mod cli;
 mod engine;
 mod http;
 mod model;

@@ -1,0 +1,73 @@
+//! The API's JSON laid out for people.
+
+use comfy_table::{CellAlignment, Table, presets};
+use serde_json::Value as Json;
+
+use crate::cli::terminal::printable;
+use crate::cli::{fields, values};
+
+/// A heading, and how to get its text from one of the API's objects.
+pub type Column = (&'static str, fn(&Json) -> String);
+
+/// A row for each object in `list`, or `None` if it is empty. Columns of numbers align to the right.
+pub fn table(list: &Json, columns: &[Column]) -> Option<String> {
+    let objects = list.as_array().filter(|objects| !objects.is_empty())?;
+    let mut table = Table::new();
+    table.set_header(columns.iter().map(|(heading, _)| heading.to_uppercase()));
+    table.add_rows(objects.iter().map(|object| columns.iter().map(|(_, cell)| printable(&cell(object)))));
+    for (column, (_, cell)) in table.column_iter_mut().zip(columns) {
+        let mut cells = objects.iter().map(cell).filter(|text| !text.is_empty()).peekable();
+        if cells.peek().is_some() && cells.all(|text| text.parse::<u64>().is_ok()) {
+            column.set_cell_alignment(CellAlignment::Right);
+        }
+    }
+    Some(render(table))
+}
+
+/// A line for each of `columns` that `object` has something to say about, then each titled section.
+pub fn details(object: &Json, columns: &[Column], sections: [(&str, Option<String>); 2]) -> String {
+    let rows = columns.iter().map(|(heading, cell)| [(*heading).to_owned(), printable(&cell(object))]);
+    let mut table = Table::new();
+    table.add_rows(rows.filter(|[_, text]| !text.is_empty()));
+    let sections = sections.into_iter().filter_map(|(title, text)| Some(format!("\n\n{title}:\n{}", text?)));
+    render(table) + &sections.collect::<String>()
+}
+
+fn render(mut table: Table) -> String {
+    for column in table.load_style(presets::NOTHING).column_iter_mut() {
+        column.set_padding((0, 2));
+    }
+    table.trim_fmt()
+}
+
+pub fn text(value: &Json) -> String {
+    match value {
+        Json::Null => String::new(),
+        Json::String(text) => text.clone(),
+        Json::Bool(flag) => if *flag { "yes" } else { "no" }.to_owned(),
+        Json::Object(_) => fields::spell(value),
+        other => other.to_string(),
+    }
+}
+
+pub fn exchange_name(name: &Json) -> String {
+    if name == "" { values::DEFAULT_EXCHANGE.to_owned() } else { text(name) }
+}
+
+/// Those of a queue's or an exchange's switches that are on.
+pub fn features(object: &Json) -> String {
+    let durability = if object["durable"] == true { "durable" } else { "transient" };
+    let others = ["auto_delete", "exclusive", "internal"].into_iter().filter(|name| object[name] == true);
+    [durability].into_iter().chain(others).collect::<Vec<_>>().join(",").replace('_', "-")
+}
+
+pub fn size(bytes: &Json) -> String {
+    let Some(bytes) = bytes.as_u64() else { return String::new() };
+    match bytes.checked_ilog(1024).unwrap_or(0).min(4) {
+        0 => format!("{bytes} B"),
+        power => {
+            let unit = ["KiB", "MiB", "GiB", "TiB"][power as usize - 1];
+            format!("{:.1} {unit}", bytes as f64 / 1024_u64.pow(power) as f64)
+        }
+    }
+}

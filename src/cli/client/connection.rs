@@ -1,0 +1,201 @@
+//! The socket. Sending only buffers; writes, reads and heartbeats all happen while the owner awaits, so
+//! a command that keeps one of these futures in its `select!` keeps the connection alive.
+
+use std::io;
+use std::time::Duration;
+
+use bytes::{Buf, Bytes, BytesMut};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+use tokio::time::{Instant, sleep_until, timeout};
+use tokio_util::codec::Decoder;
+
+use super::CHANNEL;
+use super::inbox::{Closed, Event, Inbox};
+use crate::amqp::wire::{FRAME_OVERHEAD, FrameCodec, FrameWriter, Method, MethodId, PROTOCOL_HEADER};
+use crate::cli::error::{Context, Error, Result, error};
+
+pub(super) const FRAME_MAX: usize = 128 << 10;
+const READ_BYTES: usize = 64 << 10;
+const REPLY_TIMEOUT: Duration = Duration::from_secs(60);
+/// There are two beats to a heartbeat interval, and the broker may be silent for two intervals.
+const MAX_SILENT_BEATS: u8 = 4;
+const CONNECTION_CLASS: u16 = 10;
+const LOST: &str = "lost the connection to the broker";
+
+const CLOSE_CHANNEL: Method<'_> = Method::ChannelClose { code: 200, text: b"OK", class: 0, method: 0 };
+const CLOSE_CONNECTION: Method<'_> = Method::ConnectionClose { code: 200, text: b"OK", class: 0, method: 0 };
+
+pub struct Connection {
+    socket: TcpStream,
+    input: BytesMut,
+    inbox: Inbox,
+    output: FrameWriter,
+    /// Zero when heartbeats are off.
+    beat: Duration,
+    next_beat: Instant,
+    silent_beats: u8,
+    /// Why the connection is of no more use. Events that came before it are still handed out.
+    failure: Option<Error>,
+}
+
+impl Connection {
+    pub(super) fn new(socket: TcpStream) -> io::Result<Self> {
+        socket.set_nodelay(true)?;
+        let mut output = FrameWriter::new(FRAME_MAX);
+        output.buffer.tail().extend_from_slice(PROTOCOL_HEADER);
+        Ok(Self {
+            socket,
+            input: BytesMut::new(),
+            inbox: Inbox::default(),
+            output,
+            beat: Duration::ZERO,
+            next_beat: Instant::now(),
+            silent_beats: 0,
+            failure: None,
+        })
+    }
+
+    pub(super) fn tune(&mut self, frame_max: usize, heartbeat: Duration) {
+        self.output.frame_max = frame_max;
+        self.beat = heartbeat / 2;
+        self.next_beat = Instant::now() + self.beat;
+    }
+
+    pub fn send(&mut self, method: Method<'_>) {
+        let MethodId(class, _) = method.id();
+        self.output.method(if class == CONNECTION_CLASS { 0 } else { CHANNEL }, method);
+    }
+
+    /// Follows a `basic.publish`.
+    pub fn send_content(&mut self, properties: &[u8], body: &Bytes) {
+        self.output.content(CHANNEL, properties, body, body);
+    }
+
+    /// Properties travel in one frame, after 12 bytes of class and body size.
+    pub fn max_properties_bytes(&self) -> usize {
+        self.output.frame_max - FRAME_OVERHEAD - 12
+    }
+
+    pub fn is_flushed(&self) -> bool {
+        !self.output.buffer.has_remaining()
+    }
+
+    /// Waits for the next event. Cancel safe.
+    pub async fn event(&mut self) -> Result<Event> {
+        loop {
+            if let Some(event) = self.ready_event() {
+                return Ok(event);
+            }
+            self.step(true).await?;
+        }
+    }
+
+    pub fn ready_event(&mut self) -> Option<Event> {
+        self.inbox.events.pop_front()
+    }
+
+    /// Writes and sends heartbeats, but leaves what the broker sends in the socket. Cancel safe.
+    pub async fn hold(&mut self) -> Error {
+        loop {
+            if let Err(failure) = self.step(false).await {
+                return failure;
+            }
+        }
+    }
+
+    pub async fn call(&mut self, request: Method<'_>, expected: Method<'_>) -> Result<()> {
+        self.send(request);
+        self.reply(|method| (method.id() == expected.id()).then_some(())).await
+    }
+
+    /// Waits for the next reply, which `read` must recognise.
+    pub(super) async fn reply<T>(&mut self, read: impl FnOnce(Method<'_>) -> Option<T>) -> Result<T> {
+        let payload = timeout(REPLY_TIMEOUT, async {
+            loop {
+                match self.inbox.replies.pop_front() {
+                    Some(payload) => return Ok(payload),
+                    None => self.step(true).await?,
+                }
+            }
+        });
+        let payload =
+            payload.await.map_err(|_| error!("the broker did not answer in {REPLY_TIMEOUT:?}"))??;
+        Method::parse(&payload).ok().and_then(read).ok_or_else(|| error!("the broker answered out of turn"))
+    }
+
+    /// Once this succeeds, the broker has acted on all that was sent.
+    pub async fn close(&mut self) -> Result<()> {
+        self.call(CLOSE_CHANNEL, Method::ChannelCloseOk {}).await?;
+        // What remains is a courtesy, whose failure changes nothing.
+        let _ = self.call(CLOSE_CONNECTION, Method::ConnectionCloseOk {}).await;
+        Ok(())
+    }
+
+    /// One read, one write or one heartbeat, whichever is ready first.
+    async fn step(&mut self, may_read: bool) -> Result<()> {
+        if let Some(failure) = &self.failure {
+            return Err(failure.clone());
+        }
+        self.input.reserve(READ_BYTES);
+        let may_write = !self.is_flushed();
+        let (mut reader, mut writer) = self.socket.split();
+        let outcome = tokio::select! {
+            read = reader.read_buf(&mut self.input), if may_read => self.on_read(read),
+            written = writer.write_buf(&mut self.output.buffer), if may_write => {
+                // After a failed write, the broker's reason may still be there to read.
+                if written.is_err() {
+                    self.output.buffer = Default::default();
+                } else if self.is_flushed() {
+                    self.inbox.events.push_back(Event::Flushed);
+                }
+                Ok(())
+            }
+            () = sleep_until(self.next_beat), if !self.beat.is_zero() => self.on_beat(may_read),
+            else => std::future::pending().await,
+        };
+        self.failure = outcome.err();
+        Ok(())
+    }
+
+    fn on_read(&mut self, read: io::Result<usize>) -> Result<()> {
+        if read.context(LOST)? == 0 {
+            return Err(error!("{LOST}"));
+        }
+        self.silent_beats = 0;
+        let mut codec = FrameCodec { frame_max: FRAME_MAX };
+        while let Some(frames) = codec.decode(&mut self.input).context("the broker sent a bad frame")? {
+            for frame in frames.iter() {
+                if let Some(closed) = self.inbox.receive(frame)? {
+                    return Err(self.on_closed(closed));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes leave if the socket has room, so that the broker logs no lost client.
+    fn on_closed(&mut self, closed: Closed) -> Error {
+        if closed.whole_connection {
+            self.send(Method::ConnectionCloseOk {});
+        } else {
+            self.send(Method::ChannelCloseOk {});
+            self.send(CLOSE_CONNECTION);
+        }
+        let _ = self.socket.try_write(self.output.buffer.chunk());
+        closed.reason
+    }
+
+    /// Counts beats rather than time, so that a process that was suspended does not blame the broker.
+    fn on_beat(&mut self, listening: bool) -> Result<()> {
+        self.next_beat = Instant::now() + self.beat;
+        self.silent_beats += u8::from(listening);
+        if self.silent_beats > MAX_SILENT_BEATS {
+            return Err(error!("{LOST}: no heartbeat for {:?}", self.beat * MAX_SILENT_BEATS.into()));
+        }
+        if self.is_flushed() {
+            self.output.heartbeat();
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,138 @@
+//! `hutchmq consume`.
+
+mod format;
+mod handler;
+mod stdout;
+mod subscription;
+mod worker;
+
+use std::ffi::OsString;
+use std::io::{self, IsTerminal};
+use std::time::Duration;
+
+use clap::{Args, value_parser};
+use tokio::time::sleep;
+
+use self::format::Format;
+use self::handler::Handler;
+use self::subscription::{Subscription, Verdict};
+use self::worker::Worker;
+use super::client::{Broker, Delivery};
+use super::error::{Result, error};
+use super::signals::Signals;
+use super::terminal::{self, messages};
+use super::values;
+
+/// How many messages may be on their way to stdout. A handler takes one at a time, to leave the rest to
+/// other workers.
+const PRINT_PREFETCH: u16 = 1000;
+
+#[derive(Args)]
+#[command(after_help = "\
+A message is acked once it is printed, or once its handler exits with 0.
+Ctrl-C and SIGTERM finish what is in hand and then stop; a second one stops at once.
+
+Examples:
+  hutchmq consume billing                             # print bodies until stopped
+  hutchmq consume billing --count 1 --json            # one message with its properties
+  hutchmq consume scans --count 1 --no-newline > scan.pdf
+  hutchmq consume billing -- ./handle.sh              # the body is on its stdin
+  hutchmq consume billing --no-requeue -- jq -e .id   # dead-letter what fails")]
+pub struct Consume {
+    /// The queue
+    #[arg(value_parser = values::name)]
+    queue: String,
+    /// A command to run for each message, in place of printing it
+    #[arg(last = true)]
+    handler: Vec<OsString>,
+    /// Stop after N messages, waiting for them if need be
+    #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..))]
+    count: Option<u64>,
+    /// Give each message as a line of JSON, with its routing key and properties
+    #[arg(long)]
+    json: bool,
+    /// Print no newline after a body
+    #[arg(long, conflicts_with_all = ["handler", "json"])]
+    no_newline: bool,
+    /// How long to pause before a failed handler's message goes back to the queue
+    #[arg(long, value_name = "DURATION", default_value = "1s", value_parser = values::duration)]
+    #[arg(requires = "handler", conflicts_with = "no_newline")]
+    requeue_after: Duration,
+    /// Dead-letter a failed handler's message. If the queue has no dead-letter exchange, it is dropped
+    #[arg(long, requires = "handler", conflicts_with_all = ["requeue_after", "no_newline"])]
+    no_requeue: bool,
+    #[command(flatten)]
+    broker: Broker,
+}
+
+impl Consume {
+    pub async fn run(self) -> Result<()> {
+        let handler =
+            self.handler.split_first().map(|(program, rest)| Handler::find(program, rest)).transpose()?;
+        let prefetch = if handler.is_some() { 1 } else { PRINT_PREFETCH };
+        let connection = self.broker.connect("hutchmq consume").await?;
+        let signals = Signals::install()?;
+        let subscription = Subscription::open(connection, &self.queue, prefetch, self.count).await?;
+        let mut worker = Worker::new(subscription, signals);
+        let outcome = match &handler {
+            Some(handler) => self.handle_all(&mut worker, handler).await,
+            None => self.print_all(&mut worker).await,
+        };
+
+        let Worker { taken, failed, .. } = worker;
+        outcome.and(worker.close().await)?;
+        match self.count {
+            Some(count) if taken < count => Err(error!("stopped after {taken} of {}", messages(count))),
+            Some(count) if failed > 0 => Err(error!("the handler failed on {failed} of {}", messages(count))),
+            _ => Ok(()),
+        }
+    }
+
+    async fn print_all(&self, worker: &mut Worker) -> Result<()> {
+        let format = match (self.json, io::stdout().is_terminal()) {
+            (true, _) => Format::Json,
+            (false, true) => Format::Printable,
+            (false, false) => Format::Exact,
+        };
+        let ending: &[u8] = if self.no_newline { b"" } else { b"\n" };
+        let stopping = worker.stopping.clone();
+        loop {
+            let batch = worker.take().await?;
+            let (count, Some(&Delivery { tag, .. })) = (batch.len(), batch.last()) else { return Ok(()) };
+            worker.attend(stdout::print(batch, format, ending, &stopping)).await??;
+            worker.settle(count, tag, Verdict::Ack);
+        }
+    }
+
+    async fn handle_all(&self, worker: &mut Worker, handler: &Handler<'_>) -> Result<()> {
+        let stopping = worker.stopping.clone();
+        // A prefetch of one makes every batch a single delivery.
+        while let Some(delivery) = worker.take().await?.pop().filter(|_| !stopping.is_cancelled()) {
+            let tag = delivery.tag;
+            let input = if self.json {
+                [Format::Json.render(delivery), b"\n".to_vec()].concat()
+            } else {
+                Format::Exact.render(delivery)
+            };
+            let status = worker.attend(handler.run(input)).await??;
+            let verdict = if status.success() {
+                Verdict::Ack
+            } else if stopping.is_cancelled() {
+                // Ctrl-C reaches the handler too, which is no fault of the message.
+                Verdict::Requeue
+            } else if self.no_requeue {
+                terminal::note(format_args!("the handler failed ({status}); rejecting its message"));
+                Verdict::Reject
+            } else {
+                let pause = humantime::format_duration(self.requeue_after);
+                terminal::note(format_args!(
+                    "the handler failed ({status}); requeueing its message in {pause}"
+                ));
+                worker.attend(stopping.run_until_cancelled(sleep(self.requeue_after))).await?;
+                Verdict::Requeue
+            };
+            worker.settle(1, tag, verdict);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,160 @@
+//! The AMQP side of `consume`: takes deliveries, never more than were asked for, and settles them.
+
+use std::collections::VecDeque;
+use std::future::pending;
+
+use crate::amqp::wire::Method;
+use crate::cli::client::{Connection, Delivery, Event};
+use crate::cli::error::{Error, Result, error};
+use crate::model::Table;
+
+const TAG: &str = "hutchmq-consume";
+/// The socket is left unread while the bodies that wait their turn add up to this.
+const MAX_WAITING_BYTES: usize = 64 << 20;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Verdict {
+    Ack,
+    Requeue,
+    /// To the queue's dead-letter exchange, if it has one.
+    Reject,
+}
+
+#[derive(PartialEq, Eq)]
+enum State {
+    Active,
+    Cancelling,
+    Ended,
+}
+
+pub struct Subscription {
+    connection: Connection,
+    queue: String,
+    state: State,
+    /// What ended the subscription, if it was not asked to end.
+    failure: Option<Error>,
+    connected: bool,
+    prefetch: u16,
+    /// How many more messages may be settled, if there is a limit. `prefetch` never exceeds it.
+    quota: Option<u64>,
+    waiting: VecDeque<Delivery>,
+    waiting_bytes: usize,
+}
+
+impl Subscription {
+    pub async fn open(
+        mut connection: Connection,
+        queue: &str,
+        prefetch: u16,
+        quota: Option<u64>,
+    ) -> Result<Self> {
+        let prefetch = quota.map_or(prefetch, |quota| quota.min(prefetch.into()) as u16);
+        // Only the channel's limit, as opposed to the consumer's, can be lowered later.
+        let global = quota.is_some() && prefetch > 1;
+        connection.send(Method::BasicQos { prefetch_size: 0, prefetch_count: prefetch, global });
+        let consume = Method::BasicConsume {
+            queue,
+            consumer_tag: TAG,
+            no_local: false,
+            no_ack: false,
+            exclusive: false,
+            nowait: false,
+            arguments: Table::default(),
+        };
+        connection.call(consume, Method::BasicConsumeOk { consumer_tag: TAG }).await?;
+        Ok(Self {
+            connection,
+            queue: queue.to_owned(),
+            state: State::Active,
+            failure: None,
+            connected: true,
+            prefetch,
+            quota,
+            waiting: VecDeque::new(),
+            waiting_bytes: 0,
+        })
+    }
+
+    /// Keeps the connection going until something happens on it. Cancel safe.
+    pub async fn pump(&mut self) {
+        let event = match self.connected {
+            false => pending().await,
+            true if self.waiting_bytes >= MAX_WAITING_BYTES => Err(self.connection.hold().await),
+            true => self.connection.event().await,
+        };
+        match event {
+            Ok(event) => self.receive(event),
+            Err(failure) => {
+                // These can no longer be acked, and the broker will deliver them again.
+                self.waiting.clear();
+                (self.connected, self.state, self.failure) = (false, State::Ended, Some(failure));
+            }
+        }
+    }
+
+    fn receive(&mut self, first: Event) {
+        let mut next = Some(first);
+        while let Some(event) = next {
+            match event {
+                Event::Delivered(delivery) => {
+                    self.waiting_bytes += delivery.body.len();
+                    self.waiting.push_back(delivery);
+                }
+                Event::Cancelled => {
+                    self.state = State::Ended;
+                    self.failure =
+                        Some(error!("queue '{}' was deleted (declare it again to go on)", self.queue));
+                }
+                Event::Unsubscribed => self.state = State::Ended,
+                _ => {}
+            }
+            next = self.connection.ready_event();
+        }
+    }
+
+    /// All the deliveries that have come, waiting for one if need be. Empty at the end. Cancel safe.
+    pub async fn take(&mut self) -> Vec<Delivery> {
+        while self.waiting.is_empty() && self.state != State::Ended {
+            self.pump().await;
+        }
+        self.waiting_bytes = 0;
+        self.waiting.drain(..).collect()
+    }
+
+    /// Settles the oldest `count` deliveries, which end with `last_tag`.
+    pub fn settle(&mut self, count: usize, last_tag: u64, verdict: Verdict) {
+        // Settling makes room for more, so the window shrinks first.
+        self.quota = self.quota.map(|quota| quota.saturating_sub(count as u64));
+        match self.quota {
+            Some(0) => self.cancel(),
+            Some(quota) if quota < self.prefetch.into() => {
+                self.prefetch = quota as u16;
+                self.connection.send(Method::BasicQos {
+                    prefetch_size: 0,
+                    prefetch_count: self.prefetch,
+                    global: true,
+                });
+            }
+            _ => {}
+        }
+        let (delivery_tag, multiple) = (last_tag, count > 1);
+        self.connection.send(match verdict {
+            Verdict::Ack => Method::BasicAck { delivery_tag, multiple },
+            _ => Method::BasicNack { delivery_tag, multiple, requeue: verdict == Verdict::Requeue },
+        });
+    }
+
+    /// Asks for no more deliveries. Those on their way still come.
+    pub fn cancel(&mut self) {
+        if self.state == State::Active {
+            self.connection.send(Method::BasicCancel { consumer_tag: TAG, nowait: false });
+            self.state = State::Cancelling;
+        }
+    }
+
+    /// Makes sure that the broker has the settlements. It requeues whatever is not settled.
+    pub async fn close(mut self) -> Result<()> {
+        let closed = self.connection.close().await;
+        self.failure.map_or(closed, Err)
+    }
+}

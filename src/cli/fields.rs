@@ -1,0 +1,140 @@
+//! `K=V` pairs, for `--arg` and `--header`: how a value gets its type, and how pairs become a table.
+
+use serde_json::{Map, Value as Json};
+
+use super::error::{Context, Result, error};
+use super::values;
+use crate::model::{ArrayBuf, Table, TableBuf, Value};
+
+pub type Field = (String, Json);
+
+/// Arguments that hold a name, even one that looks like a number.
+const NAMES: [&str; 3] = ["alternate-exchange", "x-dead-letter-exchange", "x-dead-letter-routing-key"];
+/// Arguments in milliseconds, which may be given with a unit instead.
+const DURATIONS: [&str; 2] = ["x-expires", "x-message-ttl"];
+
+pub fn header(pair: &str) -> Result<Field> {
+    let (key, text) = split(pair)?;
+    Ok((key, typed(text)))
+}
+
+pub fn argument(pair: &str) -> Result<Field> {
+    let (key, text) = split(pair)?;
+    let value = match typed(text) {
+        value if NAMES.contains(&key.as_str()) && !value.is_string() => text.into(),
+        Json::String(text) if DURATIONS.contains(&key.as_str()) => values::ttl(&text)?.into(),
+        value => value,
+    };
+    Ok((key, value))
+}
+
+fn split(pair: &str) -> Result<(String, &str)> {
+    match pair.split_once('=') {
+        Some((key, text)) if !key.is_empty() && key.trim() == key => {
+            Ok((values::short(key).context("the key is too long")?, text))
+        }
+        _ => Err(error!("write it as KEY=VALUE, with no spaces around the key")),
+    }
+}
+
+/// JSON where `text` is JSON, else text. A number must read back as it was typed, so that `1.10`, `1e5`
+/// and a long serial number stay what they are.
+fn typed(text: &str) -> Json {
+    match text.parse() {
+        Ok(Json::Number(number)) if number.to_string() != text => text.into(),
+        Ok(Json::Number(number)) if number.is_u64() && !number.is_i64() => text.into(),
+        Ok(Json::Null) | Err(_) => text.into(),
+        Ok(value) => value,
+    }
+}
+
+/// Gathers fields, of which no two may have the same key.
+pub fn to_map(fields: impl IntoIterator<Item = Field>) -> Result<Map<String, Json>> {
+    let mut map = Map::new();
+    for (key, value) in fields {
+        if map.contains_key(&key) {
+            return Err(error!("'{key}' is set twice (give it once)"));
+        }
+        map.insert(key, value);
+    }
+    Ok(map)
+}
+
+pub fn to_table(map: &Map<String, Json>) -> Result<TableBuf> {
+    let mut table = TableBuf::default();
+    for (key, json) in map {
+        let key = values::short(key).context("a key is too long")?;
+        with_value(json, &mut |value| table.push(&key, value))?;
+    }
+    Table::parse(table.as_table().as_bytes()).map_err(|cause| error!("{cause}"))?;
+    Ok(table)
+}
+
+/// Lends `json` to `put` as a [`Value`], which only borrows what is nested in it.
+fn with_value(json: &Json, put: &mut dyn FnMut(Value<'_>)) -> Result<()> {
+    match json {
+        Json::Null => put(Value::Void),
+        Json::Bool(flag) => put(Value::Bool(*flag)),
+        Json::String(text) => put(Value::text(text)),
+        Json::Number(number) => match (number.as_i64(), number.as_f64()) {
+            (Some(integer), _) => put(Value::I64(integer)),
+            (_, Some(float)) if number.is_f64() => put(Value::F64(float)),
+            _ => return Err(error!("{number} is too large for an integer (put it in quotes)")),
+        },
+        Json::Array(items) => {
+            let mut array = ArrayBuf::default();
+            items.iter().try_for_each(|item| with_value(item, &mut |value| array.push(value)))?;
+            put(Value::Array(array.as_array()));
+        }
+        Json::Object(map) => put(Value::Table(to_table(map)?.as_table())),
+    }
+    Ok(())
+}
+
+/// The pairs of a JSON object, as `--arg` takes them.
+pub fn spell(object: &Json) -> String {
+    let pairs = object.as_object().into_iter().flatten().map(|(key, value)| match value {
+        Json::String(text) if typed(text) == *value && !text.is_empty() && !text.contains(' ') => {
+            format!("{key}={text}")
+        }
+        _ => format!("{key}={value}"),
+    });
+    pairs.collect::<Vec<_>>().join(" ")
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_value_is_json_or_else_text() {
+        for (text, value) in [("7", json!(7)), ("-1.5", json!(-1.5)), ("true", json!(true))] {
+            assert_eq!(typed(text), value);
+        }
+        assert_eq!(typed(r#""7""#), json!("7"));
+        assert_eq!(typed(r#"["a", {"b": 1}]"#), json!(["a", { "b": 1 }]));
+        for text in ["", "eu", "007", "1.10", "1e5", "+1", "9223372036854775808", "null", "True", "[a]"] {
+            assert_eq!(typed(text), json!(text));
+        }
+    }
+
+    #[test]
+    fn known_arguments_take_the_type_that_the_broker_wants() {
+        let value = |pair| argument(pair).unwrap().1;
+        assert_eq!(value("x-dead-letter-routing-key=123"), json!("123"));
+        assert_eq!(value(r#"x-dead-letter-routing-key="123""#), json!("123"));
+        assert_eq!(value("x-message-ttl=1m"), json!(60_000));
+        assert_eq!(value("x-message-ttl=250"), json!(250));
+        assert_eq!(value("other=a=b"), json!("a=b"));
+    }
+
+    #[test]
+    fn what_a_table_cannot_hold_is_refused() {
+        let refusal = |text: &str| to_table(&to_map([("k".into(), typed(text))]).unwrap()).unwrap_err().0;
+        assert!(refusal(&format!(r#"{{"{}": 1}}"#, "k".repeat(256))).contains("255"));
+        assert!(refusal(&format!("{}{}", "[".repeat(110), "]".repeat(110))).contains("100 deep"));
+        assert!(refusal("[9223372036854775808]").contains("too large"));
+    }
+}

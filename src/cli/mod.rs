@@ -1,0 +1,138 @@
+//! The command line: which commands there are, and how their outcome becomes an exit status.
+
+mod admin;
+mod client;
+mod consume;
+mod error;
+mod fields;
+mod publish;
+mod signals;
+mod terminal;
+mod url;
+mod values;
+
+use std::process::ExitCode;
+
+use clap::error::ContextValue;
+use clap::{CommandFactory, Parser, Subcommand};
+use clap_complete::Shell;
+use tokio::runtime;
+
+use self::error::{Context, Result};
+
+/// A message broker that speaks AMQP 0-9-1 and syncs what it confirms
+#[derive(Parser)]
+#[command(name = "hutchmq", version, after_help = EXAMPLES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  hutchmq serve
+  hutchmq exchange declare orders --type topic
+  hutchmq queue declare billing
+  hutchmq bind orders billing --key 'order.*.paid'
+  hutchmq publish --exchange orders --key order.eu.paid '{\"id\": 7}'
+  hutchmq consume billing --count 1
+
+Each command has more under --help.";
+
+const COMPLETIONS_EXAMPLES: &str = "\
+Examples:
+  source <(hutchmq completions bash)    # in ~/.bashrc
+  source <(hutchmq completions zsh)     # in ~/.zshrc, after compinit
+  hutchmq completions fish > ~/.config/fish/completions/hutchmq.fish";
+
+#[derive(Subcommand)]
+enum Command {
+    /// Declare, list, show and delete exchanges
+    Exchange(admin::Exchanges),
+    /// Declare, list, show, purge and delete queues
+    Queue(admin::Queues),
+    /// Route messages from an exchange to a queue
+    #[command(after_help = admin::BIND_EXAMPLES)]
+    Bind(admin::Binding),
+    /// Remove a binding, named as it was made
+    #[command(after_help = admin::UNBIND_EXAMPLES)]
+    Unbind(admin::Binding),
+    /// List bindings
+    Binding(admin::Bindings),
+    /// Send a message, a file, or a message per line of stdin
+    Publish(publish::Publish),
+    /// Print a queue's messages, or run a command for each
+    Consume(consume::Consume),
+    /// Print a completion script for a shell
+    #[command(after_help = COMPLETIONS_EXAMPLES)]
+    Completions {
+        /// The shell that will read the script
+        shell: Shell,
+    },
+}
+
+/// Runs the command that the process's arguments name.
+pub fn main() -> ExitCode {
+    let cli = Cli::try_parse().unwrap_or_else(|error| without_secrets(error).exit());
+    match cli.command.run() {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            terminal::note(format_args!("error: {error}"));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+impl Command {
+    fn run(self) -> Result<()> {
+        match self {
+            Self::Exchange(exchanges) => exchanges.run(),
+            Self::Queue(queues) => queues.run(),
+            Self::Bind(binding) => binding.bind(),
+            Self::Unbind(binding) => binding.unbind(),
+            Self::Binding(bindings) => bindings.run(),
+            Self::Publish(publish) => block_on(runtime::Builder::new_current_thread(), publish.run()),
+            Self::Consume(consume) => block_on(runtime::Builder::new_current_thread(), consume.run()),
+            Self::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Cli::command(), "hutchmq", &mut script);
+                terminal::print(String::from_utf8_lossy(&script).trim_end())
+            }
+        }
+    }
+}
+
+fn block_on(mut builder: runtime::Builder, command: impl Future<Output = Result<()>>) -> Result<()> {
+    let runtime = builder.enable_all().build().context("cannot start the runtime")?;
+    let outcome = runtime.block_on(command);
+    // Dropping the runtime would wait for a thread that is stuck on stdin or stdout.
+    runtime.shutdown_background();
+    outcome
+}
+
+/// A usage error quotes the argument at fault, which may be a URL in the wrong place.
+fn without_secrets(mut error: clap::Error) -> clap::Error {
+    let context: Vec<_> = error.context().map(|(kind, value)| (kind, value.clone())).collect();
+    for (kind, value) in context {
+        if let ContextValue::String(text) = value {
+            error.insert(kind, ContextValue::String(terminal::printable(&url::redact(&text))));
+        }
+    }
+    error
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_command_is_well_formed_and_has_examples() {
+        fn check(command: &clap::Command) {
+            let examples = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+            assert!(examples.contains("Examples:"), "{} has no examples", command.get_name());
+            command.get_subcommands().for_each(check);
+        }
+        Cli::command().debug_assert();
+        check(&Cli::command());
+    }
+}
