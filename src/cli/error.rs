@@ -8,6 +8,12 @@ pub struct Error(pub String);
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+impl From<crate::Error> for Error {
+    fn from(error: crate::Error) -> Self {
+        Self(error.to_string())
+    }
+}
+
 /// Makes an [`Error`] as `format!` makes a string.
 macro_rules! error {
     ($($format:tt)*) => {

@@ -6,6 +6,7 @@ mod consume;
 mod error;
 mod fields;
 mod publish;
+mod serve;
 mod signals;
 mod terminal;
 mod url;
@@ -47,6 +48,8 @@ Examples:
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run the broker
+    Serve(serve::Serve),
     /// Declare, list, show and delete exchanges
     Exchange(admin::Exchanges),
     /// Declare, list, show, purge and delete queues
@@ -86,6 +89,7 @@ pub fn main() -> ExitCode {
 impl Command {
     fn run(self) -> Result<()> {
         match self {
+            Self::Serve(serve) => block_on(runtime::Builder::new_multi_thread(), serve.run()),
             Self::Exchange(exchanges) => exchanges.run(),
             Self::Queue(queues) => queues.run(),
             Self::Bind(binding) => binding.bind(),

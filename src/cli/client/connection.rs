@@ -114,7 +114,7 @@ impl Connection {
         let payload = timeout(REPLY_TIMEOUT, async {
             loop {
                 match self.inbox.replies.pop_front() {
-                    Some(payload) => return Ok(payload),
+                    Some(payload) => return Ok::<_, Error>(payload),
                     None => self.step(true).await?,
                 }
             }
