@@ -8,6 +8,7 @@ use super::subscription::{Subscription, Verdict};
 use crate::cli::client::Delivery;
 use crate::cli::error::{Result, error};
 use crate::cli::signals::Signals;
+use crate::cli::terminal;
 
 pub struct Worker {
     subscription: Subscription,
@@ -46,7 +47,10 @@ impl Worker {
         loop {
             tokio::select! {
                 biased;
-                () = self.signals.next() => self.stop()?,
+                () = self.signals.next() => {
+                    self.stop()?;
+                    terminal::note("finishing the work in hand (a second signal stops at once)");
+                }
                 done = &mut work => return Ok(done),
                 () = self.subscription.pump() => {}
             }

@@ -32,8 +32,9 @@ pub fn file(path: &Path) -> Result<Input> {
     } else {
         Box::new(File::open(path).context(&unreadable)?)
     };
-    let mut body = Vec::new();
-    source.take(MAX_BODY as u64 + 1).read_to_end(&mut body).context(&unreadable)?;
+    let limit = MAX_BODY as u64 + 1;
+    let mut body = Vec::with_capacity(path.metadata().map_or(0, |file| file.len().min(limit)) as usize);
+    source.take(limit).read_to_end(&mut body).context(&unreadable)?;
     if body.len() > MAX_BODY {
         return Err(error!(
             "{} is over a message's limit of {} MiB (split it)",
