@@ -1,6 +1,6 @@
 //! Every byte example decodes to its meaning, and its meaning encodes to the same bytes.
 
-use bytes::{Bytes, BytesMut};
+use bytes::BytesMut;
 use tokio_util::codec::Decoder;
 
 use super::meanings::{Unit, meanings};
@@ -69,7 +69,7 @@ fn every_example_decodes_to_its_meaning() {
             assert_eq!(meaning, [Unit::ProtocolHeader], "{title}");
             continue;
         }
-        let mut input = BytesMut::from(Bytes::from(bytes));
+        let mut input = BytesMut::from(&bytes[..]);
         let frames = FrameCodec { frame_max: FRAME_MAX }.decode(&mut input).expect(&title).expect(&title);
         assert_eq!(decode(frames.iter()), meaning, "{title}");
         assert!(input.is_empty(), "{title}: {input:?} is left over");

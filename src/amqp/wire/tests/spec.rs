@@ -25,6 +25,7 @@ pub fn rows(page: &str, heading: &str) -> Vec<Vec<String>> {
 }
 
 pub struct Example {
+    pub page: PathBuf,
     pub title: String,
     pub bytes: Vec<u8>,
 }
@@ -49,7 +50,7 @@ pub fn examples() -> Vec<Example> {
                 if line.starts_with(' ') {
                     examples.last_mut().expect("bytes follow a title").bytes.extend(bytes(line));
                 } else {
-                    examples.push(Example { title: line.to_owned(), bytes: Vec::new() });
+                    examples.push(Example { page: page.clone(), title: line.to_owned(), bytes: Vec::new() });
                 }
             }
         }
