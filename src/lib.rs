@@ -23,5 +23,7 @@ mod http;
 mod model;
 mod server;
 mod store;
+#[cfg(test)]
+mod testing;
 
 pub use server::{Config, Error, Server};

@@ -38,6 +38,10 @@ impl From<Fault> for Objection {
     }
 }
 
+pub fn second_open() -> Fault {
+    Fault::new(ReplyCode::ChannelError, "second 'channel.open' seen")
+}
+
 fn not_implemented(what: impl std::fmt::Display) -> Fault {
     Fault::new(ReplyCode::NotImplemented, what)
 }
@@ -85,7 +89,7 @@ impl Channel {
     #[inline(never)]
     fn call(&mut self, method: Method<'_>) -> Result<Call, Objection> {
         Ok(match method {
-            Method::ChannelOpen {} => Err(Fault::new(ReplyCode::ChannelError, "second 'channel.open' seen"))?,
+            Method::ChannelOpen {} => Err(second_open())?,
             Method::ChannelFlow { active: false } => Err(not_implemented("active=false"))?,
             Method::ChannelFlow { active: true } | Method::AccessRequest { .. } => Control::Ping.into(),
 

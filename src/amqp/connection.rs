@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 
 use foldhash::HashMap;
 
-use super::channel::Channel;
+use super::channel::{Channel, second_open};
 use super::content::PUBLISH;
 use super::fault::Fault;
 use super::handshake::{FRAME_MAX, Step, Terms, unexpected_method};
@@ -183,6 +183,7 @@ impl Connection {
             Method::ChannelClose { .. } if closing => {
                 self.request(number, method, Control::CloseChannel.into())
             }
+            Method::ChannelOpen {} if closing => return Err(second_open().caused_by(method.id())),
             _ if closing => {}
             Method::ChannelOpen {} if self.channels.len() < self.terms.channel_max.into() => {
                 self.channels.insert(number, Channel::default());

@@ -109,12 +109,12 @@ impl<R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Socket<R, W> {
             let reading = permit.is_some();
             self.input.reserve(self.room / 2);
             tokio::select! {
-                written = self.writer.write_buf(output), if writing => {
-                    written?;
-                    pulse.sent = true;
-                }
+                written = self.writer.write_buf(output), if writing => drop(written?),
                 events = link.events(), if !writing => match events {
-                    Some(events) => events.into_iter().for_each(|event| self.connection.handle_event(event)),
+                    Some(events) => {
+                        events.into_iter().for_each(|event| self.connection.handle_event(event));
+                        pulse.sent |= self.connection.output.buffer.has_remaining();
+                    }
                     None => self.connection.dismiss(&Fault::new(
                         ReplyCode::ConnectionForced,
                         "broker forced connection closure with reason 'shutdown'",
@@ -197,7 +197,7 @@ impl<R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Socket<R, W> {
 struct Pulse {
     ticks: Interval,
     heartbeats: bool,
-    /// Something has been written since the last tick.
+    /// Something other than a heartbeat has been sent since the last tick.
     sent: bool,
     silent_ticks: u8,
 }

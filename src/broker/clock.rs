@@ -56,7 +56,7 @@ mod tests {
     fn readings(jump: i64) -> Vec<u64> {
         let (start, epoch) = (Instant::now(), 1000 * SECOND);
         let mut clock = Clock { read_at: start, time: Timestamp(epoch) };
-        let wall = |second| Timestamp((epoch + second * SECOND).saturating_add_signed(jump));
+        let wall = |second: u64| Timestamp((epoch + second * SECOND).saturating_add_signed(jump));
         (0..=300)
             .map(|second| clock.advance(start + Duration::from_secs(second), wall(second)).0 - epoch)
             .collect()

@@ -10,8 +10,6 @@ mod handle;
 mod queue;
 mod router;
 mod storage;
-#[cfg(test)]
-pub mod tests;
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
 

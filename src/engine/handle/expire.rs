@@ -1,9 +1,9 @@
 //! Expiry. A queue's time to live ends at the front of each lane first, so only the fronts are watched.
 //! A message's own can end anywhere, so those are kept in order of deadlines.
 
-use crate::engine::queue::{Death, Front};
+use crate::engine::queue::Death;
 use crate::engine::{Engine, Phase, SLICE};
-use crate::model::{Deadline, QueueId, Timestamp};
+use crate::model::{Deadline, QueueId};
 
 impl Engine {
     /// Brings one queue up to date before a request looks at it.
@@ -16,31 +16,22 @@ impl Engine {
 
     pub(in crate::engine) fn expire_heads(&mut self, id: QueueId) {
         let Some(queue) = self.queues.get_mut(&id) else { return };
-        // While the timer is set, nothing is due before it.
-        let Some(ttl) = queue.settings.message_ttl.filter(|_| queue.timer == Timestamp::NEVER) else {
-            return;
-        };
-        for _ in queue.dying.len()..SLICE {
-            let mut earliest = None;
-            for lane in queue.lanes() {
-                match lane.front(Some(ttl), &mut self.storage) {
-                    Front::Empty => {}
-                    Front::Loading => return,
-                    Front::Message(lease, _) => {
-                        earliest = earliest.into_iter().chain([lease]).min_by_key(|lease| lease.deadline);
-                    }
-                }
+        let Some(ttl) = queue.settings.message_ttl else { return };
+        let mut budget = SLICE.saturating_sub(queue.dying.len());
+        for at in 0..queue.lanes().len() {
+            while budget > 0
+                && let Some(lease) = queue.lanes()[at].expired_front(ttl, self.now, &mut self.storage)
+            {
+                queue.take_and_discard(lease, Death::Expired, &mut self.storage);
+                budget -= 1;
             }
-            match earliest {
-                None => return,
-                Some(lease) if lease.deadline > self.now => {
-                    return self.agenda.wake_by(queue, lease.deadline);
-                }
-                Some(lease) => queue.take_and_discard(lease, Death::Expired, &mut self.storage),
+            let fresh_until = queue.lanes()[at].fresh_until;
+            if fresh_until > self.now {
+                self.agenda.wake_by(queue, fresh_until);
             }
         }
         // With dead letters waiting, it is their move that wakes the queue.
-        if queue.dying.is_empty() {
+        if budget == 0 && queue.dying.is_empty() {
             self.agenda.wake(queue);
         }
     }
@@ -81,8 +72,10 @@ impl Engine {
 
         let mut dead_letter = None;
         if queue.settings.dead_letter.is_some() {
-            dead_letter = queue.lane_of(&lease).message(&lease, &mut self.storage);
-            if dead_letter.is_none() || self.storage.is_congested() {
+            if !self.storage.is_congested() {
+                dead_letter = queue.lane_of(&lease).message(&lease, &mut self.storage);
+            }
+            if dead_letter.is_none() {
                 return false;
             }
         }

@@ -4,7 +4,7 @@ use super::Origin;
 use crate::engine::Engine;
 use crate::engine::delivery::{ConsumerRef, SharedLimit, Unacked};
 use crate::engine::queue::Death;
-use crate::model::{DeliveryTag, Refusal, Timestamp, Verdict};
+use crate::model::{DeliveryTag, Refusal, Verdict};
 
 impl Engine {
     #[inline]
@@ -57,13 +57,7 @@ impl Engine {
             Verdict::Requeue if lease.deadline <= self.now => {
                 queue.discard(lease, Death::Expired, &mut self.storage)
             }
-            Verdict::Requeue => {
-                queue.lane_of(&lease).requeue(&lease, &mut self.storage);
-                // The queue's timer was set for the messages that were ready then.
-                if queue.timer != Timestamp::NEVER {
-                    self.agenda.wake_by(queue, lease.deadline);
-                }
-            }
+            Verdict::Requeue => queue.lane_of(&lease).requeue(&lease, &mut self.storage),
         }
         self.agenda.wake(queue);
     }

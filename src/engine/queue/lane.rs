@@ -68,6 +68,8 @@ pub struct Lane {
     returned: BTreeSet<Sequence>,
     delivered_below: Sequence,
     requeues: BTreeMap<Sequence, u32>,
+    /// The queue's time to live ends for nothing here before this, so the front need not be read till then.
+    pub fresh_until: Timestamp,
     ready: Tally,
     taken: Tally,
     /// It is in the storage's set of changed lanes.
@@ -82,6 +84,7 @@ impl Lane {
             returned: BTreeSet::new(),
             delivered_below: Sequence(0),
             requeues: BTreeMap::new(),
+            fresh_until: Timestamp::default(),
             ready: Tally::default(),
             taken: Tally::default(),
             dirty: false,
@@ -155,6 +158,21 @@ impl Lane {
         Front::Message(lease, message)
     }
 
+    /// The front message, if it has expired.
+    pub fn expired_front(
+        &mut self,
+        queue_ttl: Duration,
+        now: Timestamp,
+        storage: &mut Storage,
+    ) -> Option<Lease> {
+        if self.fresh_until > now || self.ready.count == 0 {
+            return None;
+        }
+        let Front::Message(lease, _) = self.front(Some(queue_ttl), storage) else { return None };
+        self.fresh_until = lease.deadline;
+        (lease.deadline <= now).then_some(lease)
+    }
+
     /// The lease on the message that `deadline` is about, if that message is ready.
     pub fn lease_if_ready(&self, deadline: &Deadline) -> Option<Lease> {
         let Deadline { at, place, body_size, persistent } = *deadline;
@@ -199,6 +217,7 @@ impl Lane {
         self.taken.subtract(Tally::of(lease.body_size, lease.durable));
         self.ready.add(Tally::of(lease.body_size, lease.durable));
         self.returned.insert(sequence);
+        self.fresh_until = self.fresh_until.min(lease.deadline);
         if lease.durable {
             let count = self.requeues.get(&sequence).map_or(1, |count| count.saturating_add(1));
             self.note_requeues(sequence, count, storage);

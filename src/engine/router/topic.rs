@@ -136,8 +136,8 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::engine::tests::seeded;
     use crate::model::QueueId;
+    use crate::testing::seeded;
 
     fn naive_match(pattern: &[&[u8]], key: &[&[u8]]) -> bool {
         match (pattern, key) {

@@ -4,12 +4,12 @@ use bytes::BytesMut;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
-use proptest::test_runner::RngSeed;
 use tokio_util::codec::Decoder;
 
 use super::spec::examples;
 use crate::amqp::wire::*;
 use crate::model::{ChannelNumber, Properties, Table, Value};
+use crate::testing::seeded;
 
 const FRAME_MAX: usize = 4096;
 
@@ -110,10 +110,6 @@ fn measure(value: Value<'_>) -> usize {
             4 + table.iter().map(|(key, value)| 2 + key.len() + measure(value)).sum::<usize>()
         }
     }
-}
-
-fn seeded(cases: u32) -> ProptestConfig {
-    ProptestConfig { cases, rng_seed: RngSeed::Fixed(91), failure_persistence: None, ..Default::default() }
 }
 
 proptest! {

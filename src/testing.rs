@@ -1,4 +1,4 @@
-//! The engine on virtual time.
+//! What the unit tests share.
 
 use proptest::test_runner::{Config, RngSeed};
 

@@ -1,1 +1,0 @@
-//! The engine and the store together, on a disk that loses what was not synced.

@@ -1,0 +1,103 @@
+//! Expiry, to the millisecond.
+
+use super::rig::*;
+use crate::model::*;
+
+fn lasting(ttl: u64, number: u32) -> Spec {
+    Spec { ttl: Some(ttl), ..persistent(number) }
+}
+
+/// `q`, whose dead letters go to `dead`.
+fn with_queues(ttl: Option<i64>) -> Rig {
+    let mut rig = Rig::new(TINY);
+    rig.declare("dead", []);
+    rig.declare(
+        "q",
+        dead_letters_to("dead").into_iter().chain(ttl.map(|ttl| ("x-message-ttl", Value::I64(ttl)))),
+    );
+    rig
+}
+
+#[test]
+fn message_deep_in_a_backlog_on_disk_expires_on_time() {
+    let mut rig = with_queues(None);
+    (0..200).for_each(|number| {
+        rig.publish("q", if number == 100 { lasting(3_600_000, number) } else { persistent(number) })
+    });
+    let mut rig = rig.restart(1000);
+    rig.pass(3_598_999);
+    assert_eq!(rig.status("dead").ready, 0);
+    rig.pass(1);
+    assert_eq!((rig.status("q").ready, rig.drain("dead")), (199, vec![100]));
+}
+
+#[test]
+fn deadlines_that_passed_while_the_broker_was_down_are_met_in_their_order() {
+    let mut rig = with_queues(None);
+    let shuffled = (0..101).map(|step| step * 37 % 101);
+    shuffled.for_each(|number| rig.publish("q", lasting(1000 + u64::from(number), number)));
+    rig.finish();
+    let mut rig = rig.restart(1089);
+    rig.finish();
+    assert_eq!(rig.drain("dead"), Vec::from_iter(0..90));
+}
+
+#[test]
+fn shorter_of_the_two_ttls_wins() {
+    let mut rig = with_queues(Some(100));
+    rig.publish("q", lasting(500, 1));
+    rig.publish("q", lasting(50, 2));
+    for (wait, dead) in [(49, 0), (1, 1), (49, 1), (1, 2)] {
+        rig.pass(wait);
+        assert_eq!(rig.status("dead").ready, dead);
+    }
+}
+
+#[test]
+fn ttl_of_zero_reaches_only_a_consumer_that_is_waiting() {
+    for (queue_ttl, own_ttl) in [(Some(0), None), (None, Some(0))] {
+        let mut rig = with_queues(queue_ttl);
+        rig.publish("q", Spec { ttl: own_ttl, ..persistent(1) });
+        rig.subscribe(1, "q", "c", false);
+        rig.publish("q", Spec { ttl: own_ttl, ..persistent(2) });
+        assert_eq!(
+            rig.deliveries().iter().map(|(.., delivery)| number(&delivery.message)).collect::<Vec<_>>(),
+            [2]
+        );
+        assert_eq!(rig.drain("dead"), [1]);
+    }
+}
+
+#[test]
+fn message_does_not_expire_in_a_consumers_hands_but_as_it_comes_back() {
+    let mut rig = with_queues(Some(10));
+    rig.publish("q", persistent(1));
+    let delivery = rig.get(1, "q", false).unwrap();
+    rig.pass(60_000);
+    assert_eq!(rig.status("dead").ready, 0);
+    rig.settle(1, delivery.tag, Verdict::Requeue);
+    assert_eq!((rig.drain("q"), rig.drain("dead")), (vec![], vec![1]));
+}
+
+#[test]
+fn retry_loop_counts_its_deaths_and_a_loop_without_a_consumer_ends() {
+    let mut rig = Rig::new(TINY);
+    rig.declare("work", dead_letters_to("wait"));
+    rig.declare("wait", dead_letters_to("work").into_iter().chain([("x-message-ttl", Value::I64(10))]));
+    rig.publish("work", persistent(1));
+    for _ in 0..3 {
+        let delivery = rig.get(1, "work", false).unwrap();
+        rig.settle(1, delivery.tag, Verdict::Reject);
+        rig.pass(10);
+    }
+    let message = rig.get(1, "work", true).unwrap().message;
+    let deaths = message.headers().get("x-death").unwrap().items().filter_map(Value::as_table);
+    let summary = deaths
+        .map(|death| ["queue", "reason", "count"].map(|key| death.get(key).unwrap().to_string()).join(" "));
+    assert_eq!(summary.collect::<Vec<_>>(), ["wait expired 3", "work rejected 3"]);
+
+    rig.declare("circle", dead_letters_to("circle").into_iter().chain([("x-message-ttl", Value::I64(10))]));
+    rig.publish("circle", persistent(2));
+    rig.pass(10);
+    assert_eq!(rig.status("circle").ready, 0);
+}

@@ -1,0 +1,9 @@
+//! The real engine and the real store together, on virtual time and on a disk that loses what was not synced.
+
+mod commit;
+mod crash;
+mod damage;
+mod delivery;
+mod expiry;
+mod model;
+mod rig;
