@@ -1,0 +1,22 @@
+//! Tests of the whole broker through its sockets, its disk and its process.
+
+mod support;
+
+mod backlog;
+mod confirms;
+mod consumers;
+mod content;
+mod dead_letters;
+mod durability;
+mod exchanges;
+mod framing;
+mod handshake;
+mod http;
+mod prefetch;
+mod priority;
+mod queues;
+mod routing;
+mod serve;
+mod session;
+mod settling;
+mod ttl;

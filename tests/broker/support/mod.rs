@@ -1,0 +1,27 @@
+//! Real brokers and real clients for tests.
+//!
+//! Every helper blocks, and panics when it fails or runs out of [`PATIENCE`], so that a test reads as a
+//! list of steps and cannot hang.
+
+mod binary;
+mod broker;
+mod client;
+mod http;
+pub mod methods;
+mod process;
+mod raw;
+mod table;
+mod wait;
+
+pub use binary::hutchmq;
+pub use broker::{Broker, Endpoints};
+pub use client::{Client, label, numbered, persistent, transient};
+pub use http::{Api, Reply};
+pub use process::Process;
+pub use raw::{
+    BODY, Content, HEADER, HEARTBEAT, METHOD, NO_PROPERTIES, PERSISTENT_ONLY, Raw, frame, header_frame,
+    method_frame,
+};
+pub(crate) use table::table;
+pub use table::{from_json, to_json};
+pub use wait::{PATIENCE, block_on, wait_for, wait_until};
