@@ -8,6 +8,7 @@ mod consumers;
 mod content;
 mod dead_letters;
 mod durability;
+mod examples;
 mod exchanges;
 mod framing;
 mod handshake;
