@@ -26,6 +26,8 @@ use super::values;
 /// How many messages may be on their way to stdout. A handler takes one at a time, to leave the rest to
 /// other workers.
 const PRINT_PREFETCH: u16 = 1000;
+/// News of a handler's death can overtake the signal that killed it, so a verdict waits this long.
+const SIGNAL_LAG: Duration = Duration::from_millis(10);
 
 #[derive(Args)]
 #[command(after_help = "\
@@ -115,6 +117,9 @@ impl Consume {
                 Format::Exact.render(delivery)
             };
             let status = worker.attend(handler.run(input)).await??;
+            if !status.success() {
+                worker.attend(sleep(SIGNAL_LAG)).await?;
+            }
             let verdict = if status.success() {
                 Verdict::Ack
             } else if stopping.is_cancelled() {
