@@ -3,6 +3,7 @@
 mod support;
 
 mod backlog;
+mod cli;
 mod confirms;
 mod consumers;
 mod content;

@@ -1,0 +1,9 @@
+//! The `hutchmq` command, run as people and scripts run it.
+
+mod consume;
+mod handler;
+mod publish;
+mod run;
+mod serve;
+mod setup;
+mod usage;

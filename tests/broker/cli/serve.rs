@@ -1,0 +1,72 @@
+//! `hutchmq serve`.
+
+use std::fs;
+use std::net::TcpListener;
+
+use rustix::process::Signal;
+use tempfile::TempDir;
+
+use super::run::{Cli, Running, cli, offline};
+use crate::support::{Endpoints, wait_until};
+
+/// `serve` in `folder`, on free ports unless `flags` say otherwise.
+fn serve(folder: &TempDir, flags: &str) -> Cli {
+    let mut serve = offline(&format!("serve {flags}"));
+    serve.command.current_dir(folder);
+    serve.env("HUTCHMQ_AMQP", "127.0.0.1:0").env("HUTCHMQ_HTTP", "localhost:0")
+}
+
+fn endpoints(server: &Running) -> Endpoints {
+    let address = |protocol| {
+        let log = server.stderr();
+        log.split_once(&format!("listening for {protocol} on "))?.1.split_once('\n')?.0.parse().ok()
+    };
+    wait_until("the broker listens", || address("AMQP").and(address("HTTP")).is_some());
+    Endpoints { amqp: address("AMQP").unwrap(), http: address("HTTP").unwrap() }
+}
+
+#[test]
+fn what_the_commands_make_survives_a_restart_unless_transient() {
+    let folder = TempDir::new().unwrap();
+    let mut server = serve(&folder, "").start();
+    let broker = endpoints(&server);
+    for line in [
+        "queue declare q",
+        "queue declare t --transient",
+        "publish --key q a",
+        "publish --key q --transient b",
+    ] {
+        cli(&broker, line).succeeds();
+    }
+    server.signal(Signal::INT);
+    assert_eq!(server.succeeds(), "");
+
+    let elsewhere = TempDir::new().unwrap();
+    let data_dir = folder.path().join("hutchmq-data");
+    let mut server = serve(&elsewhere, "").env("HUTCHMQ_DATA_DIR", data_dir.to_str().unwrap()).start();
+    let client = endpoints(&server).connect();
+    assert_eq!(client.drain("q"), ["a"]);
+    assert!(!client.has_queue("t"));
+    server.signal(Signal::TERM);
+    server.succeeds();
+}
+
+#[test]
+fn a_taken_port_is_named_and_the_log_level_is_heeded() {
+    let folder = TempDir::new().unwrap();
+    let taken = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = taken.local_addr().unwrap().to_string();
+    for flag in ["--amqp", "--http"] {
+        let stderr = serve(&folder, &format!("{flag} {address} --log-level WARN")).fails(&[&address, flag]);
+        assert!(!stderr.contains("INFO"), "{stderr}");
+    }
+}
+
+#[test]
+fn bad_settings_are_refused() {
+    let folder = TempDir::new().unwrap();
+    serve(&folder, "--amqp 5672").rejects_usage(&["HOST:PORT"]);
+    serve(&folder, "").env("HUTCHMQ_LOG_LEVEL", "loud").rejects_usage(&["warn, info, debug"]);
+    fs::write(folder.path().join("a-file"), "").unwrap();
+    serve(&folder, "--data-dir a-file").fails(&["a-file"]);
+}
