@@ -1,0 +1,38 @@
+"""Gives each test a broker of its own, and ends whatever the test starts."""
+
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import pytest
+
+from support import ROOT, Broker, Process
+
+BINARY = Path(os.environ.get("HUTCHMQ_BINARY", ROOT / "target/debug/hutchmq")).resolve()
+
+
+@pytest.fixture
+def spawn(tmp_path: Path) -> Iterator[Callable[..., Process]]:
+    """`spawn(*command, **env)` starts a program. If the test fails, pytest shows what it printed."""
+    processes: list[Process] = []
+
+    def start(*command: str | Path, **env: str) -> Process:
+        processes.append(Process(list(command), tmp_path / f"{len(processes)}.log", env))
+        return processes[-1]
+
+    yield start
+    for process in reversed(processes):
+        process.kill()
+        print("$", *process.child.args, f"\n{process.output()}")
+
+
+@pytest.fixture
+def broker(spawn: Callable[..., Process], tmp_path: Path) -> Iterator[Broker]:
+    """`hutchmq serve` on free ports and an empty data folder. It must survive the test."""
+    if not BINARY.is_file():
+        pytest.exit(f"there is no {BINARY} (run `cargo build`, or set HUTCHMQ_BINARY)")
+    addresses = ["--amqp", "127.0.0.1:0", "--http", "127.0.0.1:0"]
+    server = spawn(BINARY, "serve", *addresses, "--data-dir", tmp_path / "data", "--log-level", "info")
+    amqp, http = (server.wait_for(rf"listening for {name} on ([\d.:]+)\s")[1] for name in ("AMQP", "HTTP"))
+    yield Broker(f"amqp://guest:guest@{amqp}/%2f", f"http://{http}")
+    assert server.stop() == 0
