@@ -5,10 +5,12 @@ use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 
 use super::content::Assembly;
 use super::fault::Fault;
+use super::handshake::Terms;
+use super::reply_to::{self, REPLY_TO, ReplyConsumer};
 use super::wire::{Method, ReplyCode};
 use crate::model::{
     Binding, Call, Command, Control, DeliveryTag, ExchangeDefinition, Name, PrefetchScope, QueueDefinition,
-    Refusal, Resource, Subscription, Table, Topology, Verdict, resource_name,
+    REPLY_QUEUES, Refusal, Resource, Subscription, Table, Topology, TransactionStep, Verdict, resource_name,
 };
 
 #[derive(Debug, Default)]
@@ -18,6 +20,7 @@ pub struct Channel {
     pub closing: bool,
     /// What the empty queue name stands for.
     last_declared: Option<Name>,
+    pub reply_consumer: Option<ReplyConsumer>,
 }
 
 /// A refusal waits for its turn and closes the channel. A fault closes the connection at once.
@@ -46,10 +49,10 @@ fn not_implemented(what: impl std::fmt::Display) -> Fault {
     Fault::new(ReplyCode::NotImplemented, what)
 }
 
-fn generated_name(prefix: &str) -> Name {
+pub fn generated_name(prefix: &str) -> Name {
     let mut random = [0; 16];
     getrandom::fill(&mut random).expect("the system gave random bytes when the journal was opened");
-    format!("{prefix}-{}", BASE64_URL_SAFE_NO_PAD.encode(random)).into()
+    format!("{prefix}{}", BASE64_URL_SAFE_NO_PAD.encode(random)).into()
 }
 
 fn binding(source: &str, destination: Resource, key: &str, arguments: Table<'_>) -> Binding {
@@ -67,7 +70,7 @@ fn negative(requeue: bool) -> Verdict {
 impl Channel {
     /// The command for a method, or none while its content is to come. A fault closes the connection.
     #[inline]
-    pub fn translate(&mut self, method: Method<'_>) -> Result<Option<Command>, Fault> {
+    pub fn translate(&mut self, method: Method<'_>, terms: &Terms) -> Result<Option<Command>, Fault> {
         Ok(match method {
             Method::BasicPublish { exchange, routing_key, mandatory, immediate: false } => {
                 self.assembly.begin(exchange, routing_key, mandatory);
@@ -78,16 +81,16 @@ impl Channel {
                 settle(delivery_tag, multiple, negative(requeue))
             }
             Method::BasicReject { delivery_tag, requeue } => settle(delivery_tag, false, negative(requeue)),
-            _ => match self.call(method) {
+            _ => match self.call(method, terms) {
                 Ok(call) => Some(call.into()),
-                Err(Objection::Refusal(refusal)) => Some(Call::Refuse(refusal).into()),
+                Err(Objection::Refusal(refusal)) => Some(Call::Answer(Err(refusal)).into()),
                 Err(Objection::Fault(fault)) => return Err(fault.caused_by(method.id())),
             },
         })
     }
 
     #[inline(never)]
-    fn call(&mut self, method: Method<'_>) -> Result<Call, Objection> {
+    fn call(&mut self, method: Method<'_>, terms: &Terms) -> Result<Call, Objection> {
         Ok(match method {
             Method::ChannelOpen {} => Err(second_open())?,
             Method::ChannelFlow { active: false } => Err(not_implemented("active=false"))?,
@@ -126,19 +129,20 @@ impl Channel {
             ))
             .into(),
 
-            Method::QueueDeclare { queue, passive: true, .. } => {
-                Topology::CheckQueue(self.last_declared.insert(resource_name(queue)).clone()).into()
-            }
-            Method::QueueDeclare { queue, durable, exclusive, auto_delete, arguments, .. } => {
+            Method::QueueDeclare { queue, passive, durable, exclusive, auto_delete, arguments, .. } => {
                 let name = resource_name(queue);
-                let server_named = name.is_empty();
-                let name = self
-                    .last_declared
-                    .insert(if server_named { generated_name("amq.gen") } else { name })
-                    .clone();
-                let definition =
-                    QueueDefinition { name, durable, auto_delete, arguments: arguments.to_buf() };
-                Topology::DeclareQueue { definition, exclusive, server_named }.into()
+                let server_named = name.is_empty() && !passive;
+                let name = if server_named { generated_name("amq.gen-") } else { name };
+                self.last_declared = Some(name.clone());
+                match reply_to::declare(&name) {
+                    Some(call) => call,
+                    None if passive => Topology::CheckQueue(name).into(),
+                    None => {
+                        let definition =
+                            QueueDefinition { name, durable, auto_delete, arguments: arguments.to_buf() };
+                        Topology::DeclareQueue { definition, exclusive, server_named }.into()
+                    }
+                }
             }
             Method::QueueBind { queue, exchange, key, arguments, .. } => {
                 Topology::Bind(self.queue_binding(queue, exchange, key, arguments)?).into()
@@ -152,18 +156,32 @@ impl Channel {
             }
 
             Method::BasicQos { prefetch_size: 0, prefetch_count: count, global } => {
-                let scope = if global { PrefetchScope::Channel } else { PrefetchScope::NewConsumers };
+                let scope = if global { PrefetchScope::Channel } else { terms.prefetch_scope };
                 Control::SetPrefetch { count, scope }.into()
             }
             Method::BasicQos { prefetch_size, .. } => {
                 Err(not_implemented(format_args!("prefetch_size!=0 ({prefetch_size})")))?
             }
-            Method::BasicConsume { queue, consumer_tag, no_ack, exclusive, .. } => {
+            Method::BasicConsume { queue, consumer_tag, no_ack, exclusive, arguments, .. } => {
                 let tag =
-                    if consumer_tag.is_empty() { generated_name("amq.ctag") } else { consumer_tag.into() };
-                Call::Subscribe(Subscription { queue: self.queue(queue)?, tag, no_ack, exclusive })
+                    if consumer_tag.is_empty() { generated_name("amq.ctag-") } else { consumer_tag.into() };
+                if queue == REPLY_TO {
+                    return Ok(ReplyConsumer::subscribe(&mut self.reply_consumer, tag, no_ack)?);
+                }
+                let (queue, arguments) = (self.queue(queue)?, arguments.to_buf());
+                Call::Subscribe(Subscription {
+                    queue,
+                    tag,
+                    no_ack,
+                    exclusive,
+                    creates_queue: false,
+                    arguments,
+                })
             }
-            Method::BasicCancel { consumer_tag, .. } => Call::Cancel { tag: consumer_tag.into() },
+            Method::BasicCancel { consumer_tag, .. } => {
+                self.reply_consumer.take_if(|consumer| &*consumer.tag == consumer_tag);
+                Call::Cancel { tag: consumer_tag.into() }
+            }
             Method::BasicGet { queue, no_ack } => Call::Get { queue: self.queue(queue)?, no_ack },
             Method::BasicRecover { requeue: true } | Method::BasicRecoverAsync { requeue: true } => {
                 Control::Recover.into()
@@ -172,21 +190,23 @@ impl Channel {
                 Err(not_implemented("requeue=false"))?
             }
             Method::BasicPublish { .. } => Err(not_implemented("immediate=true"))?,
-            Method::ConfirmSelect { .. } => Control::EnableConfirms.into(),
+            Method::ConfirmSelect { .. } => Call::EnableConfirms,
 
-            Method::TxSelect {} | Method::TxCommit {} | Method::TxRollback {} => {
-                Err(not_implemented("transactions"))?
-            }
+            Method::TxSelect {} => Call::Transaction(TransactionStep::Begin),
+            Method::TxCommit {} => Call::Transaction(TransactionStep::Commit),
+            Method::TxRollback {} => Call::Transaction(TransactionStep::Rollback),
             _ => Err(Fault::new(ReplyCode::CommandInvalid, "unimplemented method"))?,
         })
     }
 
     fn queue(&self, name: &str) -> Result<Name, Refusal> {
-        if name.is_empty() {
-            self.last_declared.clone().ok_or(Refusal::NoDeclaredQueue)
+        let name = if name.is_empty() {
+            self.last_declared.clone().ok_or(Refusal::NoDeclaredQueue)?
         } else {
-            Ok(resource_name(name))
-        }
+            resource_name(name)
+        };
+        // Whoever knows a reply address may publish to it, and nothing more.
+        if name.starts_with(REPLY_QUEUES) { Err(Refusal::NotFound(Resource::Queue(name))) } else { Ok(name) }
     }
 
     /// With no queue named, an empty key stands for the queue's name too.

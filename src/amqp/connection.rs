@@ -6,7 +6,7 @@ use std::net::SocketAddr;
 use foldhash::HashMap;
 
 use super::channel::{Channel, second_open};
-use super::content::PUBLISH;
+use super::content::{PUBLISH, Publisher, expected_method};
 use super::fault::Fault;
 use super::handshake::{FRAME_MAX, Step, Terms, unexpected_method};
 use super::label::Asked;
@@ -147,7 +147,9 @@ impl Connection {
             return self.on_closed_channel(frame);
         };
         if frame.kind != METHOD || !channel.assembly.is_idle() {
-            if let Some(command) = channel.assembly.take(frame, &mut self.announced)? {
+            let publisher =
+                Publisher { user: &self.terms.user, reply_consumer: channel.reply_consumer.as_ref() };
+            if let Some(command) = channel.assembly.take(frame, publisher, &mut self.announced)? {
                 self.requests.push(Request {
                     channel: number,
                     label: Asked { method: PUBLISH, nowait: false }.into(),
@@ -160,7 +162,7 @@ impl Connection {
         if let Method::ChannelClose { .. } = method {
             self.channels.remove(&number);
             self.request(number, method, Control::CloseChannel.into());
-        } else if let Some(command) = channel.translate(method)? {
+        } else if let Some(command) = channel.translate(method, &self.terms)? {
             self.request(number, method, command);
         }
         Ok(())
@@ -172,7 +174,7 @@ impl Connection {
         let method = match frame.kind {
             METHOD => parse(frame)?,
             _ if closing => return Ok(()),
-            _ => return Channel::default().assembly.take(frame, &mut self.announced).map(drop),
+            _ => return Err(expected_method()),
         };
         match method {
             Method::ChannelCloseOk {} if closing => {

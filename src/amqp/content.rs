@@ -3,8 +3,9 @@
 use std::mem;
 
 use super::fault::Fault;
+use super::reply_to::{REPLY_TO, ReplyConsumer};
 use super::wire::{BASIC_CLASS, BODY, ContentHeader, Frame, HEADER, MethodId, ReplyCode};
-use crate::model::{Call, Command, Draft, MAX_BODY, Properties};
+use crate::model::{Call, Command, Draft, MAX_BODY, Name, Properties, Refusal};
 
 pub const PUBLISH: MethodId = MethodId(BASIC_CLASS, 40);
 
@@ -33,6 +34,17 @@ pub struct Assembly {
     mandatory: bool,
 }
 
+/// Who is publishing.
+#[derive(Clone, Copy)]
+pub struct Publisher<'a> {
+    pub user: &'a Name,
+    pub reply_consumer: Option<&'a ReplyConsumer>,
+}
+
+pub fn expected_method() -> Fault {
+    Fault::new(ReplyCode::UnexpectedFrame, "expected method frame, got non method frame instead")
+}
+
 fn unexpected(explanation: impl std::fmt::Display) -> Fault {
     Fault::new(ReplyCode::UnexpectedFrame, explanation).caused_by(PUBLISH)
 }
@@ -59,11 +71,16 @@ impl Assembly {
 
     /// Takes a frame that is not a method in its proper place. Returns the publish, or its refusal, when known.
     #[inline]
-    pub fn take(&mut self, frame: Frame<'_>, announced: &mut usize) -> Result<Option<Command>, Fault> {
+    pub fn take(
+        &mut self,
+        frame: Frame<'_>,
+        publisher: Publisher<'_>,
+        announced: &mut usize,
+    ) -> Result<Option<Command>, Fault> {
         let arrived = frame.payload.len();
         match (&mut self.awaiting, frame.kind) {
             (Awaiting::Header, HEADER) => {
-                if let Some(refusal) = self.take_header(frame, announced)? {
+                if let Some(refusal) = self.take_header(frame, publisher, announced)? {
                     return Ok(Some(refusal));
                 }
             }
@@ -81,7 +98,12 @@ impl Assembly {
     }
 
     #[inline]
-    fn take_header(&mut self, frame: Frame<'_>, announced: &mut usize) -> Result<Option<Command>, Fault> {
+    fn take_header(
+        &mut self,
+        frame: Frame<'_>,
+        publisher: Publisher<'_>,
+        announced: &mut usize,
+    ) -> Result<Option<Command>, Fault> {
         let malformed = |cause| {
             Fault::new(ReplyCode::FrameError, format_args!("malformed content header: {cause}"))
                 .caused_by(PUBLISH)
@@ -94,7 +116,7 @@ impl Assembly {
             )));
         }
         let properties = Properties::parse(raw).map_err(malformed)?;
-        match Draft::new(&self.exchange, &self.routing_key, raw, &properties, body_size) {
+        match self.draft(publisher, raw, &properties, body_size) {
             Ok(draft) if *announced + draft.missing() <= MAX_ANNOUNCED => {
                 *announced += draft.missing();
                 self.awaiting = Awaiting::Body { size: draft.missing(), draft };
@@ -108,8 +130,32 @@ impl Assembly {
             Err(refusal) => {
                 self.awaiting = Awaiting::Refused(body_size);
                 self.skip(0);
-                Ok(Some(Call::Refuse(refusal).into()))
+                Ok(Some(Call::Answer(Err(refusal)).into()))
             }
+        }
+    }
+
+    #[inline]
+    fn draft(
+        &self,
+        publisher: Publisher<'_>,
+        raw: &[u8],
+        properties: &Properties<'_>,
+        body_size: u64,
+    ) -> Result<Draft, Refusal> {
+        let draft = if properties.reply_to == Some(REPLY_TO.as_bytes()) {
+            let address = &publisher.reply_consumer.ok_or(Refusal::NoReplyConsumer)?.address;
+            let properties = Properties { reply_to: Some(address.as_bytes()), ..*properties };
+            Draft::new(&self.exchange, &self.routing_key, &properties.to_bytes(), &properties, body_size)?
+        } else {
+            Draft::new(&self.exchange, &self.routing_key, raw, properties, body_size)?
+        };
+        match properties.user_id {
+            Some(claimed) if claimed != publisher.user.as_bytes() => Err(Refusal::WrongUserId {
+                claimed: String::from_utf8_lossy(claimed).into_owned(),
+                user: publisher.user.clone(),
+            }),
+            _ => Ok(draft),
         }
     }
 
@@ -124,9 +170,7 @@ impl Assembly {
 impl Awaiting {
     fn complaint(&self, kind: u8) -> Fault {
         match self {
-            Self::Method => {
-                Fault::new(ReplyCode::UnexpectedFrame, "expected method frame, got non method frame instead")
-            }
+            Self::Method => expected_method(),
             Self::Header => {
                 unexpected("expected content header for class 60, got non content header frame instead")
             }

@@ -29,8 +29,12 @@ impl Connection {
                     }
                 });
             }
-            EventKind::Confirmed { tag, multiple } => {
+            EventKind::Confirmed { tag, multiple, accepted: true } => {
                 self.output.method(channel, Method::BasicAck { delivery_tag: tag.0, multiple });
+            }
+            EventKind::Confirmed { tag, multiple, accepted: false } => {
+                self.output
+                    .method(channel, Method::BasicNack { delivery_tag: tag.0, multiple, requeue: true });
             }
             EventKind::Returned(message) => {
                 let (code, text) = (ReplyCode::NoRoute as u16, ReplyCode::NoRoute.as_str().as_bytes());
@@ -81,6 +85,9 @@ impl Connection {
             (MethodId(60, 10), _) => Method::BasicQosOk {},
             (MethodId(60, 110), _) => Method::BasicRecoverOk {},
             (MethodId(85, 10), _) => Method::ConfirmSelectOk {},
+            (MethodId(90, 10), _) => Method::TxSelectOk {},
+            (MethodId(90, 20), _) => Method::TxCommitOk {},
+            (MethodId(90, 30), _) => Method::TxRollbackOk {},
             (MethodId(50, 30), Reply::Dropped(messages)) => {
                 Method::QueuePurgeOk { messages: count(*messages) }
             }

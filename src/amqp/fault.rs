@@ -46,6 +46,7 @@ impl From<&Refusal> for Fault {
             RefusalKind::Locked => ReplyCode::ResourceLocked,
             RefusalKind::PreconditionFailed => ReplyCode::PreconditionFailed,
             RefusalKind::NotAllowed => ReplyCode::NotAllowed,
+            RefusalKind::NotImplemented => ReplyCode::NotImplemented,
         };
         Self::new(code, refusal)
     }

@@ -6,21 +6,27 @@ use std::time::Duration;
 use super::fault::Fault;
 use super::wire::{FrameWriter, Long, Method, MethodId, ReplyCode};
 use crate::auth;
-use crate::model::{Name, Table, TableBuf, VHOST, Value};
+use crate::model::{Name, PrefetchScope, Table, TableBuf, VHOST, Value};
 
 pub const FRAME_MAX: u32 = 131_072;
 const FRAME_MIN: u32 = 4096;
 const CHANNEL_MAX: u16 = 2047;
 const HEARTBEAT_SECONDS: u16 = 60;
 
-const CAPABILITIES: [&str; 7] = [
+/// Frameworks read `version` to learn which of RabbitMQ's features they may use, so it names the release
+/// whose behaviour the broker follows. `product` says who is really there.
+const FOLLOWS_VERSION: &str = "4.2.0";
+
+const CAPABILITIES: [&str; 9] = [
     "authentication_failure_close",
     "basic.nack",
+    "connection.blocked",
     "consumer_cancel_notify",
+    "consumer_priorities",
+    "direct_reply_to",
     "exchange_exchange_bindings",
     "per_consumer_qos",
     "publisher_confirms",
-    "connection.blocked",
 ];
 
 /// What the two sides have agreed on so far.
@@ -34,6 +40,8 @@ pub struct Terms {
     pub hears_cancels: bool,
     /// The client understands a `connection.close` in answer to its login.
     pub hears_refused_login: bool,
+    /// What the client means by a `basic.qos` that is not global.
+    pub prefetch_scope: PrefetchScope,
 }
 
 /// The method that the handshake waits for.
@@ -65,9 +73,11 @@ impl Terms {
         let capabilities = TableBuf::from_iter(CAPABILITIES.map(|name| (name, Value::Bool(true))));
         let properties = TableBuf::from_iter([
             ("capabilities", Value::Table(capabilities.as_table())),
+            ("cluster_name", Value::text("hutchmq")),
+            ("hutchmq_version", Value::text(env!("CARGO_PKG_VERSION"))),
             ("platform", Value::text("Rust")),
             ("product", Value::text("HutchMQ")),
-            ("version", Value::text(env!("CARGO_PKG_VERSION"))),
+            ("version", Value::text(FOLLOWS_VERSION)),
         ]);
         let (properties, mechanisms, locales) =
             (properties.as_table(), Long(b"PLAIN AMQPLAIN"), Long(b"en_US"));
@@ -79,6 +89,7 @@ impl Terms {
             heartbeat: None,
             hears_cancels: false,
             hears_refused_login: false,
+            prefetch_scope: PrefetchScope::NewConsumers,
         }
     }
 
@@ -96,6 +107,10 @@ impl Terms {
                 let has = |capability| capabilities.get(capability) == Some(Value::Bool(true));
                 self.hears_cancels = has("consumer_cancel_notify");
                 self.hears_refused_login = has("authentication_failure_close");
+                // Celery raises the limit of its running consumers for each task that it holds for later.
+                if properties.get("product") == Some(Value::text("py-amqp")) {
+                    self.prefetch_scope = PrefetchScope::EachConsumer;
+                }
                 self.user = self.login(mechanism, response.0)?;
                 let (channel_max, frame_max, heartbeat) = (CHANNEL_MAX, FRAME_MAX, HEARTBEAT_SECONDS);
                 out.method(0, Method::ConnectionTune { channel_max, frame_max, heartbeat });

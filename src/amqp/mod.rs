@@ -10,6 +10,7 @@ mod events;
 mod fault;
 mod handshake;
 mod label;
+mod reply_to;
 mod socket;
 pub mod wire;
 

@@ -11,6 +11,7 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
 use dashmap::DashMap;
 use driver::{Driver, Input};
@@ -43,9 +44,13 @@ struct Shared {
 
 impl Broker {
     /// Recovers from `data_dir` and starts. The task ends once the broker has stopped and closed its files.
-    pub async fn start(data_dir: PathBuf) -> Result<(Self, JoinHandle<Result<(), StoreError>>), StoreError> {
+    pub async fn start(
+        data_dir: PathBuf,
+        consumer_timeout: Option<Duration>,
+    ) -> Result<(Self, JoinHandle<Result<(), StoreError>>), StoreError> {
         let (engine, folder, store) = blocking(move || {
             let mut engine = Engine::new(Limits::default());
+            engine.consumer_timeout = consumer_timeout;
             DataFolder::open(&data_dir, &mut engine).map(|(folder, store)| (engine, folder, store))
         })
         .await?;

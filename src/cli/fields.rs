@@ -11,7 +11,7 @@ pub type Field = (String, Json);
 /// Arguments that hold a name, even one that looks like a number.
 const NAMES: [&str; 3] = ["alternate-exchange", "x-dead-letter-exchange", "x-dead-letter-routing-key"];
 /// Arguments in milliseconds, which may be given with a unit instead.
-const DURATIONS: [&str; 2] = ["x-expires", "x-message-ttl"];
+const DURATIONS: [&str; 3] = ["x-consumer-timeout", "x-expires", "x-message-ttl"];
 
 pub fn header(pair: &str) -> Result<Field> {
     let (key, text) = split(pair)?;

@@ -3,6 +3,7 @@
 use std::io;
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
@@ -11,6 +12,7 @@ use tracing::{Level, warn};
 
 use super::error::{Context, Result, error};
 use super::signals::Signals;
+use super::values;
 use crate::{Config, Server};
 
 #[derive(Args)]
@@ -34,6 +36,9 @@ pub struct Serve {
     #[arg(long, value_name = "ADDR", env = "HUTCHMQ_HTTP", default_value = "127.0.0.1:15672")]
     #[arg(value_parser = address)]
     http: SocketAddr,
+    /// Close a channel that leaves a delivery unsettled for this long, such as 30m [default: never]
+    #[arg(long, value_name = "DURATION", env = "HUTCHMQ_CONSUMER_TIMEOUT", value_parser = consumer_timeout)]
+    consumer_timeout: Option<Duration>,
     /// How much to log to stderr
     #[arg(long, value_name = "LEVEL", env = "HUTCHMQ_LOG_LEVEL", default_value = "info", ignore_case = true)]
     #[arg(value_parser = PossibleValuesParser::new(LEVELS).try_map(|name| name.parse::<Level>()))]
@@ -50,7 +55,7 @@ impl Serve {
         let mut signals = Signals::install()?;
 
         let mut config = Config::new(self.data_dir);
-        (config.amqp, config.http) = (self.amqp, self.http);
+        (config.amqp, config.http, config.consumer_timeout) = (self.amqp, self.http, self.consumer_timeout);
         let server = Server::start(config).await?;
         tokio::select! {
             () = signals.next() => {}
@@ -65,6 +70,11 @@ fn address(text: &str) -> Result<SocketAddr> {
     let advice = "write it as HOST:PORT, such as 127.0.0.1:5672, or 0.0.0.0:5672 for every interface";
     let found = text.to_socket_addrs().map_err(|cause| error!("{cause} ({advice})"))?;
     found.min_by_key(SocketAddr::is_ipv6).ok_or_else(|| error!("the host has no address ({advice})"))
+}
+
+fn consumer_timeout(text: &str) -> Result<Duration> {
+    let timeout = Some(values::duration(text)?).filter(|timeout| !timeout.is_zero());
+    timeout.ok_or_else(|| error!("no consumer could be that quick (leave the flag out for no timeout)"))
 }
 
 /// Takes `tracing` events only. sled chatters through the `log` crate, which nothing listens to.

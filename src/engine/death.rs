@@ -3,20 +3,19 @@
 //! `x-death` has an entry for each pair of queue and reason, most recent first. A history that a client
 //! sent along is only data: it is replaced, so it can neither inflate a count nor pose as a cycle.
 
-use super::queue::Death;
-use crate::model::{ArrayBuf, Message, Table, TableBuf, Timestamp, Value};
+use crate::model::{ArrayBuf, CC, Death, Message, Table, TableBuf, Timestamp, Value};
 
 const X_DEATH: &str = "x-death";
 const FIRST: [&str; 3] = ["x-first-death-reason", "x-first-death-queue", "x-first-death-exchange"];
 const LAST: [&str; 3] = ["x-last-death-reason", "x-last-death-queue", "x-last-death-exchange"];
 
-impl Death {
-    fn reason(self) -> Value<'static> {
-        Value::text(match self {
-            Self::Rejected => "rejected",
-            Self::Expired => "expired",
-        })
-    }
+fn reason(death: Death) -> Value<'static> {
+    Value::text(match death {
+        Death::Rejected => "rejected",
+        Death::Expired => "expired",
+        Death::Overflow => "maxlen",
+        Death::DeliveryLimit => "delivery_limit",
+    })
 }
 
 fn entries(headers: Table<'_>) -> impl Iterator<Item = Table<'_>> {
@@ -26,7 +25,7 @@ fn entries(headers: Table<'_>) -> impl Iterator<Item = Table<'_>> {
 /// The headers of `message` once it has died in `queue`.
 pub fn record(message: &Message, queue: &str, death: Death, now: Timestamp) -> TableBuf {
     let (headers, parts) = (message.headers(), message.parts());
-    let (reason, queue, exchange) = (death.reason(), Value::text(queue), Value::Text(parts.exchange));
+    let (reason, queue, exchange) = (reason(death), Value::text(queue), Value::Text(parts.exchange));
     let history = || entries(headers).filter(|_| message.has_died());
     let is_repeat =
         |entry: &Table<'_>| entry.get("queue") == Some(queue) && entry.get("reason") == Some(reason);
@@ -40,7 +39,9 @@ pub fn record(message: &Message, queue: &str, death: Death, now: Timestamp) -> T
                 .collect()
         }
         None => {
-            let keys = ArrayBuf::from_iter([Value::Text(parts.routing_key)]);
+            let open_copies =
+                parts.copies.get(CC).into_iter().flat_map(Value::items).filter(|key| key.as_text().is_some());
+            let keys: ArrayBuf = [Value::Text(parts.routing_key)].into_iter().chain(open_copies).collect();
             let expiration = message.ttl().map(|ttl| ttl.as_millis().to_string());
             let mut entry = TableBuf::from_iter(
                 expiration.as_deref().map(|ttl| ("original-expiration", Value::text(ttl))),
@@ -69,6 +70,6 @@ pub fn record(message: &Message, queue: &str, death: Death, now: Timestamp) -> T
 /// Whether going to `queue` would close a circle in which no consumer ever saw and rejected the message.
 pub fn is_cycle(headers: Table<'_>, queue: &str) -> bool {
     let mut automatic =
-        entries(headers).take_while(|entry| entry.get("reason") != Some(Death::Rejected.reason()));
+        entries(headers).take_while(|entry| entry.get("reason") != Some(reason(Death::Rejected)));
     automatic.any(|entry| entry.get("queue") == Some(Value::text(queue)))
 }

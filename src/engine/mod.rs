@@ -4,6 +4,7 @@
 //! gives output. The state lives in `router`, `queue`, `delivery` and `storage`, which do not know each
 //! other's insides; `handle` holds the operations that tie them together.
 
+mod arguments;
 mod death;
 mod delivery;
 mod handle;
@@ -12,6 +13,7 @@ mod router;
 mod storage;
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::time::Duration;
 
 use delivery::Clients;
 use queue::Queue;
@@ -32,13 +34,15 @@ const SLICE: usize = 8192;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Phase {
     Running,
-    /// Nothing more is delivered or expires. Dead letters finish their move, then the store is sealed.
+    /// Nothing more happens. The store is sealed once no other checkpoint is under way.
     Stopping,
     Sealing,
     Stopped,
 }
 
 pub struct Engine {
+    /// How long a client may hold a delivery, unless its queue or consumer says.
+    pub consumer_timeout: Option<Duration>,
     now: Timestamp,
     phase: Phase,
     router: Router,
@@ -89,6 +93,7 @@ impl Engine {
     /// An empty engine. The store fills it, through [`Recover`](crate::model::Recover).
     pub fn new(limits: Limits) -> Self {
         Self {
+            consumer_timeout: None,
             now: Timestamp::default(),
             phase: Phase::Running,
             router: Router::new(),
@@ -134,6 +139,11 @@ impl Engine {
 
     /// Delivers, expires and dead-letters. Returns whether there is more to do at once.
     pub fn work(&mut self) -> bool {
+        if self.phase != Phase::Running {
+            self.checkpoint_if_due();
+            return false;
+        }
+        self.close_overdue_channels();
         if !self.storage.is_congested() {
             while let Some(queue) = self.agenda.on_room.pop_first() {
                 self.wake(queue);
@@ -178,15 +188,10 @@ impl Engine {
 
     /// When to call [`handle_time`](Self::handle_time) and [`work`](Self::work) if no input comes first.
     pub fn poll_timeout(&self) -> Option<Timestamp> {
-        if !self.agenda.now.is_empty() {
-            return Some(self.now);
-        }
-        let timer = self.agenda.timers.first().map(|(time, _)| *time);
-        timer
-            .into_iter()
-            .chain(self.storage.deadlines.wake_at())
-            .min()
-            .filter(|_| self.phase == Phase::Running)
+        let queues = self.agenda.timers.first().map(|(time, _)| *time);
+        let at_once = (!self.agenda.now.is_empty()).then_some(self.now);
+        let times = [at_once, queues, self.storage.deadlines.wake_at(), self.clients.wake_at()];
+        times.into_iter().flatten().min().filter(|_| self.phase == Phase::Running)
     }
 
     fn wake(&mut self, id: QueueId) {
@@ -201,16 +206,16 @@ impl Engine {
             if let Some(queue) = self.queues.get_mut(&id) {
                 queue.awake = false;
                 self.advance(id);
+                self.expire_queue(id);
             }
         }
     }
 
     /// Gives one queue a turn. Whatever is left over, it wakes itself for.
     fn advance(&mut self, id: QueueId) {
-        if self.phase == Phase::Running {
-            self.dispatch(id);
-            self.expire_heads(id);
-        }
+        self.dispatch(id);
+        self.expire_heads(id);
+        self.drop_heads(id);
         self.move_dead_letters(id);
     }
 }

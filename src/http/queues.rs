@@ -9,24 +9,24 @@ use super::client::Client;
 use super::error::{ApiError, Result};
 use super::json::{Body, from_table};
 use crate::model::{
-    Call, ConsumerStatus, Listing, Query, QueueDefinition, QueueStatus, Reply, Topology, VHOST,
+    Call, ConsumerStatus, Listing, QUEUE_TYPE, Query, QueueDefinition, QueueStatus, Reply, Topology, VHOST,
 };
 
 fn to_json(status: &QueueStatus) -> Value {
     let queue = &status.definition;
-    let mut arguments = from_table(queue.arguments.as_table());
-    arguments["x-queue-type"] = json!("classic");
+    let arguments = from_table(queue.arguments.as_table());
     json!({
         "name": queue.name,
         "vhost": VHOST,
-        "type": "classic",
+        "type": arguments[QUEUE_TYPE],
         "state": "running",
         "durable": queue.durable,
         "auto_delete": queue.auto_delete,
         "exclusive": status.exclusive,
         "arguments": arguments,
         "consumers": status.consumers,
-        "messages": status.ready + status.unacked,
+        "messages": status.ready + status.unacked + status.dead_letters,
+        "messages_dlx": status.dead_letters,
         "messages_ready": status.ready,
         "messages_unacknowledged": status.unacked,
         "message_bytes": status.ready_bytes + status.unacked_bytes,
@@ -46,6 +46,7 @@ fn consumer_to_json(client: &Client, queue: &QueueStatus, consumer: &ConsumerSta
     });
     json!({
         "consumer_tag": consumer.tag,
+        "active": consumer.active,
         "ack_required": !consumer.no_ack,
         "exclusive": consumer.exclusive,
         "prefetch_count": consumer.prefetch,

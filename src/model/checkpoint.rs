@@ -9,8 +9,8 @@ use roaring::RoaringBitmap;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Definition, DefinitionKey, Index, LaneId, Malformed, Message, Place, QueueId, Queued, Record, RunId,
-    Sequence, Timestamp,
+    Condemned, Definition, DefinitionKey, Index, LaneId, Malformed, Message, Place, QueueId, Queued, Record,
+    RunId, Sequence, Timestamp,
 };
 
 /// From this size a run stores a message once, however many queues hold it.
@@ -68,6 +68,7 @@ pub struct LaneState {
     pub bytes: u64,
     /// How often each message has been requeued, if at all.
     pub requeues: BTreeMap<Sequence, u32>,
+    pub condemned: BTreeMap<Sequence, Condemned>,
 }
 
 /// The unsettled messages that one lane has in one run.

@@ -16,10 +16,12 @@ pub enum EventKind {
         consumer: Name,
         delivery: Delivery,
     },
-    /// The publish with this tag is safe; with `multiple`, so are all before it.
+    /// The publish with this tag is safe, or else a full queue turned it away. `multiple` says the same of
+    /// all since the last confirm.
     Confirmed {
         tag: PublishTag,
         multiple: bool,
+        accepted: bool,
     },
     /// A mandatory publish had no route.
     Returned(Message),
@@ -28,7 +30,7 @@ pub enum EventKind {
         consumer: Name,
     },
     Replied(Label, Box<Reply>),
-    /// The request failed, and its channel is closed.
+    /// The channel is closed: for the request with this label, or with the default label for none.
     Refused(Label, Box<Refusal>),
 }
 

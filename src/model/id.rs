@@ -13,6 +13,9 @@ pub fn resource_name(text: &str) -> Name {
     text.replace(['\r', '\n'], "").into()
 }
 
+/// The names of the queues behind direct reply-to start with this. Listings leave them out.
+pub const REPLY_QUEUES: &str = "amq.rabbitmq.reply-to.";
+
 /// The one virtual host.
 pub const VHOST: &str = "/";
 

@@ -61,6 +61,8 @@ pub struct QueueStatus {
     pub exclusive: bool,
     pub ready: u64,
     pub unacked: u64,
+    /// Those that have died and not yet reached another queue.
+    pub dead_letters: u64,
     /// The sum of the body sizes of the ready messages.
     pub ready_bytes: u64,
     pub unacked_bytes: u64,
@@ -75,4 +77,6 @@ pub struct ConsumerStatus {
     pub no_ack: bool,
     pub exclusive: bool,
     pub prefetch: u16,
+    /// False while it stands by for a single active consumer.
+    pub active: bool,
 }

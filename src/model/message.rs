@@ -1,20 +1,27 @@
 //! A message: one immutable allocation, the same in memory, in the journal and in runs.
 //!
 //! ```text
-//! flags  priority  exchange size  key size  properties size  [ttl]  exchange  key  properties  body
+//! flags  priority  exchange size  key size  properties size  [ttl]  [copies]  exchange  key  properties  body
 //!   1       1            1           1            4           [8]
 //! ```
 //!
 //! The head notes the few properties that the broker acts on, so they are never parsed again.
 
+use std::iter;
 use std::time::Duration;
 
 use bytes::{BufMut, Bytes};
 
-use super::{Cursor, Malformed, PERSISTENT, Properties, Refusal, Table, Timestamp};
+use super::{
+    Cursor, Malformed, PERSISTENT, Properties, Refusal, Table, TableBuf, Timestamp, Value, put_long,
+};
 
 /// The largest body that the broker accepts.
 pub const MAX_BODY: usize = 128 << 20;
+
+/// The headers that name further routing keys. Consumers do not see the second.
+pub const CC: &str = "CC";
+pub const BCC: &str = "BCC";
 
 const HEAD: usize = 8;
 const TTL: usize = 8;
@@ -23,6 +30,7 @@ const IS_PERSISTENT: u8 = 1;
 const HAS_TTL: u8 = 1 << 1;
 /// The broker wrote the `x-death` header. One that a client sent is only data.
 const HAS_DIED: u8 = 1 << 2;
+const HAS_COPIES: u8 = 1 << 3;
 
 /// A body is given room as it arrives, from this much, so announcing one reserves little.
 const FIRST_ROOM: usize = 256 << 10;
@@ -30,13 +38,31 @@ const FIRST_ROOM: usize = 256 << 10;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Message(Bytes);
 
-/// The parts of a message that travel to a consumer.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Parts<'a> {
     pub exchange: &'a [u8],
     pub routing_key: &'a [u8],
+    /// The [`CC`] and [`BCC`] headers that it was published with.
+    pub copies: Table<'a>,
     pub properties: &'a [u8],
     pub body: &'a [u8],
+}
+
+impl<'a> Parts<'a> {
+    /// Every key that the message is routed by.
+    #[inline]
+    pub fn routing_keys(self) -> impl Iterator<Item = &'a [u8]> {
+        let copies = self.copies.iter().flat_map(|(_, keys)| keys.items()).filter_map(Value::as_text);
+        iter::once(self.routing_key).chain(copies)
+    }
+}
+
+/// What the head says beside sizes.
+#[derive(Clone, Copy)]
+struct Notes {
+    flags: u8,
+    priority: u8,
+    ttl: Option<Duration>,
 }
 
 impl Message {
@@ -86,15 +112,40 @@ impl Message {
         Some(Duration::from_millis(u64::from_be_bytes(*milliseconds)))
     }
 
-    /// The same body as a dead letter: addressed anew, with `properties` that tell of its death.
-    pub fn to_dead_letter(&self, exchange: &[u8], routing_key: &[u8], properties: Properties<'_>) -> Self {
-        let properties = Properties { expiration: None, ..properties };
-        let body = self.parts().body;
-        let mut draft =
-            Draft::with_ttl(exchange, routing_key, &properties.to_bytes(), &properties, None, body.len());
-        draft.bytes[0] |= HAS_DIED;
-        draft.append(body);
+    fn notes(&self) -> Notes {
+        Notes { flags: self.0[0] & (IS_PERSISTENT | HAS_DIED), priority: self.priority(), ttl: self.ttl() }
+    }
+
+    fn build(notes: Notes, parts: Parts<'_>) -> Self {
+        let mut draft = Draft::start(notes, parts, parts.body.len());
+        draft.append(parts.body);
         draft.finish()
+    }
+
+    /// A copy with one header set.
+    pub fn with_header(&self, key: &str, value: Value<'_>) -> Self {
+        let headers = TableBuf::from_iter(iter::once((key.as_bytes(), value)).chain(self.headers().iter()));
+        let headers = headers.as_table().sorted();
+        let properties = Properties { headers: Some(headers.as_table()), ..self.properties() }.to_bytes();
+        Self::build(self.notes(), Parts { properties: &properties, ..self.parts() })
+    }
+
+    /// The same body as a dead letter, with `properties` that tell of its death. A `routing_key` replaces
+    /// all of its own. If its queue kept it `durable`, so will the next, whatever its delivery mode.
+    pub fn to_dead_letter(
+        &self,
+        exchange: &str,
+        routing_key: Option<&str>,
+        properties: Properties<'_>,
+        durable: bool,
+    ) -> Self {
+        let properties = Properties { expiration: None, ..properties }.to_bytes();
+        let mut parts = Parts { exchange: exchange.as_bytes(), properties: &properties, ..self.parts() };
+        if let Some(key) = routing_key {
+            (parts.routing_key, parts.copies) = (key.as_bytes(), Table::default());
+        }
+        let flags = self.notes().flags | HAS_DIED | if durable { IS_PERSISTENT } else { 0 };
+        Self::build(Notes { flags, ttl: None, ..self.notes() }, parts)
     }
 }
 
@@ -105,6 +156,7 @@ fn split(bytes: &[u8]) -> Result<Parts<'_>, Malformed> {
     let properties = input.u32()?;
     input.take(if flags & HAS_TTL == 0 { 0 } else { TTL })?;
     Ok(Parts {
+        copies: if flags & HAS_COPIES == 0 { Table::default() } else { Table::parse(input.long()?)? },
         exchange: input.take(exchange.into())?,
         routing_key: input.take(routing_key.into())?,
         properties: input.take(properties as usize)?,
@@ -132,39 +184,64 @@ impl Draft {
         if body_size > MAX_BODY as u64 {
             return Err(Refusal::TooLarge { size: body_size, limit: MAX_BODY });
         }
-        Ok(Self::with_ttl(
-            exchange,
-            routing_key,
-            raw_properties,
-            properties,
-            properties.ttl()?,
-            body_size as usize,
-        ))
+        let flags = if properties.delivery_mode == Some(PERSISTENT) { IS_PERSISTENT } else { 0 };
+        let notes = Notes { flags, priority: properties.priority.unwrap_or(0), ttl: properties.ttl()? };
+        let parts = Parts { exchange, routing_key, properties: raw_properties, ..Parts::default() };
+        match properties.headers {
+            Some(headers) if headers.iter().any(|(key, _)| key == CC.as_bytes() || key == BCC.as_bytes()) => {
+                Self::with_copies(notes, parts, properties, body_size as usize)
+            }
+            _ => Ok(Self::start(notes, parts, body_size as usize)),
+        }
+    }
+
+    #[cold]
+    fn with_copies(
+        notes: Notes,
+        parts: Parts<'_>,
+        properties: &Properties<'_>,
+        body_size: usize,
+    ) -> Result<Self, Refusal> {
+        let (headers, mut copies) = (properties.headers.unwrap_or_default(), TableBuf::default());
+        for header in [CC, BCC] {
+            match headers.get(header) {
+                None => {}
+                Some(keys @ Value::Array(_)) => copies.push(header, keys),
+                Some(other) => return Err(Refusal::InvalidCopies { header, found: other.type_name() }),
+            }
+        }
+        let visible = headers.get(BCC).map(|_| {
+            let headers: TableBuf = headers.iter().filter(|(key, _)| *key != BCC.as_bytes()).collect();
+            Properties { headers: Some(headers.as_table()), ..*properties }.to_bytes()
+        });
+        let properties = visible.as_deref().unwrap_or(parts.properties);
+        Ok(Self::start(notes, Parts { copies: copies.as_table(), properties, ..parts }, body_size))
     }
 
     #[inline]
-    fn with_ttl(
-        exchange: &[u8],
-        routing_key: &[u8],
-        raw_properties: &[u8],
-        properties: &Properties<'_>,
-        ttl: Option<Duration>,
-        body_size: usize,
-    ) -> Self {
-        let persistent = if properties.delivery_mode == Some(PERSISTENT) { IS_PERSISTENT } else { 0 };
-        let (timed, ttl_size) = if ttl.is_some() { (HAS_TTL, TTL) } else { (0, 0) };
-        let priority = properties.priority.unwrap_or(0);
-        let before_body = HEAD + ttl_size + exchange.len() + routing_key.len() + raw_properties.len();
+    fn start(notes: Notes, parts: Parts<'_>, body_size: usize) -> Self {
+        let Parts { exchange, routing_key, copies, properties, .. } = parts;
+        let (timed, ttl_size) = if notes.ttl.is_some() { (HAS_TTL, TTL) } else { (0, 0) };
+        let (copied, copies_size) =
+            if copies.is_empty() { (0, 0) } else { (HAS_COPIES, 4 + copies.as_bytes().len()) };
+        let before_body =
+            HEAD + ttl_size + copies_size + exchange.len() + routing_key.len() + properties.len();
 
         let mut bytes = Vec::with_capacity(before_body + body_size.min(FIRST_ROOM));
-        bytes.put_slice(&[persistent | timed, priority, exchange.len() as u8, routing_key.len() as u8]);
-        bytes.put_u32(raw_properties.len() as u32);
-        if let Some(ttl) = ttl {
+        bytes.put_slice(&[
+            notes.flags | timed | copied,
+            notes.priority,
+            exchange.len() as u8,
+            routing_key.len() as u8,
+        ]);
+        bytes.put_u32(properties.len() as u32);
+        if let Some(ttl) = notes.ttl {
             bytes.put_u64(ttl.as_millis() as u64);
         }
-        bytes.put_slice(exchange);
-        bytes.put_slice(routing_key);
-        bytes.put_slice(raw_properties);
+        if !copies.is_empty() {
+            put_long(&mut bytes, copies.as_bytes());
+        }
+        [exchange, routing_key, properties].into_iter().for_each(|part| bytes.put_slice(part));
         Self { bytes, missing: body_size }
     }
 

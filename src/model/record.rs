@@ -30,6 +30,8 @@ pub enum Record<'a> {
         place: Place,
         count: u32,
     },
+    /// The message has died. It stays in its place, out of sight, until it has been dead-lettered.
+    Condemn(Place, Condemned),
     Define(Cow<'a, Definition>),
     Undefine(Cow<'a, DefinitionKey>),
 }
@@ -41,6 +43,21 @@ pub struct Settled {
     pub range: Range<Sequence>,
     /// The body sizes of the durable messages among them, which replay could not look up.
     pub bytes: u64,
+}
+
+/// Why a message is dead-lettered.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Death {
+    Rejected,
+    Expired,
+    Overflow,
+    DeliveryLimit,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Condemned {
+    pub death: Death,
+    pub body_size: u32,
 }
 
 impl Record<'_> {

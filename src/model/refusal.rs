@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use super::{DeliveryTag, Name, Resource};
+use super::{ChannelNumber, DeliveryTag, Name, Resource};
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Refusal {
@@ -27,6 +27,11 @@ pub enum Refusal {
          or the exclusive property value does not match that of the original declaration."
     )]
     ExclusiveQueue(Resource),
+    #[error(
+        "cannot obtain access to locked {0}. basic.get operations are not supported by quorum queues with \
+         single active consumer"
+    )]
+    GetFromSingleActive(Resource),
 
     #[error("inequivalent arg '{argument}' for {resource}: received {received} but current is {current}")]
     Inequivalent { resource: Resource, argument: &'static str, received: String, current: String },
@@ -34,8 +39,15 @@ pub enum Refusal {
     InvalidArgument { resource: Resource, argument: &'static str, reason: String },
     #[error("invalid type '{found}' for arg '{argument}' in {resource}")]
     InvalidType { resource: Resource, argument: &'static str, found: &'static str },
+    #[error("invalid arg '{argument}' for {resource} of queue type {kind}")]
+    ArgumentOfOtherType { resource: Resource, argument: &'static str, kind: &'static str },
+    #[error("invalid property '{1}' for {0}")]
+    InvalidProperty(Resource, &'static str),
+    #[error("Cannot declare a server-named queue for type rabbit_quorum_queue")]
+    ServerNamedQuorum,
+    /// An exchange or a binding that its kind of exchange could not route by.
     #[error("{0}")]
-    InvalidBinding(String),
+    Unroutable(String),
     #[error("unknown exchange type '{0}'")]
     UnknownExchangeKind(Name),
     #[error("{0} in use")]
@@ -48,9 +60,44 @@ pub enum Refusal {
     InvalidExpiration { value: String, reason: String },
     #[error("message size {size} is larger than configured max size {limit}")]
     TooLarge { size: u64, limit: usize },
+    #[error("invalid message: {{unacceptable_type_in_header,\"{header}\",{found}}}")]
+    InvalidCopies { header: &'static str, found: &'static str },
+    #[error("user_id property set to '{claimed}' but authenticated user was '{user}'")]
+    WrongUserId { claimed: String, user: Name },
+    #[error(
+        "delivery acknowledgement on channel {channel} timed out. Timeout value used: {milliseconds} ms. \
+         This timeout value can be configured, see consumers doc guide to learn more"
+    )]
+    ConsumerTimeout { channel: ChannelNumber, milliseconds: u128 },
+
+    #[error("reply consumer cannot acknowledge")]
+    ReplyConsumerAcks,
+    #[error("reply consumer already set")]
+    SecondReplyConsumer,
+    #[error("fast reply consumer does not exist")]
+    NoReplyConsumer,
+
+    #[error("cannot switch from confirm to tx mode")]
+    ConfirmsAreOn,
+    #[error("cannot switch from tx to confirm mode")]
+    TransactionsAreOn,
+    #[error("channel is not transactional")]
+    NoTransaction,
+    #[error("transaction is larger than {limit} bytes")]
+    TransactionTooLarge { limit: usize },
+    /// A full queue turned a publish away. Whatever RabbitMQ's words say, none of the transaction happened.
+    #[error("partial tx completion")]
+    TransactionRefused,
 
     #[error("attempt to reuse consumer tag '{0}'")]
     ConsumerTagInUse(Name),
+
+    #[error("{0} does not support global qos")]
+    GlobalPrefetchOnQuorum(Resource),
+    #[error(
+        "cannot delete {0}. queue.delete operations with {1} flag set are not supported by quorum queues"
+    )]
+    ConditionalDeleteOfQuorum(Resource, &'static str),
 }
 
 /// The families of refusal that protocols have codes for.
@@ -61,6 +108,7 @@ pub enum RefusalKind {
     Locked,
     PreconditionFailed,
     NotAllowed,
+    NotImplemented,
 }
 
 impl Refusal {
@@ -86,18 +134,12 @@ impl Refusal {
             | Self::SystemExchange(_)
             | Self::InternalExchange(_)
             | Self::ExclusiveConsumer(_) => RefusalKind::AccessRefused,
-            Self::ExclusiveQueue(_) => RefusalKind::Locked,
-            Self::Inequivalent { .. }
-            | Self::InvalidArgument { .. }
-            | Self::InvalidType { .. }
-            | Self::InvalidBinding(_)
-            | Self::UnknownExchangeKind(_)
-            | Self::InUse(_)
-            | Self::NotEmpty(_)
-            | Self::UnknownDeliveryTag(_)
-            | Self::InvalidExpiration { .. }
-            | Self::TooLarge { .. } => RefusalKind::PreconditionFailed,
+            Self::ExclusiveQueue(_) | Self::GetFromSingleActive(_) => RefusalKind::Locked,
             Self::ConsumerTagInUse(_) => RefusalKind::NotAllowed,
+            Self::GlobalPrefetchOnQuorum(_) | Self::ConditionalDeleteOfQuorum(..) => {
+                RefusalKind::NotImplemented
+            }
+            _ => RefusalKind::PreconditionFailed,
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use super::{
     Binding, ChannelNumber, DeliveryTag, ExchangeDefinition, Message, Name, Query, QueueDefinition, Refusal,
+    Reply, TableBuf,
 };
 
 /// The front end's own note on a request. It comes back unread with the reply or the refusal.
@@ -57,8 +58,10 @@ pub enum Call {
     },
     Purge(Name),
     List(Query),
-    /// A refusal that the front end found, to be given in its turn.
-    Refuse(Refusal),
+    EnableConfirms,
+    Transaction(TransactionStep),
+    /// An answer that the front end has found itself, to be given in its turn.
+    Answer(Result<Reply, Refusal>),
 }
 
 /// A call about its own channel or connection.
@@ -77,7 +80,14 @@ pub enum Control {
     },
     /// Requeues all of the channel's unsettled deliveries.
     Recover,
-    EnableConfirms,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TransactionStep {
+    /// From now on the channel's publishes and settlements take effect at each commit.
+    Begin,
+    Commit,
+    Rollback,
 }
 
 /// A call about definitions. It is answered once every durable one is safe.
@@ -115,6 +125,8 @@ impl<T: Into<Call>> From<T> for Command {
 pub enum PrefetchScope {
     /// Each consumer that subscribes from now on.
     NewConsumers,
+    /// Those, and each that is running.
+    EachConsumer,
     /// All of the channel's consumers together.
     Channel,
 }
@@ -127,4 +139,7 @@ pub struct Subscription {
     pub no_ack: bool,
     /// Nobody else may subscribe to the queue.
     pub exclusive: bool,
+    /// The queue is made for this consumer, and goes with it.
+    pub creates_queue: bool,
+    pub arguments: TableBuf,
 }

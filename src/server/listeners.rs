@@ -4,6 +4,7 @@ use std::io;
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use rustix::net::sockopt;
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
@@ -14,6 +15,11 @@ use crate::broker::Broker;
 use crate::{amqp, http};
 
 const BACKLOG: u32 = 4096;
+
+/// TCP finds a dead peer that turned heartbeats off in two minutes, as heartbeats would have.
+const KEEPALIVE_IDLE: Duration = Duration::from_secs(60);
+const KEEPALIVE_INTERVAL: Duration = Duration::from_secs(10);
+const KEEPALIVE_PROBES: u32 = 6;
 
 /// How long clients have to hear of a stop before their sockets are closed on them.
 const GRACE: Duration = Duration::from_secs(2);
@@ -66,8 +72,12 @@ fn listen(address: SocketAddr, flag: &'static str) -> Result<(TcpListener, Socke
     let bind = || -> io::Result<_> {
         let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
         socket.set_reuseaddr(true)?;
-        // Accepted sockets inherit this. Output is batched already, so Nagle's algorithm would only delay it.
+        // Accepted sockets inherit these. Output is batched already, so Nagle's algorithm would only delay it.
         socket.set_nodelay(true)?;
+        socket.set_keepalive(true)?;
+        sockopt::set_tcp_keepidle(&socket, KEEPALIVE_IDLE)?;
+        sockopt::set_tcp_keepintvl(&socket, KEEPALIVE_INTERVAL)?;
+        sockopt::set_tcp_keepcnt(&socket, KEEPALIVE_PROBES)?;
         socket.bind(address)?;
         let bound = socket.local_addr()?;
         Ok((socket.listen(BACKLOG)?, bound))

@@ -32,7 +32,8 @@ impl Server {
     ///
     /// If an address cannot be listened on, or the data folder is in use, damaged or from a newer version.
     pub async fn start(config: Config) -> Result<Self, Error> {
-        let (broker, driver) = Broker::start(config.data_dir.clone()).await.map_err(Cause::Store)?;
+        let (broker, driver) =
+            Broker::start(config.data_dir.clone(), config.consumer_timeout).await.map_err(Cause::Store)?;
         match Listeners::start(&config, &broker) {
             Ok(listeners) => Ok(Self { broker, driver, listeners }),
             Err(error) => {

@@ -7,7 +7,7 @@ use crate::model::*;
 fn with_queue() -> Rig {
     let mut rig = Rig::new(Limits::default());
     rig.declare("q", []);
-    rig.call(1, Control::EnableConfirms);
+    rig.call(1, Call::EnableConfirms);
     rig
 }
 
@@ -33,7 +33,7 @@ fn confirm_of_a_transient_message_does_not_overtake_an_unsynced_one() {
     rig.finish();
     assert!(matches!(
         rig.events.last().unwrap().kind,
-        EventKind::Confirmed { tag: PublishTag(3), multiple: true }
+        EventKind::Confirmed { tag: PublishTag(3), multiple: true, .. }
     ));
 }
 

@@ -30,7 +30,7 @@ fn step() -> impl Strategy<Value = Step> {
 
 /// A publisher with confirms, and a consumer of `work`.
 fn connect(rig: &mut Rig) {
-    rig.call(1, Control::EnableConfirms);
+    rig.call(1, Call::EnableConfirms);
     rig.call(1, Control::SetPrefetch { count: 5, scope: PrefetchScope::NewConsumers });
     rig.subscribe(1, "work", "worker", false);
 }

@@ -255,7 +255,14 @@ impl Rig {
     pub fn subscribe(&mut self, channel: ChannelNumber, queue: &str, tag: &str, no_ack: bool) {
         self.call(
             channel,
-            Call::Subscribe(Subscription { queue: queue.into(), tag: tag.into(), no_ack, exclusive: false }),
+            Call::Subscribe(Subscription {
+                queue: queue.into(),
+                tag: tag.into(),
+                no_ack,
+                exclusive: false,
+                creates_queue: false,
+                arguments: TableBuf::default(),
+            }),
         );
     }
 

@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::mem;
+use std::time::Duration;
 
 use super::confirms::Confirms;
 use super::unacked::Deliveries;
-use super::{ConsumerId, ConsumerRef};
+use super::{ConsumerId, ConsumerRef, Transaction, Unacked};
 use crate::engine::IdMap;
-use crate::model::{DeliveryTag, Name, QueueId};
+use crate::model::{DeliveryTag, Name, QueueId, Timestamp};
 
 #[derive(Clone, Copy, Default)]
 pub struct Prefetch {
@@ -24,19 +25,30 @@ impl Prefetch {
 }
 
 pub struct Consumer {
+    pub who: ConsumerRef,
     pub tag: Name,
     pub queue: QueueId,
     pub no_ack: bool,
     pub exclusive: bool,
     pub prefetch: Prefetch,
-    /// It has lost its turn at the queue until it settles something.
+    /// How long it may hold a delivery.
+    pub timeout: Option<Duration>,
+    /// It has lost its turn at the queue until its own prefetch has room.
     pub parked: bool,
+}
+
+impl Consumer {
+    /// Returns whether it was parked and now gets its turn back.
+    #[inline]
+    pub fn resume(&mut self) -> bool {
+        self.prefetch.has_room() && mem::take(&mut self.parked)
+    }
 }
 
 #[derive(Default)]
 pub struct Channel {
     pub consumers: IdMap<ConsumerId, Consumer>,
-    pub tags: BTreeMap<Name, ConsumerId>,
+    pub tags: BTreeMap<Name, ConsumerRef>,
     /// The limit for each consumer that subscribes from now on.
     pub consumer_prefetch: u16,
     /// The limit on all consumers together, and those that wait for it.
@@ -44,6 +56,9 @@ pub struct Channel {
     pub parked: VecDeque<ConsumerRef>,
     pub unacked: Deliveries,
     pub confirms: Option<Confirms>,
+    pub transaction: Option<Box<Transaction>>,
+    /// No delivery runs out of time before this.
+    pub(super) timer: Option<Timestamp>,
     last_tag: DeliveryTag,
 }
 
@@ -54,13 +69,26 @@ impl Channel {
         self.last_tag
     }
 
-    /// Gives back the room that one delivery took. Returns whether the consumer gets its turn back.
+    /// Gives back the room that one delivery took. Returns the consumer if it gets its turn back.
     #[inline]
-    pub fn release(&mut self, id: ConsumerId) -> bool {
+    pub fn release(&mut self, id: ConsumerId) -> Option<ConsumerRef> {
         self.prefetch.used -= 1;
-        self.consumers.get_mut(&id).is_some_and(|consumer| {
-            consumer.prefetch.used -= 1;
-            mem::take(&mut consumer.parked)
-        })
+        let consumer = self.consumers.get_mut(&id)?;
+        consumer.prefetch.used -= 1;
+        consumer.resume().then_some(consumer.who)
+    }
+
+    /// Every delivery that is not settled for good.
+    pub fn held(&self) -> impl Iterator<Item = Unacked> {
+        let pending = self.transaction.iter().flat_map(|transaction| &transaction.settlements);
+        self.unacked.iter().chain(pending.map(|(_, unacked, _)| *unacked))
+    }
+
+    /// Drops the transaction's publishes, and makes what it settled unacked again.
+    pub fn roll_back(&mut self) {
+        let Some(transaction) = self.transaction.as_deref_mut().map(mem::take) else { return };
+        if !transaction.settlements.is_empty() {
+            self.unacked.restore(transaction.settlements.into_iter().map(|(tag, unacked, _)| (tag, unacked)));
+        }
     }
 }

@@ -4,35 +4,51 @@ use std::collections::VecDeque;
 
 use crate::model::{EventKind, Index, PublishTag};
 
+/// What became of a publish.
+#[derive(Clone, Copy, Debug)]
+pub struct Outcome {
+    /// No queue turned it away.
+    pub accepted: bool,
+    /// Its publisher may know once this has committed.
+    pub safe_at: Index,
+}
+
 #[derive(Default)]
 pub struct Confirms {
     published: PublishTag,
     confirmed: PublishTag,
-    /// The publishes up to each tag are safe once its index has committed. Both only grow.
-    owed: VecDeque<(Index, PublishTag)>,
+    /// Each outcome is that of the publishes up to its tag.
+    owed: VecDeque<(Outcome, PublishTag)>,
 }
 
 impl Confirms {
     #[inline]
-    pub fn published(&mut self, safe_at: Index) {
+    pub fn published(&mut self, outcome: Outcome) {
         self.published = self.published + 1;
         match self.owed.back_mut() {
-            Some((index, tag)) if *index >= safe_at => *tag = self.published,
-            _ => self.owed.push_back((safe_at, self.published)),
+            Some((last, tag)) if last.accepted == outcome.accepted && last.safe_at >= outcome.safe_at => {
+                *tag = self.published
+            }
+            _ => self.owed.push_back((outcome, self.published)),
         }
     }
 
     #[inline]
     pub fn awaited(&self) -> Option<Index> {
-        self.owed.front().map(|(index, _)| *index)
+        self.owed.front().map(|(outcome, _)| outcome.safe_at)
     }
 
-    /// One confirm for all that is safe now.
+    /// One confirm for the next publishes that are safe and had the same outcome.
     pub fn due(&mut self, committed: Index) -> Option<EventKind> {
-        let safe = self.owed.partition_point(|(index, _)| *index <= committed);
-        let (_, tag) = self.owed.drain(..safe).next_back()?;
+        let (Outcome { accepted, .. }, mut tag) =
+            self.owed.pop_front_if(|(next, _)| next.safe_at <= committed)?;
+        while let Some((_, later)) =
+            self.owed.pop_front_if(|(next, _)| next.safe_at <= committed && next.accepted == accepted)
+        {
+            tag = later;
+        }
         let multiple = tag > self.confirmed + 1;
         self.confirmed = tag;
-        Some(EventKind::Confirmed { tag, multiple })
+        Some(EventKind::Confirmed { tag, multiple, accepted })
     }
 }

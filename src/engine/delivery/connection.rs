@@ -3,10 +3,10 @@
 use std::collections::{BTreeSet, VecDeque};
 
 use super::outbox::Outbox;
-use super::{Channel, ConsumerRef, Unacked};
+use super::{Channel, ConsumerRef, Outcome, Unacked};
 use crate::engine::IdMap;
 use crate::engine::queue::Lease;
-use crate::model::{ChannelNumber, Delivery, Event, EventKind, Index, Message, QueueId};
+use crate::model::{ChannelNumber, Delivery, DeliveryTag, Event, EventKind, Index, QueueId, Timestamp};
 
 #[derive(Default)]
 pub struct Connection {
@@ -56,15 +56,17 @@ impl Connection {
     /// Takes a consumer out of whichever line it waits in.
     pub fn unpark(&mut self, who: ConsumerRef) {
         self.parked.retain(|parked| *parked != who);
-        self.channel(who.channel).parked.retain(|parked| *parked != who);
+        let channel = self.channel(who.channel);
+        channel.parked.retain(|parked| *parked != who);
+        channel.consumers.entry(who.id).and_modify(|consumer| consumer.parked = false);
     }
 
-    /// Counts a publish, which is confirmed once `safe_at` has committed if the channel asks for that.
+    /// Counts a publish, whose outcome is confirmed if the channel asks for that.
     #[inline]
-    pub fn published(&mut self, number: ChannelNumber, safe_at: Index) {
+    pub fn published(&mut self, number: ChannelNumber, outcome: Outcome) {
         let Some(confirms) = &mut self.channel(number).confirms else { return };
         let was_idle = confirms.awaited().is_none();
-        confirms.published(safe_at);
+        confirms.published(outcome);
         if was_idle {
             self.confirming.push(number);
         }
@@ -78,7 +80,7 @@ impl Connection {
             else {
                 return false;
             };
-            if let Some(kind) = confirms.due(committed) {
+            while let Some(kind) = confirms.due(committed) {
                 self.outbox.push(Event { channel, kind });
             }
             awaited = awaited.into_iter().chain(confirms.awaited()).min();
@@ -96,20 +98,31 @@ impl Connection {
 }
 
 impl Taker<'_> {
-    /// Sends a message once `safe_at` has committed. Unless the consumer is `no_ack`, it holds the lease.
     #[inline]
-    pub fn deliver(self, lease: Lease, message: Message, redelivered: bool, safe_at: Index) {
-        let tag = self.channel.next_tag();
+    pub fn next_tag(&mut self) -> DeliveryTag {
+        self.channel.next_tag()
+    }
+
+    /// Sends a delivery once `safe_at` has committed. Unless the consumer is `no_ack`, it holds the lease.
+    /// Returns when it must have settled it, if ever.
+    #[inline]
+    pub fn deliver(
+        self,
+        lease: Lease,
+        delivery: Delivery,
+        safe_at: Index,
+        now: Timestamp,
+    ) -> Option<Timestamp> {
         let consumer = self.channel.consumers.get_mut(&self.who.id).expect("a taker is subscribed");
         if !self.no_ack {
             consumer.prefetch.used += 1;
             self.channel.prefetch.used += 1;
-            self.channel.unacked.push(tag, Unacked { lease, consumer: Some(self.who.id) });
+            self.channel
+                .unacked
+                .push(delivery.tag, Unacked::new(lease, Some(self.who.id), now, consumer.timeout));
         }
-        let kind = EventKind::Delivered {
-            consumer: consumer.tag.clone(),
-            delivery: Delivery { tag, redelivered, message },
-        };
+        let kind = EventKind::Delivered { consumer: consumer.tag.clone(), delivery };
         self.outbox.push_after(safe_at, Event { channel: self.who.channel, kind });
+        consumer.timeout.filter(|_| !self.no_ack).map(|timeout| now + timeout)
     }
 }

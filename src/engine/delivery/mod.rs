@@ -4,24 +4,31 @@ mod channel;
 mod confirms;
 mod connection;
 mod outbox;
+mod transaction;
 mod unacked;
 
+use std::cmp::Reverse;
 use std::collections::{BTreeSet, VecDeque};
 use std::mem;
+use std::time::Duration;
 
 pub use channel::{Channel, Consumer, Prefetch};
+pub use confirms::Outcome;
 pub use connection::Connection;
+pub use transaction::{Publish, Transaction};
 pub use unacked::Unacked;
 
 use super::IdMap;
-use crate::model::{ChannelNumber, ConnectionId, Event, Index, Weight};
+use crate::model::{ChannelNumber, ConnectionId, Event, Index, Timestamp, Weight};
 
 /// Never reused, so a late ack cannot give credit to another consumer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ConsumerId(u64);
 
+/// Sorts by priority, highest first, then by arrival.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct ConsumerRef {
+    pub priority: Reverse<i64>,
     pub id: ConsumerId,
     pub connection: ConnectionId,
     pub channel: ChannelNumber,
@@ -42,6 +49,8 @@ pub struct Clients {
     waiting: BTreeSet<(Index, ConnectionId)>,
     /// Limits with consumers in line that may have room again.
     pub eased: Vec<SharedLimit>,
+    /// When to look whether a channel has held a delivery for too long.
+    timers: BTreeSet<(Timestamp, ConnectionId, ChannelNumber)>,
     consumers_made: u64,
 }
 
@@ -92,6 +101,42 @@ impl Clients {
                 channel.parked.pop_front_if(|_| channel.prefetch.has_room())
             }
         }
+    }
+
+    pub fn remove_channel(&mut self, id: ConnectionId, number: ChannelNumber) {
+        if let Some(timer) = self.touch(id).channels.remove(&number).and_then(|channel| channel.timer) {
+            self.timers.remove(&(timer, id, number));
+        }
+    }
+
+    /// Looks at a channel by `due`, when one of its deliveries runs out of time.
+    pub fn watch(&mut self, id: ConnectionId, number: ChannelNumber, due: Timestamp) {
+        let timer = &mut self.touch(id).channel(number).timer;
+        if due < timer.unwrap_or(Timestamp::NEVER) {
+            if let Some(later) = timer.replace(due) {
+                self.timers.remove(&(later, id, number));
+            }
+            self.timers.insert((due, id, number));
+        }
+    }
+
+    pub fn wake_at(&self) -> Option<Timestamp> {
+        self.timers.first().map(|(time, ..)| *time)
+    }
+
+    /// A channel that has held a delivery for too long, with the time that it had.
+    pub fn poll_overdue(&mut self, now: Timestamp) -> Option<(ConnectionId, ChannelNumber, Duration)> {
+        while self.wake_at()? <= now {
+            let (_, id, number) = self.timers.pop_first()?;
+            let channel = self.touch(id).channel(number);
+            channel.timer = None;
+            let Some(first) = channel.held().min_by_key(Unacked::due) else { continue };
+            match first.timeout.filter(|_| first.due() <= now) {
+                Some(timeout) => return Some((id, number, timeout)),
+                None => self.watch(id, number, first.due()),
+            }
+        }
+        None
     }
 
     pub fn committed(&mut self, index: Index) {

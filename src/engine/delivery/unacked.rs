@@ -1,16 +1,37 @@
 //! A channel's unsettled deliveries, by tag.
 
 use std::collections::VecDeque;
+use std::time::Duration;
 
 use super::ConsumerId;
 use crate::engine::queue::Lease;
-use crate::model::DeliveryTag;
+use crate::model::{DeliveryTag, Timestamp};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Unacked {
     pub lease: Lease,
     /// None if it was fetched with a get.
     pub consumer: Option<ConsumerId>,
+    delivered: Timestamp,
+    /// How long the client may hold it.
+    pub timeout: Option<Duration>,
+}
+
+impl Unacked {
+    #[inline]
+    pub fn new(
+        lease: Lease,
+        consumer: Option<ConsumerId>,
+        delivered: Timestamp,
+        timeout: Option<Duration>,
+    ) -> Self {
+        Self { lease, consumer, delivered, timeout }
+    }
+
+    #[inline]
+    pub fn due(&self) -> Timestamp {
+        self.timeout.map_or(Timestamp::NEVER, |timeout| self.delivered + timeout)
+    }
 }
 
 /// In order of tags. A delivery settled out of turn leaves a gap, until gaps outnumber deliveries.
@@ -56,8 +77,20 @@ impl Deliveries {
 
     /// Removes the oldest delivery, unless its tag is above `last`.
     #[inline]
-    pub fn pop_up_to(&mut self, last: DeliveryTag) -> Option<Unacked> {
-        let (first, _) = self.slots.front().filter(|(first, _)| *first <= last)?;
-        self.remove(*first)
+    pub fn pop_up_to(&mut self, last: DeliveryTag) -> Option<(DeliveryTag, Unacked)> {
+        let &(first, _) = self.slots.front().filter(|(first, _)| *first <= last)?;
+        Some((first, self.remove(first)?))
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = Unacked> {
+        self.slots.iter().filter_map(|(_, slot)| *slot)
+    }
+
+    /// Takes back deliveries that were removed.
+    pub fn restore(&mut self, deliveries: impl Iterator<Item = (DeliveryTag, Unacked)>) {
+        self.slots.retain(|(_, slot)| slot.is_some());
+        self.gaps = 0;
+        self.slots.extend(deliveries.map(|(tag, unacked)| (tag, Some(unacked))));
+        self.slots.make_contiguous().sort_by_key(|(tag, _)| *tag);
     }
 }

@@ -49,14 +49,12 @@ impl Engine {
         if !matches!(self.storage.checkpointing, Checkpointing::Idle) {
             return;
         }
-        let is_quiet =
-            self.agenda.now.is_empty() && self.agenda.on_room.is_empty() && self.storage.reads.is_idle();
         match self.phase {
-            Phase::Stopping if is_quiet => {
+            Phase::Stopping => {
                 self.phase = Phase::Sealing;
                 self.freeze();
             }
-            Phase::Running | Phase::Stopping if self.storage.needs_checkpoint() => self.freeze(),
+            Phase::Running if self.storage.needs_checkpoint() => self.freeze(),
             _ => {}
         }
     }

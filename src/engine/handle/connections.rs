@@ -2,8 +2,7 @@
 
 use super::Origin;
 use crate::engine::Engine;
-use crate::engine::delivery::ConsumerRef;
-use crate::model::{ConnectionId, Verdict};
+use crate::model::{ConnectionId, Refusal, Reply};
 
 impl Engine {
     pub fn handle_connected(&mut self, connection: ConnectionId) {
@@ -25,6 +24,15 @@ impl Engine {
         self.clients.touch(origin.connection).channels.entry(origin.channel).or_default();
     }
 
+    pub(super) fn enable_confirms(&mut self, origin: Origin) -> Result<Reply, Refusal> {
+        let channel = self.channel(origin);
+        if channel.transaction.is_some() {
+            return Err(Refusal::TransactionsAreOn);
+        }
+        channel.confirms.get_or_insert_default();
+        Ok(Reply::Done)
+    }
+
     pub(super) fn close_channel(&mut self, origin: Origin) {
         let Origin { connection, channel } = origin;
         let client = self.clients.touch(connection);
@@ -32,11 +40,12 @@ impl Engine {
             return;
         }
         client.confirm(self.storage.journal.committed());
-        self.settle_all(origin, Verdict::Requeue);
-        while let Some((_, &id)) = self.channel(origin).tags.first_key_value() {
-            self.unsubscribe(ConsumerRef { id, connection, channel });
+        client.channel(channel).roll_back();
+        self.requeue_all(origin);
+        while let Some((_, &who)) = self.channel(origin).tags.first_key_value() {
+            self.unsubscribe(who);
         }
-        self.clients.touch(connection).channels.remove(&channel);
+        self.clients.remove_channel(connection, channel);
     }
 
     pub(super) fn close_connection(&mut self, connection: ConnectionId) {

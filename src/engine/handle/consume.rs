@@ -1,55 +1,98 @@
 //! Subscribing and cancelling, and the limits on what consumers hold.
 
+use std::cmp::Reverse;
+
 use super::Origin;
 use crate::engine::Engine;
+use crate::engine::arguments::{Arguments, integer};
 use crate::engine::delivery::{Consumer, ConsumerRef, Prefetch, SharedLimit};
-use crate::model::{Name, PrefetchScope, Refusal, Reply, Subscription};
+use crate::engine::queue::{Kind, consumer_timeout};
+use crate::model::{Name, PrefetchScope, QueueDefinition, Refusal, Reply, Subscription, TableBuf};
 
 impl Engine {
     pub(super) fn set_prefetch(&mut self, origin: Origin, count: u16, scope: PrefetchScope) {
-        let channel = self.channel(origin);
-        match scope {
-            // As in RabbitMQ, this lifts the channel's own limit.
-            PrefetchScope::NewConsumers => (channel.consumer_prefetch, channel.prefetch.limit) = (count, 0),
-            PrefetchScope::Channel => channel.prefetch.limit = count,
-        }
         self.clients.eased.push(SharedLimit::Prefetch(origin.connection, origin.channel));
+        let channel = self.clients.touch(origin.connection).channel(origin.channel);
+        if scope == PrefetchScope::Channel {
+            channel.prefetch.limit = count;
+            return;
+        }
+        // As in RabbitMQ, this lifts the channel's own limit.
+        (channel.consumer_prefetch, channel.prefetch.limit) = (count, 0);
+        for who in channel.tags.values().filter(|_| scope == PrefetchScope::EachConsumer) {
+            let consumer = channel.consumers.get_mut(&who.id).expect("a tag goes with its consumer");
+            consumer.prefetch.limit = count;
+            if consumer.resume() {
+                let queue = self.queues.get_mut(&consumer.queue).expect("a consumer goes with its queue");
+                queue.consumers.line_up(*who);
+                self.agenda.wake(queue);
+            }
+        }
     }
 
     pub(super) fn subscribe(&mut self, origin: Origin, subscription: Subscription) -> Result<Reply, Refusal> {
-        let Subscription { queue, tag, no_ack, exclusive } = subscription;
-        if self.channel(origin).tags.contains_key(&tag) {
+        let Subscription { queue: name, tag, no_ack, exclusive, creates_queue, arguments } = subscription;
+        let channel = self.channel(origin);
+        if channel.tags.contains_key(&tag) {
             return Err(Refusal::ConsumerTagInUse(tag));
         }
-        let queue = self.current_queue(origin.connection, &queue)?;
-        let who = ConsumerRef {
-            id: self.clients.new_consumer_id(),
-            connection: origin.connection,
-            channel: origin.channel,
-        };
-
-        let source = self.queue(queue);
-        if source.has_exclusive_consumer || exclusive && !source.consumers.is_empty() {
-            return Err(Refusal::ExclusiveConsumer(source.resource()));
+        let prefetch = Prefetch { limit: channel.consumer_prefetch, used: 0 };
+        let shares_prefetch = channel.prefetch.limit > 0;
+        if creates_queue {
+            let definition = QueueDefinition {
+                name: name.clone(),
+                durable: false,
+                auto_delete: true,
+                arguments: TableBuf::default(),
+            };
+            self.declare_queue(origin.connection, definition, false, true)?;
         }
-        source.has_exclusive_consumer = exclusive;
-        source.consumers.insert(who);
-        source.turns.push_back(who);
-        self.wake(queue);
+
+        let id = self.current_queue(origin.connection, &name)?;
+        let queue = self.queues.get_mut(&id).expect("the queue was just looked up");
+        let arguments = Arguments::new(queue.resource(), &arguments);
+        let priority = Reverse(arguments.get("x-priority", integer)?.unwrap_or(0));
+        let timeout =
+            consumer_timeout(&arguments)?.or(queue.settings.consumer_timeout).or(self.consumer_timeout);
+        if shares_prefetch && queue.settings.kind == Kind::Quorum {
+            return Err(Refusal::GlobalPrefetchOnQuorum(queue.resource()));
+        }
+        let takes_turns = !queue.settings.single_active_consumer;
+        let may_be_alone =
+            queue.consumers.all.is_empty() && (takes_turns || queue.settings.kind == Kind::Quorum);
+        if queue.consumers.exclusive || exclusive && !may_be_alone {
+            return Err(Refusal::ExclusiveConsumer(queue.resource()));
+        }
+
+        let Origin { connection, channel } = origin;
+        let who = ConsumerRef { priority, id: self.clients.new_consumer_id(), connection, channel };
+        queue.consumers.exclusive = exclusive;
+        queue.consumers.all.insert(who);
+        if takes_turns {
+            queue.consumers.line_up(who);
+        }
+        self.agenda.wake(queue);
 
         let channel = self.channel(origin);
-        let prefetch = Prefetch { limit: channel.consumer_prefetch, used: 0 };
-        channel.tags.insert(tag.clone(), who.id);
-        channel
-            .consumers
-            .insert(who.id, Consumer { tag: tag.clone(), queue, no_ack, exclusive, prefetch, parked: false });
+        channel.tags.insert(tag.clone(), who);
+        let consumer = Consumer {
+            who,
+            tag: tag.clone(),
+            queue: id,
+            no_ack,
+            exclusive,
+            prefetch,
+            timeout,
+            parked: false,
+        };
+        channel.consumers.insert(who.id, consumer);
         Ok(Reply::Consumer(tag))
     }
 
     /// The consumer keeps its unsettled deliveries. Cancelling one that is not there is no error.
     pub(super) fn cancel(&mut self, origin: Origin, tag: Name) -> Reply {
-        if let Some(&id) = self.channel(origin).tags.get(&tag) {
-            self.unsubscribe(ConsumerRef { id, connection: origin.connection, channel: origin.channel });
+        if let Some(&who) = self.channel(origin).tags.get(&tag) {
+            self.unsubscribe(who);
         }
         Reply::Consumer(tag)
     }
@@ -58,8 +101,11 @@ impl Engine {
     pub(super) fn unsubscribe(&mut self, who: ConsumerRef) {
         let id = self.remove_consumer(who).queue;
         let queue = self.queue(id);
-        if queue.definition.auto_delete && queue.consumers.is_empty() {
+        if queue.definition.auto_delete && queue.consumers.all.is_empty() {
             self.drop_queue(id);
+        } else {
+            self.renew(id);
+            self.wake(id);
         }
     }
 
@@ -69,11 +115,7 @@ impl Engine {
         let channel = client.channel(who.channel);
         let consumer = channel.consumers.remove(&who.id).expect("a consumer is removed once");
         channel.tags.remove(&consumer.tag);
-
-        let queue = self.queue(consumer.queue);
-        queue.consumers.remove(&who);
-        queue.turns.retain(|other| *other != who);
-        queue.has_exclusive_consumer = false;
+        self.queue(consumer.queue).consumers.remove(who);
         consumer
     }
 }

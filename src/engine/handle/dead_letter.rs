@@ -1,41 +1,69 @@
 //! Dead-lettering. A message leaves its queue and joins the next in the same journal batch, so a crash
 //! finds it in one or the other.
 
-use crate::engine::queue::Death;
 use crate::engine::{Engine, SLICE, death};
-use crate::model::{Message, Properties, QueueId};
+use crate::model::{Death, Message, Properties, QueueId};
 
 impl Engine {
     pub(in crate::engine) fn move_dead_letters(&mut self, id: QueueId) {
         for _ in 0..SLICE {
             let Some(queue) = self.queues.get_mut(&id) else { return };
-            let Some(&(lease, death)) = queue.dying.front() else { return };
+            let next = queue.dead_letters.next(self.now);
+            if queue.dead_letters.due() == 0 {
+                return self.agenda.wake_by(queue, queue.dead_letters.retry_at());
+            }
             if self.storage.is_congested() {
                 self.agenda.on_room.insert(id);
                 return;
             }
+            if let Some(message) = queue.dead_letters.refused.pop_front() {
+                self.agenda.wake(queue);
+                let letter = self.address_dead_letter(id, &message, Death::Overflow, false);
+                self.enqueue(letter);
+                continue;
+            }
+
+            let Some((lease, death)) = next else { return };
             let Some(message) = queue.lane_of(&lease).message(&lease, &mut self.storage) else { return };
-            queue.dying.pop_front();
-            queue.lane_of(&lease).settle(&lease, &mut self.storage);
             // For the rest of its dead letters, and for whatever they held up.
             self.agenda.wake(queue);
-            self.publish_dead_letter(id, &message, death);
+            let must_arrive = queue.settings.dead_letter.as_ref().is_some_and(|target| target.at_least_once);
+            let letter = self.address_dead_letter(id, &message, death, lease.durable);
+            // All or none, so that a retry makes no duplicates.
+            let size = lease.body_size.into();
+            let refused =
+                must_arrive && (0..self.route.len()).any(|at| self.refuses(self.route[at], 1, size));
+
+            let queue = self.queues.get_mut(&id).expect("routing deletes no queue");
+            if refused || must_arrive && self.route.is_empty() {
+                queue.dead_letters.hold(refused, self.now);
+            } else {
+                queue.dead_letters.moved();
+                queue.lane_of(&lease).settle(&lease, &mut self.storage);
+                self.enqueue(letter);
+            }
         }
     }
 
-    /// Sends a message that died in queue `id` to that queue's dead-letter exchange. With no route, it is dropped.
-    pub(super) fn publish_dead_letter(&mut self, id: QueueId, message: &Message, death: Death) {
+    /// Makes a dead letter of a message that died in queue `id`, and makes its route the current one.
+    fn address_dead_letter(
+        &mut self,
+        id: QueueId,
+        message: &Message,
+        death: Death,
+        durable: bool,
+    ) -> Message {
         let queue = &self.queues[&id];
-        let Some(target) = &queue.settings.dead_letter else { return };
+        let target =
+            queue.settings.dead_letter.as_ref().expect("only a queue with a target keeps dead letters");
         let headers = death::record(message, &queue.definition.name, death, self.now);
-        let routing_key =
-            target.routing_key.as_ref().map_or(message.parts().routing_key, |key| key.as_bytes());
         let properties = Properties { headers: Some(headers.as_table()), ..message.properties() };
-        let letter = message.to_dead_letter(target.exchange.as_bytes(), routing_key, properties);
+        let letter =
+            message.to_dead_letter(&target.exchange, target.routing_key.as_deref(), properties, durable);
 
         self.route.clear();
         self.router.route(&letter, &mut self.route);
         self.route.retain(|next| !death::is_cycle(headers.as_table(), &self.queues[next].definition.name));
-        self.enqueue(letter);
+        letter
     }
 }

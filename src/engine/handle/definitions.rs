@@ -44,7 +44,7 @@ impl Engine {
 
     pub(super) fn install(&mut self, definition: Definition) -> Result<(), Refusal> {
         match definition {
-            Definition::Exchange(exchange) => self.router.add_exchange(exchange),
+            Definition::Exchange(exchange) => self.router.add_exchange(exchange)?,
             Definition::Queue(id, queue) => {
                 let settings = Settings::parse(&queue)?;
                 self.next_queue = self.next_queue.max(id + 1);

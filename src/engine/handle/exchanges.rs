@@ -1,7 +1,7 @@
 //! Declaring and deleting exchanges.
 
 use crate::engine::Engine;
-use crate::engine::queue::check_argument;
+use crate::engine::arguments::check_repeated;
 use crate::engine::router::ALTERNATE_EXCHANGE;
 use crate::model::{BindingFilter, Definition, ExchangeDefinition, Name, Refusal, Reply, Resource};
 
@@ -21,20 +21,11 @@ impl Engine {
             Refusal::unless_equal(&resource, "durable", wanted.durable, current.durable)?;
             Refusal::unless_equal(&resource, "auto_delete", wanted.auto_delete, current.auto_delete)?;
             Refusal::unless_equal(&resource, "internal", wanted.internal, current.internal)?;
-            check_argument(&resource, ALTERNATE_EXCHANGE, &wanted.arguments, &current.arguments)?;
+            check_repeated(&resource, ALTERNATE_EXCHANGE, &wanted.arguments, &current.arguments)?;
             return Ok(Reply::Exchange { created: false });
         }
         if wanted.name.starts_with(RESERVED) {
             return Err(Refusal::ReservedName(resource));
-        }
-        if let Some(value) =
-            wanted.arguments.get(ALTERNATE_EXCHANGE).filter(|value| value.as_text().is_none())
-        {
-            return Err(Refusal::InvalidType {
-                resource,
-                argument: ALTERNATE_EXCHANGE,
-                found: value.type_name(),
-            });
         }
         let durable = wanted.durable;
         self.define(Definition::Exchange(wanted), durable)?;

@@ -1,23 +1,30 @@
-//! Expiry. A queue's time to live ends at the front of each lane first, so only the fronts are watched.
-//! A message's own can end anywhere, so those are kept in order of deadlines.
+//! What leaves a queue by itself: messages that expire or overflow, and in the end an unused queue.
+//!
+//! A queue's time to live ends at the front of each lane first, so only the fronts are watched. A
+//! message's own can end anywhere, so those are kept in order of deadlines.
 
-use crate::engine::queue::Death;
-use crate::engine::{Engine, Phase, SLICE};
-use crate::model::{Deadline, QueueId};
+use std::time::Duration;
+
+use crate::engine::queue::Front;
+use crate::engine::{Engine, SLICE};
+use crate::model::{Deadline, Death, QueueId};
+
+/// How soon a queue that is due to go is looked at again, while overdue messages are still in it.
+const LINGER: Duration = Duration::from_millis(50);
 
 impl Engine {
     /// Brings one queue up to date before a request looks at it.
     pub(super) fn catch_up(&mut self, id: QueueId) {
+        self.expire_deadlines();
         if self.queue(id).awake {
             self.advance(id);
         }
-        self.expire_deadlines();
     }
 
     pub(in crate::engine) fn expire_heads(&mut self, id: QueueId) {
         let Some(queue) = self.queues.get_mut(&id) else { return };
         let Some(ttl) = queue.settings.message_ttl else { return };
-        let mut budget = SLICE.saturating_sub(queue.dying.len());
+        let mut budget = SLICE.saturating_sub(queue.dead_letters.due());
         for at in 0..queue.lanes().len() {
             while budget > 0
                 && let Some(lease) = queue.lanes()[at].expired_front(ttl, self.now, &mut self.storage)
@@ -31,16 +38,28 @@ impl Engine {
             }
         }
         // With dead letters waiting, it is their move that wakes the queue.
-        if budget == 0 && queue.dying.is_empty() {
+        if budget == 0 && queue.dead_letters.due() == 0 {
+            self.agenda.wake(queue);
+        }
+    }
+
+    pub(in crate::engine) fn drop_heads(&mut self, id: QueueId) {
+        let Some(queue) = self.queues.get_mut(&id) else { return };
+        for _ in queue.dead_letters.due()..SLICE {
+            // A consumer that is still in line has room, and gets the front at the queue's next turn.
+            if !queue.must_drop_head() || queue.consumers.next().is_some() {
+                return;
+            }
+            let Front::Message(lease, _) = queue.front(&mut self.storage) else { return };
+            queue.take_and_discard(lease, Death::Overflow, &mut self.storage);
+        }
+        if queue.dead_letters.due() == 0 {
             self.agenda.wake(queue);
         }
     }
 
     /// Returns whether more deadlines can be dealt with at once.
     pub(in crate::engine) fn expire_deadlines(&mut self) -> bool {
-        if self.phase != Phase::Running {
-            return false;
-        }
         self.storage.deadlines.stalled = false;
         for _ in 0..SLICE {
             let Some(deadline) = self.storage.deadlines.due(self.now, &mut self.storage.reads) else {
@@ -50,41 +69,50 @@ impl Engine {
                 self.storage.deadlines.stalled = true;
                 return false;
             }
+            self.storage.deadlines.pop();
         }
         true
     }
 
-    /// Deals with the earliest deadline, unless its dead letter has to wait for the disk.
+    /// Deals with one deadline, unless its queue has too many dead letters waiting.
     fn expire(&mut self, deadline: &Deadline) -> bool {
-        let lane_id = deadline.place.lane;
+        let lane = deadline.place.lane;
         // A consumer that is waiting comes first, which a TTL of zero depends on.
-        if deadline.at == self.now && self.queues.get(&lane_id.queue).is_some_and(|queue| queue.awake) {
-            self.dispatch(lane_id.queue);
+        if deadline.at == self.now && self.queues.get(&lane.queue).is_some_and(|queue| queue.awake) {
+            self.dispatch(lane.queue);
         }
-        let queue = self.queues.get_mut(&lane_id.queue);
-        let ready =
-            queue.and_then(|queue| Some((queue.lane(lane_id.priority).lease_if_ready(deadline)?, queue)));
-        let Some((lease, queue)) = ready else {
-            // It is gone, or a consumer has it and it expires if it comes back.
-            self.storage.deadlines.pop();
-            return true;
-        };
-
-        let mut dead_letter = None;
-        if queue.settings.dead_letter.is_some() {
-            if !self.storage.is_congested() {
-                dead_letter = queue.lane_of(&lease).message(&lease, &mut self.storage);
-            }
-            if dead_letter.is_none() {
-                return false;
-            }
+        let Some(queue) = self.queues.get_mut(&lane.queue) else { return true };
+        // If a consumer has it, it expires when it comes back.
+        let Some(lease) = queue.lane(lane.priority).lease_if_ready(deadline) else { return true };
+        if queue.dead_letters.due() >= SLICE {
+            return false;
         }
-        self.storage.deadlines.pop();
-        queue.lane_of(&lease).take(&lease);
-        queue.lane_of(&lease).settle(&lease, &mut self.storage);
-        if let Some(message) = dead_letter {
-            self.publish_dead_letter(lane_id.queue, &message, Death::Expired);
-        }
+        queue.take_and_discard(lease, Death::Expired, &mut self.storage);
+        self.agenda.wake(queue);
         true
+    }
+
+    /// Deletes a queue that has been unused for its `x-expires`, once its overdue messages have left.
+    pub(in crate::engine) fn expire_queue(&mut self, id: QueueId) {
+        let Some(queue) = self.queues.get_mut(&id) else { return };
+        let Some(period) = queue.settings.expires.filter(|_| queue.consumers.all.is_empty()) else { return };
+        let end = *queue.unused_since.get_or_insert(self.now) + period;
+        if end > self.now {
+            return self.agenda.wake_by(queue, end);
+        }
+        // Their move wakes the queue, and so does their next try.
+        if !queue.dead_letters.is_empty() {
+            return;
+        }
+        let has_ttl = queue.settings.message_ttl.is_some();
+        let overdue = queue
+            .lanes()
+            .iter()
+            .any(|lane| has_ttl && lane.ready().count > 0 && lane.fresh_until <= self.now);
+        if overdue || queue.has_ready() && !self.storage.deadlines.are_met_through(end) {
+            self.agenda.wake_by(queue, self.now + LINGER);
+        } else {
+            self.drop_queue(id);
+        }
     }
 }

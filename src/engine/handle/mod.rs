@@ -14,12 +14,13 @@ mod publish;
 mod queues;
 mod recover;
 mod settle;
+mod transactions;
 
 use super::Engine;
 use super::delivery::Channel;
 use crate::model::{
     AT_ONCE, Call, ChannelNumber, Command, ConnectionId, Control, Event, EventKind, Index, Label, Refusal,
-    Reply, Request, Topology, Verdict,
+    Reply, Request, Topology, TransactionStep,
 };
 
 /// The channel that a request came on.
@@ -67,6 +68,7 @@ impl Engine {
     fn call_must_wait(&mut self, origin: Origin, call: &Call) -> bool {
         match call {
             Call::Get { queue, .. } => self.get_must_wait(origin, queue),
+            Call::Transaction(TransactionStep::Commit) => self.storage.is_congested(),
             _ => false,
         }
     }
@@ -86,7 +88,9 @@ impl Engine {
                 self.control(origin, control);
                 (Reply::Done, AT_ONCE)
             }
-            Call::Refuse(refusal) => return Err(refusal),
+            Call::EnableConfirms => (self.enable_confirms(origin)?, AT_ONCE),
+            Call::Transaction(step) => (Reply::Done, self.transact(origin, step)?),
+            Call::Answer(answer) => (answer?, AT_ONCE),
         };
         self.send(origin, safe_at, EventKind::Replied(label, Box::new(reply)));
         Ok(())
@@ -118,8 +122,7 @@ impl Engine {
             Control::CloseConnection => self.close_connection(origin.connection),
             Control::Ping => {}
             Control::SetPrefetch { count, scope } => self.set_prefetch(origin, count, scope),
-            Control::Recover => self.settle_all(origin, Verdict::Requeue),
-            Control::EnableConfirms => _ = self.channel(origin).confirms.get_or_insert_default(),
+            Control::Recover => self.requeue_all(origin),
         }
     }
 

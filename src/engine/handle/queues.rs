@@ -3,10 +3,10 @@
 use super::Origin;
 use super::exchanges::RESERVED;
 use crate::engine::Engine;
-use crate::engine::queue::{Queue, Settings};
+use crate::engine::queue::{Kind, Queue, Settings};
 use crate::model::{
-    AT_ONCE, BindingFilter, ConnectionId, Definition, DefinitionKey, EventKind, Index, Name, QueueDefinition,
-    QueueId, Refusal, Reply, Resource,
+    AT_ONCE, BindingFilter, ConnectionId, Definition, DefinitionKey, EventKind, Index, Name, QUEUE_TYPE,
+    QueueDefinition, QueueId, Refusal, Reply, Resource, Value,
 };
 
 impl Engine {
@@ -48,6 +48,9 @@ impl Engine {
         }
         // An exclusive queue goes with its connection, and no connection survives a restart.
         wanted.durable &= !exclusive;
+        if wanted.arguments.get(QUEUE_TYPE).is_none() {
+            wanted.arguments.push(QUEUE_TYPE, Value::text("classic"));
+        }
         let (name, owner) = (wanted.name.clone(), exclusive.then_some(connection));
 
         if let Ok(id) = self.router.queue(&name) {
@@ -55,28 +58,42 @@ impl Engine {
             if current.owner != owner {
                 return Err(Refusal::ExclusiveQueue(current.resource()));
             }
-            Settings::check_equivalent(&current.definition, &wanted)?;
+            current.settings.check_equivalent(&current.definition, &wanted)?;
             return self.check_queue(connection, &name);
         }
 
+        if Settings::parse(&wanted)?.kind == Kind::Quorum {
+            check_quorum(&wanted, exclusive, server_named)?;
+        }
         let (id, durable) = (self.next_queue, wanted.durable);
         self.define(Definition::Queue(id, wanted), durable)?;
         if exclusive {
             self.queue(id).owner = owner;
             self.clients.touch(connection).exclusive_queues.insert(id);
         }
+        self.renew(id);
         Ok(Reply::Queue { name, created: true, ready: 0, consumers: 0 })
     }
 
     pub(super) fn check_queue(&mut self, connection: ConnectionId, name: &Name) -> Result<Reply, Refusal> {
         let id = self.current_queue(connection, name)?;
+        self.renew(id);
         let queue = self.queue(id);
         Ok(Reply::Queue {
             name: name.clone(),
             created: false,
             ready: queue.ready(),
-            consumers: queue.consumers.len(),
+            consumers: queue.consumers.all.len(),
         })
+    }
+
+    /// Starts a queue's `x-expires` again.
+    pub(super) fn renew(&mut self, id: QueueId) {
+        let queue = self.queues.get_mut(&id).expect("the queue was just looked up");
+        if let Some(period) = queue.settings.expires {
+            queue.unused_since = Some(self.now);
+            self.agenda.wake_by(queue, self.now + period);
+        }
     }
 
     /// Drops the ready messages. The reply waits for the returned index, so that they cannot come back.
@@ -102,10 +119,16 @@ impl Engine {
         };
         let queue = self.queue(id);
         let ready = queue.ready();
+        if queue.settings.kind == Kind::Quorum && (if_unused || if_empty) {
+            return Err(Refusal::ConditionalDeleteOfQuorum(
+                queue.resource(),
+                if if_unused { "if-unused" } else { "if-empty" },
+            ));
+        }
         if if_empty && ready > 0 {
             return Err(Refusal::NotEmpty(queue.resource()));
         }
-        if if_unused && !queue.consumers.is_empty() {
+        if if_unused && !queue.consumers.all.is_empty() {
             return Err(Refusal::InUse(queue.resource()));
         }
         self.drop_queue(id);
@@ -114,7 +137,7 @@ impl Engine {
 
     /// Removes a queue with its messages and bindings, and tells its consumers.
     pub(super) fn drop_queue(&mut self, id: QueueId) {
-        while let Some(&who) = self.queue(id).consumers.first() {
+        while let Some(&who) = self.queue(id).consumers.all.first() {
             let consumer = self.remove_consumer(who).tag;
             let to = Origin { connection: who.connection, channel: who.channel };
             self.send(to, AT_ONCE, EventKind::Cancelled { consumer });
@@ -128,4 +151,17 @@ impl Engine {
         self.drop_exchanges(unused);
         self.undefine(DefinitionKey::Queue(id), durable);
     }
+}
+
+/// Refuses what RabbitMQ's quorum queues refuse.
+fn check_quorum(queue: &QueueDefinition, exclusive: bool, server_named: bool) -> Result<(), Refusal> {
+    if server_named {
+        return Err(Refusal::ServerNamedQuorum);
+    }
+    let properties =
+        [(queue.auto_delete, "auto-delete"), (exclusive, "exclusive-owner"), (!queue.durable, "non-durable")];
+    let invalid = properties.into_iter().find(|(asked, _)| *asked);
+    invalid.map_or(Ok(()), |(_, property)| {
+        Err(Refusal::InvalidProperty(Resource::Queue(queue.name.clone()), property))
+    })
 }

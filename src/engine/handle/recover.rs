@@ -42,7 +42,10 @@ impl Recover for Engine {
             }
             Record::Settle(settled) => lane(&mut self.queues, settled.lane)?.replay_settled(settled, storage),
             Record::Requeue { place, count } => {
-                lane(&mut self.queues, place.lane)?.note_requeues(place.sequence, count, storage);
+                lane(&mut self.queues, place.lane)?.replay_requeue(place.sequence, count, storage);
+            }
+            Record::Condemn(place, condemned) => {
+                lane(&mut self.queues, place.lane)?.replay_condemned(place.sequence, condemned, storage);
             }
             Record::Define(definition) => {
                 self.install(definition.clone().into_owned()).map_err(|_| INVALID_DEFINITION)?;
@@ -63,9 +66,7 @@ impl Recover for Engine {
         ids.sort_unstable();
         for id in ids {
             let queue = self.queues.get_mut(&id).expect("the ids are the map's own");
-            if !sealed {
-                queue.lanes().iter_mut().for_each(|lane| lane.mark_all_delivered(&mut self.storage));
-            }
+            queue.recovered(sealed, &mut self.storage);
             self.agenda.wake(queue);
         }
 

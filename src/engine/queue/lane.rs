@@ -1,7 +1,7 @@
 //! The messages of one priority in one queue: which of them are ready, and in what order.
 //!
-//! A cursor stands where other brokers keep an index. Every message from the cursor on is ready. One
-//! behind it has been taken, unless it was returned, which puts it ahead of all that are younger.
+//! A cursor stands where other brokers keep an index. Every message from the cursor on is ready, unless
+//! it has died. One behind it has been taken, unless it was returned, which puts it ahead of all younger ones.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
@@ -10,11 +10,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Front;
-use super::shelf::Shelf;
+use super::shelf::{Keeps, Shelf};
+use super::tally::Tally;
 use crate::engine::storage::Storage;
 use crate::model::{
-    Deadline, Extent, Item, ItemKey, LaneId, LaneState, Message, Page, Place, Queued, Record, RunId,
-    Sequence, Settled, Timestamp,
+    Condemned, Deadline, Death, Extent, Item, ItemKey, LaneId, LaneState, Message, Page, Place, Queued,
+    Record, RunId, Sequence, Settled, Timestamp,
 };
 
 /// All that it takes to settle or return a message. It holds no body, so unacked messages can spill.
@@ -28,46 +29,14 @@ pub struct Lease {
     pub durable: bool,
 }
 
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Tally {
-    pub count: u64,
-    /// Body sizes, of all and of the durable ones.
-    pub bytes: u64,
-    durable_bytes: u64,
-}
-
-impl Tally {
-    #[inline]
-    fn of(body_size: u32, durable: bool) -> Self {
-        Self { count: 1, bytes: body_size.into(), durable_bytes: if durable { body_size.into() } else { 0 } }
-    }
-
-    /// For messages that have been through a restart.
-    fn durable(count: u64, bytes: u64) -> Self {
-        Self { count, bytes, durable_bytes: bytes }
-    }
-
-    #[inline]
-    fn add(&mut self, other: Self) {
-        self.count += other.count;
-        self.bytes += other.bytes;
-        self.durable_bytes += other.durable_bytes;
-    }
-
-    #[inline]
-    fn subtract(&mut self, other: Self) {
-        self.count -= other.count;
-        self.bytes -= other.bytes;
-        self.durable_bytes -= other.durable_bytes;
-    }
-}
-
 pub struct Lane {
     shelf: Shelf,
     cursor: Sequence,
     returned: BTreeSet<Sequence>,
     delivered_below: Sequence,
-    requeues: BTreeMap<Sequence, u32>,
+    /// Each with whether the message is durable.
+    requeues: BTreeMap<Sequence, (u32, bool)>,
+    condemned: BTreeMap<Sequence, (Condemned, bool)>,
     /// The queue's time to live ends for nothing here before this, so the front need not be read till then.
     pub fresh_until: Timestamp,
     ready: Tally,
@@ -77,13 +46,14 @@ pub struct Lane {
 }
 
 impl Lane {
-    pub fn new(id: LaneId, durable: bool) -> Self {
+    pub fn new(id: LaneId, keeps: Keeps) -> Self {
         Self {
-            shelf: Shelf::new(id, durable),
+            shelf: Shelf::new(id, keeps),
             cursor: Sequence(0),
             returned: BTreeSet::new(),
             delivered_below: Sequence(0),
             requeues: BTreeMap::new(),
+            condemned: BTreeMap::new(),
             fresh_until: Timestamp::default(),
             ready: Tally::default(),
             taken: Tally::default(),
@@ -139,11 +109,14 @@ impl Lane {
     pub fn front(&mut self, queue_ttl: Option<Duration>, storage: &mut Storage) -> Front {
         let sequence = match self.returned.first() {
             Some(returned) => *returned,
-            None => {
+            None => loop {
                 let Some(first) = self.shelf.first_from(self.cursor) else { return Front::Empty };
-                self.cursor = first;
-                first
-            }
+                if !self.condemned.contains_key(&first) {
+                    self.cursor = first;
+                    break first;
+                }
+                self.cursor = first + 1;
+            },
         };
         let Some(Queued { message, arrived }) = self.shelf.fetch(sequence, storage) else {
             return Front::Loading;
@@ -177,7 +150,9 @@ impl Lane {
     pub fn lease_if_ready(&self, deadline: &Deadline) -> Option<Lease> {
         let Deadline { at, place, body_size, persistent } = *deadline;
         let ready = match place.sequence {
-            ahead if ahead >= self.cursor => self.shelf.contains(ahead),
+            ahead if ahead >= self.cursor => {
+                self.shelf.contains(ahead) && !self.condemned.contains_key(&ahead)
+            }
             behind => self.returned.contains(&behind),
         };
         ready.then(|| Lease { place, deadline: at, body_size, durable: self.keeps(persistent) })
@@ -188,7 +163,7 @@ impl Lane {
         self.shelf.fetch(lease.place.sequence, storage).map(|queued| queued.message)
     }
 
-    /// Takes a ready message. Unless that is the front one, it must be settled before anything else.
+    /// Takes a ready message. Unless that is the front one, it must be settled or condemned next.
     #[inline]
     pub fn take(&mut self, lease: &Lease) {
         let sequence = lease.place.sequence;
@@ -218,16 +193,28 @@ impl Lane {
         self.ready.add(Tally::of(lease.body_size, lease.durable));
         self.returned.insert(sequence);
         self.fresh_until = self.fresh_until.min(lease.deadline);
-        if lease.durable {
-            let count = self.requeues.get(&sequence).map_or(1, |count| count.saturating_add(1));
-            self.note_requeues(sequence, count, storage);
-            storage.journal.write(&Record::Requeue { place: lease.place, count });
-        }
+        let count = self.requeues(lease).saturating_add(1);
+        self.requeues.insert(sequence, (count, lease.durable));
+        self.journal(lease, &Record::Requeue { place: lease.place, count }, storage);
     }
 
-    pub fn note_requeues(&mut self, sequence: Sequence, count: u32, storage: &mut Storage) {
-        self.touch(storage);
-        self.requeues.insert(sequence, count);
+    /// How often a message has been requeued.
+    pub fn requeues(&self, lease: &Lease) -> u32 {
+        self.requeues.get(&lease.place.sequence).map_or(0, |(count, _)| *count)
+    }
+
+    /// Notes that a taken message has died, so that not even a restart delivers it again.
+    pub fn condemn(&mut self, lease: &Lease, death: Death, storage: &mut Storage) {
+        let condemned = Condemned { death, body_size: lease.body_size };
+        self.condemned.insert(lease.place.sequence, (condemned, lease.durable));
+        self.journal(lease, &Record::Condemn(lease.place, condemned), storage);
+    }
+
+    fn journal(&mut self, lease: &Lease, record: &Record<'_>, storage: &mut Storage) {
+        if lease.durable {
+            self.touch(storage);
+            storage.journal.write(record);
+        }
     }
 
     /// Removes a taken message for good.
@@ -249,7 +236,11 @@ impl Lane {
     pub fn purge(&mut self, storage: &mut Storage) -> u64 {
         let Tally { count, mut durable_bytes, .. } = mem::take(&mut self.ready);
         let returned = mem::take(&mut self.returned).into_iter().map(|sequence| sequence..sequence + 1);
-        for range in returned.chain([self.cursor..self.shelf.next()]).filter(|range| !range.is_empty()) {
+        let dead: Vec<_> = self.condemned.range(self.cursor..).map(|(sequence, _)| *sequence).collect();
+        let starts = [self.cursor].into_iter().chain(dead.iter().map(|sequence| *sequence + 1));
+        let between_the_dead =
+            starts.zip(dead.iter().copied().chain([self.shelf.next()])).map(|(start, end)| start..end);
+        for range in returned.chain(between_the_dead).filter(|range| !range.is_empty()) {
             if self.keeps(true) {
                 // The records share a batch, so one of them can carry the bytes of all.
                 let bytes = mem::take(&mut durable_bytes);
@@ -265,6 +256,9 @@ impl Lane {
         self.touch(storage);
         if !self.requeues.is_empty() {
             self.requeues.extract_if(range.clone(), |_, _| true).for_each(drop);
+        }
+        if !self.condemned.is_empty() {
+            self.condemned.extract_if(range.clone(), |_, _| true).for_each(drop);
         }
         self.shelf.remove(range, storage)
     }
@@ -286,7 +280,8 @@ impl Lane {
                 next: self.shelf.next(),
                 delivered_below: self.delivered_below,
                 bytes: self.ready.durable_bytes + self.taken.durable_bytes,
-                requeues: self.requeues.clone(),
+                requeues: durable_only(&self.requeues),
+                condemned: durable_only(&self.condemned),
             };
             storage.changes.insert(ItemKey::Lane(self.id()), Some(Item::Lane(self.id(), state)));
         }
@@ -294,12 +289,22 @@ impl Lane {
     }
 }
 
+fn durable_only<T: Copy>(notes: &BTreeMap<Sequence, (T, bool)>) -> BTreeMap<Sequence, T> {
+    notes
+        .iter()
+        .filter(|(_, (_, durable))| *durable)
+        .map(|(sequence, (note, _))| (*sequence, *note))
+        .collect()
+}
+
 /// Recovery. Every message is ready until the engine starts.
 impl Lane {
     pub fn restore(&mut self, state: LaneState) {
         self.shelf.skip_to(state.next);
         self.delivered_below = state.delivered_below;
-        self.requeues = state.requeues;
+        self.requeues.extend(state.requeues.into_iter().map(|(sequence, count)| (sequence, (count, true))));
+        self.condemned
+            .extend(state.condemned.into_iter().map(|(sequence, condemned)| (sequence, (condemned, true))));
         self.ready.add(Tally::durable(0, state.bytes));
     }
 
@@ -311,6 +316,26 @@ impl Lane {
     pub fn replay_settled(&mut self, settled: Settled, storage: &mut Storage) {
         let count = self.remove(settled.range, storage);
         self.ready.subtract(Tally::durable(count, settled.bytes));
+    }
+
+    pub fn replay_requeue(&mut self, sequence: Sequence, count: u32, storage: &mut Storage) {
+        self.touch(storage);
+        self.requeues.insert(sequence, (count, true));
+    }
+
+    pub fn replay_condemned(&mut self, sequence: Sequence, condemned: Condemned, storage: &mut Storage) {
+        self.touch(storage);
+        self.condemned.insert(sequence, (condemned, true));
+    }
+
+    /// Takes the messages that had died, for them to go on with their move.
+    pub fn take_condemned(&mut self) -> Vec<(Lease, Death)> {
+        let lease = |(&sequence, &(Condemned { death, body_size }, durable))| {
+            (Lease { place: self.place(sequence), deadline: Timestamp::NEVER, body_size, durable }, death)
+        };
+        let condemned: Vec<_> = self.condemned.iter().map(lease).collect();
+        condemned.iter().for_each(|(lease, _)| self.take(lease));
+        condemned
     }
 
     /// Deliveries are not journalled, so after a crash any message may have had one.

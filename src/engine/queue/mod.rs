@@ -1,26 +1,26 @@
 //! A queue: its messages in order of priority and arrival, and the consumers that take turns at them.
 
+mod consumers;
+mod dead_letters;
 mod lane;
 mod settings;
 mod shelf;
+mod tally;
 
-use std::collections::{BTreeSet, VecDeque};
-
+use consumers::Consumers;
+use dead_letters::DeadLetters;
 pub use lane::{Lane, Lease};
-pub use settings::{Settings, check_argument};
+pub use settings::{Kind, Overflow, Settings, consumer_timeout};
+use shelf::Keeps;
 
-use super::delivery::ConsumerRef;
 use super::storage::Storage;
 use crate::model::{
-    ConnectionId, LaneId, Message, Place, QueueDefinition, QueueId, QueueStatus, Queued, Resource, Timestamp,
+    ConnectionId, Death, LaneId, Message, Place, QueueDefinition, QueueId, QueueStatus, Queued, Resource,
+    Timestamp,
 };
 
-/// Why a message is dead-lettered.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Death {
-    Rejected,
-    Expired,
-}
+/// A quorum queue delivers this many messages of high priority for each normal one.
+const QUORUM_SHARE: u8 = 2;
 
 pub struct Queue {
     pub id: QueueId,
@@ -28,16 +28,15 @@ pub struct Queue {
     pub settings: Settings,
     /// The only connection that may use the queue, and with which it goes.
     pub owner: Option<ConnectionId>,
+    /// Since when it has had no consumer and no declare or get, once the engine has noticed that.
+    pub unused_since: Option<Timestamp>,
 
     /// One for each priority that has been used, highest first.
     lanes: Vec<Lane>,
-    /// Dead letters that wait for their body to be read, or for room. A crash gives them back to the queue.
-    pub dying: VecDeque<(Lease, Death)>,
-
-    pub consumers: BTreeSet<ConsumerRef>,
-    pub has_exclusive_consumer: bool,
-    /// The consumers that may have room, next one first.
-    pub turns: VecDeque<ConsumerRef>,
+    /// The deliveries since the last one from the lowest lane.
+    streak: u8,
+    pub dead_letters: DeadLetters,
+    pub consumers: Consumers,
 
     /// What the engine's agenda holds for this queue.
     pub awake: bool,
@@ -59,11 +58,11 @@ impl Queue {
             definition,
             settings,
             owner: None,
+            unused_since: None,
             lanes: Vec::new(),
-            dying: VecDeque::new(),
-            consumers: BTreeSet::new(),
-            has_exclusive_consumer: false,
-            turns: VecDeque::new(),
+            streak: 0,
+            dead_letters: DeadLetters::default(),
+            consumers: Consumers::default(),
             awake: false,
             timer: Timestamp::NEVER,
         }
@@ -81,10 +80,21 @@ impl Queue {
     pub fn lane(&mut self, priority: u8) -> &mut Lane {
         let at = self.lanes.partition_point(|lane| lane.id().priority > priority);
         if self.lanes.get(at).is_none_or(|lane| lane.id().priority != priority) {
+            let keeps = match self.settings.kind {
+                Kind::Quorum => Keeps::All,
+                Kind::Classic if self.definition.durable => Keeps::Persistent,
+                Kind::Classic => Keeps::Nothing,
+            };
             self.lanes.reserve_exact(1);
-            self.lanes.insert(at, Lane::new(LaneId { queue: self.id, priority }, self.definition.durable));
+            self.lanes.insert(at, Lane::new(LaneId { queue: self.id, priority }, keeps));
         }
         &mut self.lanes[at]
+    }
+
+    /// The lane that a leased message belongs to.
+    #[inline]
+    pub fn lane_of(&mut self, lease: &Lease) -> &mut Lane {
+        self.lane(lease.place.lane.priority)
     }
 
     #[inline]
@@ -96,10 +106,37 @@ impl Queue {
         self.lanes.iter().map(|lane| lane.ready().count).sum()
     }
 
+    fn ready_bytes(&self) -> u64 {
+        self.lanes.iter().map(|lane| lane.ready().bytes).sum()
+    }
+
+    /// Whether this many more messages, with bodies of this many bytes, would pass a length limit.
+    #[inline]
+    fn would_exceed(&self, count: u64, bytes: u64) -> bool {
+        let Settings { max_length, max_bytes, .. } = self.settings;
+        max_length != u64::MAX && self.ready() + count > max_length
+            || max_bytes != u64::MAX && self.ready_bytes() + bytes > max_bytes
+    }
+
+    /// Whether it would turn these messages away. Held dead letters count, so that they too are bounded.
+    #[inline]
+    pub fn refuses(&self, count: u64, bytes: u64) -> bool {
+        self.settings.overflow != Overflow::DropHead && {
+            let holds = self.settings.dead_letter.as_ref().is_some_and(|target| target.at_least_once);
+            let (held, held_bytes) = if holds { self.dead_letters.tally() } else { (0, 0) };
+            self.would_exceed(count + held, bytes + held_bytes)
+        }
+    }
+
+    #[inline]
+    pub fn must_drop_head(&self) -> bool {
+        self.settings.overflow == Overflow::DropHead && self.would_exceed(0, 0)
+    }
+
     /// Adds a message at the back of its priority. Returns its place if the journal must record that.
     #[inline]
     pub fn push(&mut self, queued: Queued, storage: &mut Storage) -> Option<Place> {
-        let lane = self.lane(queued.message.priority().min(self.settings.max_priority));
+        let lane = self.lane(self.settings.lane_for(queued.message.priority()));
         let (place, durable) = (lane.back(), lane.keeps(queued.message.is_persistent()));
         lane.insert(place.sequence, queued, storage);
         durable.then_some(place)
@@ -107,23 +144,36 @@ impl Queue {
 
     #[inline]
     pub fn front(&mut self, storage: &mut Storage) -> Front {
-        let ttl = self.settings.message_ttl;
-        self.lanes
-            .iter_mut()
-            .find(|lane| lane.ready().count > 0)
-            .map_or(Front::Empty, |lane| lane.front(ttl, storage))
+        let mut ready = self.lanes.iter_mut().filter(|lane| lane.ready().count > 0);
+        let is_normals_turn = self.settings.kind == Kind::Quorum && self.streak >= QUORUM_SHARE;
+        let lane = if is_normals_turn { ready.next_back() } else { ready.next() };
+        lane.map_or(Front::Empty, |lane| lane.front(self.settings.message_ttl, storage))
     }
 
-    /// The lane that a leased message belongs to.
+    /// Takes the front message for a client, and returns whether it may have been delivered before.
     #[inline]
-    pub fn lane_of(&mut self, lease: &Lease) -> &mut Lane {
-        self.lane(lease.place.lane.priority)
+    pub fn deliver(&mut self, lease: &Lease, storage: &mut Storage) -> bool {
+        self.streak = if lease.place.lane.priority == 0 { 0 } else { self.streak.saturating_add(1) };
+        self.lane_of(lease).deliver(lease, storage)
+    }
+
+    /// Takes back a message from a client, unless that was its last chance.
+    pub fn requeue(&mut self, lease: Lease, now: Timestamp, storage: &mut Storage) {
+        let requeues = self.lane_of(&lease).requeues(&lease);
+        if self.settings.delivery_limit.is_some_and(|limit| requeues >= limit) {
+            self.discard(lease, Death::DeliveryLimit, storage);
+        } else if lease.deadline <= now {
+            self.discard(lease, Death::Expired, storage);
+        } else {
+            self.lane_of(&lease).requeue(&lease, storage);
+        }
     }
 
     /// Dead-letters a message that has been taken, or drops it if the queue has nowhere to send it.
     pub fn discard(&mut self, lease: Lease, death: Death, storage: &mut Storage) {
         if self.settings.dead_letter.is_some() {
-            self.dying.push_back((lease, death));
+            self.lane_of(&lease).condemn(&lease, death, storage);
+            self.dead_letters.push(lease, death);
         } else {
             self.lane_of(&lease).settle(&lease, storage);
         }
@@ -135,17 +185,28 @@ impl Queue {
         self.discard(lease, death, storage);
     }
 
+    /// Ends recovery. Unless the store was `sealed`, any message may have been delivered.
+    pub fn recovered(&mut self, sealed: bool, storage: &mut Storage) {
+        for lane in &mut self.lanes {
+            if !sealed {
+                lane.mark_all_delivered(storage);
+            }
+            lane.take_condemned().into_iter().for_each(|(lease, death)| self.dead_letters.push(lease, death));
+        }
+    }
+
     pub fn status(&self) -> QueueStatus {
-        let sum = |of: fn(&Lane) -> u64| self.lanes.iter().map(of).sum();
-        let dying_bytes: u64 = self.dying.iter().map(|(lease, _)| u64::from(lease.body_size)).sum();
+        let sum = |of: fn(&Lane) -> u64| self.lanes.iter().map(of).sum::<u64>();
+        let (dead_letters, dead_letter_bytes) = self.dead_letters.tally();
         QueueStatus {
             definition: self.definition.clone(),
             exclusive: self.owner.is_some(),
             ready: self.ready(),
-            unacked: sum(|lane| lane.taken().count) - self.dying.len() as u64,
-            ready_bytes: sum(|lane| lane.ready().bytes),
-            unacked_bytes: sum(|lane| lane.taken().bytes) - dying_bytes,
-            consumers: self.consumers.len(),
+            unacked: sum(|lane| lane.taken().count) - dead_letters,
+            dead_letters,
+            ready_bytes: self.ready_bytes(),
+            unacked_bytes: sum(|lane| lane.taken().bytes) - dead_letter_bytes,
+            consumers: self.consumers.all.len(),
         }
     }
 }

@@ -1,18 +1,80 @@
-//! A queue's arguments, parsed once.
+//! A queue's arguments, parsed once, with RabbitMQ's defaults and refusals for each type of queue.
 
 use std::time::Duration;
 
-use crate::model::{MAX_SHORT, Name, QueueDefinition, Refusal, Resource, TableBuf, Value, check_ttl};
+use crate::engine::arguments::{
+    Arguments, boolean, check_repeated, integer, milliseconds, name, natural, one_of,
+};
+use crate::model::{Name, QUEUE_TYPE, QueueDefinition, Refusal, Resource, Value};
 
-/// The arguments that a redeclare must repeat, in the order in which RabbitMQ compares them.
-const COMPARED: [&str; 4] =
-    ["x-message-ttl", "x-dead-letter-exchange", "x-dead-letter-routing-key", "x-max-priority"];
+const QUORUM_DELIVERY_LIMIT: u32 = 20;
 
-#[derive(Clone, Debug, Default)]
+/// The highest priority that a quorum queue counts as normal.
+const QUORUM_NORMAL_PRIORITY: u8 = 4;
+
+const LOCATORS: [&str; 5] = ["client-local", "balanced", "random", "least-leaders", "min-masters"];
+
+/// The arguments that a redeclare must repeat, in the order in which RabbitMQ compares them, each with
+/// the types that take it. Any other is stored and has no effect.
+const ARGUMENTS: [(&str, &[Kind]); 21] = {
+    use Kind::{Classic, Quorum};
+    [
+        ("x-expires", &[Classic, Quorum]),
+        ("x-message-ttl", &[Classic, Quorum]),
+        ("x-dead-letter-exchange", &[Classic, Quorum]),
+        ("x-dead-letter-routing-key", &[Classic, Quorum]),
+        ("x-dead-letter-strategy", &[Quorum]),
+        ("x-max-length", &[Classic, Quorum]),
+        ("x-max-length-bytes", &[Classic, Quorum]),
+        ("x-max-in-memory-length", &[Quorum]),
+        ("x-max-in-memory-bytes", &[Quorum]),
+        ("x-max-priority", &[Classic]),
+        ("x-overflow", &[Classic, Quorum]),
+        ("x-queue-mode", &[Classic]),
+        ("x-queue-version", &[Classic]),
+        ("x-single-active-consumer", &[Classic, Quorum]),
+        (QUEUE_TYPE, &[Classic, Quorum]),
+        ("x-quorum-initial-group-size", &[Quorum]),
+        ("x-delivery-limit", &[Classic, Quorum]),
+        ("x-queue-master-locator", &[Classic]),
+        ("x-queue-leader-locator", &[Classic, Quorum]),
+        ("x-max-age", &[]),
+        ("x-stream-max-segment-size-bytes", &[]),
+    ]
+};
+
+/// Both are one implementation. They differ in their defaults and in what they refuse.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Classic,
+    /// Keeps every message, whatever its delivery mode.
+    Quorum,
+}
+
+/// What happens to a message that finds its queue at a length limit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Overflow {
+    DropHead,
+    Refuse,
+    RefuseAndDeadLetter,
+}
+
+#[derive(Clone, Debug)]
 pub struct Settings {
-    pub max_priority: u8,
+    pub kind: Kind,
+    max_priority: u8,
     pub message_ttl: Option<Duration>,
+    /// The queue is deleted once it has been unused for this long.
+    pub expires: Option<Duration>,
     pub dead_letter: Option<DeadLetter>,
+    /// Of the ready messages: their number, and the sum of their body sizes.
+    pub max_length: u64,
+    pub max_bytes: u64,
+    pub overflow: Overflow,
+    pub single_active_consumer: bool,
+    /// How often a message may be requeued.
+    pub delivery_limit: Option<u32>,
+    pub consumer_timeout: Option<Duration>,
 }
 
 #[derive(Clone, Debug)]
@@ -20,88 +82,141 @@ pub struct DeadLetter {
     pub exchange: Name,
     /// Replaces the message's own.
     pub routing_key: Option<Name>,
+    /// A dead letter that has no route, or is refused, stays and is tried again.
+    pub at_least_once: bool,
 }
 
 impl Settings {
     pub fn parse(definition: &QueueDefinition) -> Result<Self, Refusal> {
-        let arguments = Arguments(definition);
-        let message_ttl = arguments.get("x-message-ttl", |value| check_ttl(integer(value)?))?;
-        let exchange = arguments.get("x-dead-letter-exchange", name)?;
-        let routing_key = arguments.get("x-dead-letter-routing-key", |value| {
-            name(value).and_then(|key| {
-                exchange.as_ref().and(Some(key)).ok_or("routing_key_but_no_dlx_defined".into())
-            })
+        let arguments = Arguments::new(Resource::Queue(definition.name.clone()), &definition.arguments);
+        arguments.check_text("x-dead-letter-exchange")?;
+        let kind = arguments.get(QUEUE_TYPE, |value| {
+            one_of(
+                value,
+                [("classic", Kind::Classic), ("quorum", Kind::Quorum)],
+                format!("\"unsupported queue type '{value}'\""),
+            )
         })?;
-        let max_priority = arguments.get("x-max-priority", |value| {
-            let number = natural(value)?;
-            u8::try_from(number).map_err(|_| format!("{{max_value_exceeded,{number}}}"))
-        })?;
-        Ok(Self {
-            max_priority: max_priority.unwrap_or(0),
-            message_ttl,
-            dead_letter: exchange.map(|exchange| DeadLetter { exchange, routing_key }),
-        })
+        let kind = kind.unwrap_or(Kind::Classic);
+        let foreign = |key: &[u8]| {
+            ARGUMENTS.iter().find(|(known, kinds)| known.as_bytes() == key && !kinds.contains(&kind))
+        };
+        if let Some((argument, _)) = definition.arguments.as_table().iter().find_map(|(key, _)| foreign(key))
+        {
+            let kind = if kind == Kind::Quorum { "rabbit_quorum_queue" } else { "rabbit_classic_queue" };
+            return Err(Refusal::ArgumentOfOtherType { resource: arguments.resource, argument, kind });
+        }
+
+        let settings = Self {
+            kind,
+            expires: arguments.get("x-expires", |value| milliseconds(value).and_then(not_zero))?,
+            message_ttl: arguments.get("x-message-ttl", milliseconds)?,
+            dead_letter: DeadLetter::parse(&arguments)?,
+            max_length: arguments.get("x-max-length", natural)?.unwrap_or(u64::MAX),
+            max_bytes: arguments.get("x-max-length-bytes", natural)?.unwrap_or(u64::MAX),
+            max_priority: arguments.get("x-max-priority", max_priority)?.unwrap_or(0),
+            overflow: arguments
+                .get("x-overflow", |value| overflow(value, kind))?
+                .unwrap_or(Overflow::DropHead),
+            single_active_consumer: arguments.get("x-single-active-consumer", boolean)?.unwrap_or(false),
+            delivery_limit: match arguments.get("x-delivery-limit", integer)? {
+                Some(..0) => None,
+                Some(limit) => Some(limit.try_into().unwrap_or(u32::MAX)),
+                None => (kind == Kind::Quorum).then_some(QUORUM_DELIVERY_LIMIT),
+            },
+            consumer_timeout: consumer_timeout(&arguments)?,
+        };
+        check_tuning(&arguments)?;
+        Ok(settings)
     }
 
     /// Checks that a redeclare asks for the queue that is there.
-    pub fn check_equivalent(current: &QueueDefinition, received: &QueueDefinition) -> Result<(), Refusal> {
+    pub fn check_equivalent(
+        &self,
+        current: &QueueDefinition,
+        received: &QueueDefinition,
+    ) -> Result<(), Refusal> {
         let resource = Resource::Queue(current.name.clone());
         Refusal::unless_equal(&resource, "durable", received.durable, current.durable)?;
         Refusal::unless_equal(&resource, "auto_delete", received.auto_delete, current.auto_delete)?;
-        COMPARED
-            .into_iter()
-            .try_for_each(|key| check_argument(&resource, key, &received.arguments, &current.arguments))
+        let mut compared = ARGUMENTS.into_iter().filter(|(_, kinds)| kinds.contains(&self.kind));
+        compared
+            .try_for_each(|(key, _)| check_repeated(&resource, key, &received.arguments, &current.arguments))
+    }
+
+    /// The lane for a message of this priority.
+    #[inline]
+    pub fn lane_for(&self, priority: u8) -> u8 {
+        match self.kind {
+            Kind::Classic => priority.min(self.max_priority),
+            Kind::Quorum => (priority > QUORUM_NORMAL_PRIORITY).into(),
+        }
+    }
+
+    /// Whether a redelivery carries `x-delivery-count`.
+    pub fn shows_delivery_count(&self) -> bool {
+        self.kind == Kind::Quorum || self.delivery_limit.is_some()
     }
 }
 
-/// Checks that a redeclare repeats one argument.
-pub fn check_argument(
-    resource: &Resource,
-    argument: &'static str,
-    received: &TableBuf,
-    current: &TableBuf,
-) -> Result<(), Refusal> {
-    let typed = |value: Option<Value<'_>>| {
-        value
-            .map_or("none".to_owned(), |value| format!("the value '{value}' of type '{}'", value.type_name()))
-    };
-    let (received, current) = match (received.get(argument), current.get(argument)) {
-        (None, None) => return Ok(()),
-        (Some(received), Some(current)) if received.is_equivalent(current) => return Ok(()),
-        (Some(received), Some(current)) => (format!("'{received}'"), format!("'{current}'")),
-        (received, current) => (typed(received), typed(current)),
-    };
-    Err(Refusal::Inequivalent { resource: resource.clone(), argument, received, current })
-}
-
-struct Arguments<'a>(&'a QueueDefinition);
-
-impl Arguments<'_> {
-    /// `parse` gives RabbitMQ's words for what is wrong with a value.
-    fn get<T>(
-        &self,
-        argument: &'static str,
-        parse: impl FnOnce(Value<'_>) -> Result<T, String>,
-    ) -> Result<Option<T>, Refusal> {
-        self.0.arguments.get(argument).map(parse).transpose().map_err(|reason| Refusal::InvalidArgument {
-            resource: Resource::Queue(self.0.name.clone()),
-            argument,
-            reason,
-        })
+impl DeadLetter {
+    fn parse(arguments: &Arguments<'_>) -> Result<Option<Self>, Refusal> {
+        let exchange = arguments.get("x-dead-letter-exchange", name)?;
+        let routing_key = arguments.get("x-dead-letter-routing-key", |value| {
+            let key = name(value)?;
+            if exchange.is_some() { Ok(key) } else { Err("routing_key_but_no_dlx_defined".into()) }
+        })?;
+        let at_least_once = arguments.get("x-dead-letter-strategy", |value| {
+            one_of(value, [("at-most-once", false), ("at-least-once", true)], "invalid_dlx_strategy")
+        })?;
+        Ok(exchange.map(|exchange| Self {
+            exchange,
+            routing_key,
+            at_least_once: at_least_once.unwrap_or(false),
+        }))
     }
 }
 
-fn integer(value: Value<'_>) -> Result<i64, String> {
-    value.as_integer().ok_or_else(|| format!("\"expected integer, got {}\"", value.type_name()))
+/// A queue and a consumer take the same argument.
+pub fn consumer_timeout(arguments: &Arguments<'_>) -> Result<Option<Duration>, Refusal> {
+    arguments.get("x-consumer-timeout", |value| milliseconds(value).and_then(not_zero))
 }
 
-fn natural(value: Value<'_>) -> Result<u64, String> {
-    let number = integer(value)?;
-    u64::try_from(number).map_err(|_| format!("{{value_negative,{number}}}"))
+/// These only tune RabbitMQ's internals. They are checked as it checks them, and have no effect.
+fn check_tuning(arguments: &Arguments<'_>) -> Result<(), Refusal> {
+    arguments.get("x-max-in-memory-length", natural)?;
+    arguments.get("x-max-in-memory-bytes", natural)?;
+    arguments.get("x-queue-mode", |value| {
+        one_of(value, [("default", ()), ("lazy", ())], format!("\"unsupported queue mode '{value}'\""))
+    })?;
+    arguments.get("x-queue-version", |value| match natural(value)? {
+        1 | 2 => Ok(()),
+        other => Err(format!("\"unsupported queue version '{other}'\"")),
+    })?;
+    arguments.get("x-quorum-initial-group-size", |value| natural(value).and_then(not_zero))?;
+    arguments.get("x-queue-leader-locator", |value| {
+        one_of(value, LOCATORS.map(|word| (word, ())), "invalid_queue_locator_arg")
+    })?;
+    Ok(())
 }
 
-fn name(value: Value<'_>) -> Result<Name, String> {
-    let text = value.as_text().ok_or_else(|| format!("{{unacceptable_type,{}}}", value.type_name()))?;
-    let name = str::from_utf8(text).ok().filter(|name| name.len() <= MAX_SHORT);
-    name.map(Name::from).ok_or_else(|| format!("\"expected at most {MAX_SHORT} bytes of UTF-8\""))
+fn not_zero<T: Default + PartialEq>(value: T) -> Result<T, String> {
+    if value == T::default() { Err("{value_zero,0}".into()) } else { Ok(value) }
+}
+
+fn max_priority(value: Value<'_>) -> Result<u8, String> {
+    let number = natural(value)?;
+    u8::try_from(number).map_err(|_| format!("{{max_value_exceeded,{number}}}"))
+}
+
+fn overflow(value: Value<'_>, kind: Kind) -> Result<Overflow, String> {
+    // RabbitMQ's quorum queues take the word, and fall back to their default.
+    let with_dead_letters =
+        if kind == Kind::Quorum { Overflow::DropHead } else { Overflow::RefuseAndDeadLetter };
+    let modes = [
+        ("drop-head", Overflow::DropHead),
+        ("reject-publish", Overflow::Refuse),
+        ("reject-publish-dlx", with_dead_letters),
+    ];
+    one_of(value, modes, "invalid_overflow")
 }

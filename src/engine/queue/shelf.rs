@@ -12,9 +12,17 @@ use crate::model::{Extent, Item, ItemKey, LaneId, Page, Place, Queued, RunId, Se
 
 type Slot = Option<Queued>;
 
+/// Which messages survive a restart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Keeps {
+    Nothing,
+    Persistent,
+    All,
+}
+
 pub struct Shelf {
     pub lane: LaneId,
-    durable: bool,
+    keeps: Keeps,
     /// Oldest first. None is empty.
     spilled: VecDeque<Spilled>,
     /// A slot for every sequence from `buffer_start` on. The first is never empty.
@@ -46,13 +54,13 @@ impl Spilled {
 }
 
 impl Shelf {
-    pub fn new(lane: LaneId, durable: bool) -> Self {
-        Self { lane, durable, spilled: VecDeque::new(), buffer: VecDeque::new(), buffer_start: Sequence(0) }
+    pub fn new(lane: LaneId, keeps: Keeps) -> Self {
+        Self { lane, keeps, spilled: VecDeque::new(), buffer: VecDeque::new(), buffer_start: Sequence(0) }
     }
 
     #[inline]
     pub fn keeps(&self, persistent: bool) -> bool {
-        self.durable && persistent
+        self.keeps == Keeps::All || self.keeps == Keeps::Persistent && persistent
     }
 
     #[inline]
@@ -174,7 +182,7 @@ impl Shelf {
             if spilled.extent.alive.is_empty() {
                 let run = spilled.extent.run;
                 self.spilled.remove(at);
-                if self.durable {
+                if self.keeps(true) {
                     storage.changes.insert(ItemKey::Extent(self.lane, run), None);
                 }
                 storage.runs.release(run, || storage.journal.sync());
@@ -199,7 +207,8 @@ impl Shelf {
     /// Moves the write buffer to `run`, and notes the extents that have changed.
     pub fn checkpoint(&mut self, run: RunId, storage: &mut Storage) -> Option<Arc<Page>> {
         let page = self.spill(run, storage);
-        for spilled in self.spilled.iter_mut().filter(|spilled| self.durable && spilled.dirty) {
+        for spilled in self.spilled.iter_mut().filter(|spilled| self.keeps != Keeps::Nothing && spilled.dirty)
+        {
             spilled.dirty = false;
             let mut extent = Extent { alive: &spilled.extent.alive - &spilled.transient, ..spilled.extent };
             extent.alive.optimize();

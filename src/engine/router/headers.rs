@@ -21,12 +21,12 @@ impl Rule {
             Some(Value::Text(b"all-with-x")) => (false, true),
             Some(Value::Text(b"any-with-x")) => (true, true),
             Some(value @ Value::Text(_)) => {
-                return Err(Refusal::InvalidBinding(format!(
+                return Err(Refusal::Unroutable(format!(
                     "Invalid x-match field value <<\"{value}\">>; expected all, any, all-with-x, or any-with-x"
                 )));
             }
             Some(value) => {
-                return Err(Refusal::InvalidBinding(format!(
+                return Err(Refusal::Unroutable(format!(
                     "Invalid x-match field type {} (value {value}); expected longstr",
                     value.type_name()
                 )));

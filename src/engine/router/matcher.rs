@@ -5,9 +5,12 @@ use std::collections::btree_map::Entry;
 
 use foldhash::HashMap;
 
+use super::hash::Rendezvous;
 use super::headers::Rule;
 use super::topic::{Scratch, Trie};
-use crate::model::{Binding, ExchangeKind, Message, Name, QueueId, Refusal, TableBuf};
+use crate::model::{
+    Binding, ExchangeDefinition, ExchangeKind, Message, Name, Parts, QueueId, Refusal, TableBuf,
+};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Target {
@@ -50,16 +53,18 @@ pub enum Matcher {
     Fanout(Targets),
     Topic(Trie),
     Headers(BTreeMap<TableBuf, (Rule, Targets)>),
+    Hash(Rendezvous),
 }
 
 impl Matcher {
-    pub fn new(kind: ExchangeKind) -> Self {
-        match kind {
+    pub fn new(exchange: &ExchangeDefinition) -> Result<Self, Refusal> {
+        Ok(match exchange.kind {
             ExchangeKind::Direct => Self::Direct(HashMap::default()),
             ExchangeKind::Fanout => Self::Fanout(Targets::default()),
             ExchangeKind::Topic => Self::Topic(Trie::default()),
             ExchangeKind::Headers => Self::Headers(BTreeMap::new()),
-        }
+            ExchangeKind::ConsistentHash => Self::Hash(Rendezvous::new(&exchange.arguments)?),
+        })
     }
 
     /// Refuses a binding that makes no sense to this kind of exchange.
@@ -69,6 +74,7 @@ impl Matcher {
             Self::Direct(keys) => keys.entry(key.into()).or_default().add(target),
             Self::Fanout(targets) => targets.add(target),
             Self::Topic(trie) => trie.add(key, target),
+            Self::Hash(members) => members.add(binding, target)?,
             Self::Headers(rules) => {
                 let fresh = (Rule::parse(&binding.arguments)?, Targets::default());
                 rules.entry(binding.arguments.clone()).or_insert(fresh).1.add(target);
@@ -87,6 +93,7 @@ impl Matcher {
             }
             Self::Fanout(targets) => _ = targets.remove(target),
             Self::Topic(trie) => trie.remove(key, target),
+            Self::Hash(members) => members.remove(binding),
             Self::Headers(rules) => {
                 if rules.get_mut(&binding.arguments).is_some_and(|(_, targets)| targets.remove(target)) {
                     rules.remove(&binding.arguments);
@@ -99,15 +106,20 @@ impl Matcher {
     #[inline]
     pub fn find<'a>(
         &'a self,
-        key: &[u8],
         message: &Message,
+        parts: Parts<'_>,
         scratch: &mut Scratch,
         found: &mut impl FnMut(&'a Target),
     ) {
         match self {
-            Self::Direct(keys) => keys.get(key).into_iter().flat_map(Targets::iter).for_each(found),
+            Self::Direct(keys) => {
+                parts.routing_keys().filter_map(|key| keys.get(key)).flat_map(Targets::iter).for_each(found)
+            }
             Self::Fanout(targets) => targets.iter().for_each(found),
-            Self::Topic(trie) => trie.find(key, scratch).for_each(found),
+            Self::Topic(trie) => {
+                parts.routing_keys().for_each(|key| trie.find(key, scratch).for_each(&mut *found))
+            }
+            Self::Hash(members) => members.find(message).into_iter().for_each(found),
             Self::Headers(rules) => {
                 let headers = message.headers();
                 let matching =

@@ -1,6 +1,7 @@
 //! Exchanges and bindings: from a message to the queues that get it.
 
 mod directory;
+mod hash;
 mod headers;
 mod matcher;
 mod topic;
@@ -12,9 +13,10 @@ use std::sync::Arc;
 use directory::Directory;
 use matcher::{Matcher, Target};
 
+use super::arguments::{Arguments, name};
 use crate::model::{
     Binding, BindingFilter, ExchangeDefinition, ExchangeKind, Message, Name, QueueId, Refusal, Resource,
-    TableBuf, Value,
+    TableBuf,
 };
 
 pub const ALTERNATE_EXCHANGE: &str = "alternate-exchange";
@@ -57,23 +59,19 @@ impl Router {
         };
         for (name, kind, internal) in PREDECLARED {
             let (name, arguments) = (name.into(), TableBuf::default());
-            router.add_exchange(ExchangeDefinition {
-                name,
-                kind,
-                durable: true,
-                auto_delete: false,
-                internal,
-                arguments,
-            });
+            let exchange =
+                ExchangeDefinition { name, kind, durable: true, auto_delete: false, internal, arguments };
+            router.add_exchange(exchange).expect("these have no arguments to refuse");
         }
         router
     }
 
-    pub fn add_exchange(&mut self, definition: ExchangeDefinition) {
-        let alternate = definition.arguments.get(ALTERNATE_EXCHANGE).and_then(Value::as_text);
-        let alternate = alternate.map(|name| String::from_utf8_lossy(name).into());
-        let matcher = Matcher::new(definition.kind);
+    pub fn add_exchange(&mut self, definition: ExchangeDefinition) -> Result<(), Refusal> {
+        let arguments = Arguments::new(Resource::Exchange(definition.name.clone()), &definition.arguments);
+        arguments.check_text(ALTERNATE_EXCHANGE)?;
+        let (alternate, matcher) = (arguments.get(ALTERNATE_EXCHANGE, name)?, Matcher::new(&definition)?);
         self.exchanges.insert(definition.name.clone(), Exchange { definition, alternate, matcher });
+        Ok(())
     }
 
     pub fn exchange(&self, name: &Name) -> Result<&ExchangeDefinition, Refusal> {
@@ -161,9 +159,9 @@ impl Router {
         'exchanges: loop {
             let mut matched = false;
             if exchange.definition.name.is_empty() {
-                queues.extend(self.queues.get(parts.routing_key));
+                parts.routing_keys().for_each(|key| queues.extend(self.queues.get(key)));
             }
-            exchange.matcher.find(parts.routing_key, message, &mut self.scratch, &mut |target| {
+            exchange.matcher.find(message, parts, &mut self.scratch, &mut |target| {
                 matched = true;
                 match target {
                     Target::Queue(queue) => queues.push(*queue),

@@ -90,9 +90,18 @@ impl Deadlines {
         }
     }
 
+    /// Whether every deadline up to `time` has been dealt with.
+    pub fn are_met_through(&self, time: Timestamp) -> bool {
+        !self.loading && self.next_at().is_none_or(|next| next > time)
+    }
+
     pub fn wake_at(&self) -> Option<Timestamp> {
+        self.next_at().filter(|_| !self.loading && !self.stalled)
+    }
+
+    fn next_at(&self) -> Option<Timestamp> {
         let block = self.blocks.peek().map(|Reverse((from, ..))| *from);
         let earliest = self.earliest().map(|(deadline, _)| deadline.at);
-        earliest.into_iter().chain(block).min().filter(|_| !self.loading && !self.stalled)
+        earliest.into_iter().chain(block).min()
     }
 }

@@ -37,8 +37,4 @@ impl Reads {
         self.in_flight -= 1;
         lane.filter(|lane| self.lanes.remove(lane)).map(|lane| lane.queue)
     }
-
-    pub fn is_idle(&self) -> bool {
-        self.in_flight == 0 && self.wanted.is_empty()
-    }
 }
