@@ -1,6 +1,7 @@
 //! One connection's task: reading, writing, heartbeats and time limits.
 
 use std::io::{self, ErrorKind};
+use std::mem;
 use std::net::SocketAddr;
 use std::time::Duration;
 
@@ -109,7 +110,7 @@ impl<R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Socket<R, W> {
             let reading = permit.is_some();
             self.input.reserve(self.room / 2);
             tokio::select! {
-                written = self.writer.write_buf(output), if writing => drop(written?),
+                written = self.writer.write_buf(output), if writing => pulse.wrote = written? > 0,
                 events = link.events(), if !writing => match events {
                     Some(events) => {
                         events.into_iter().for_each(|event| self.connection.handle_event(event));
@@ -175,17 +176,19 @@ impl<R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Socket<R, W> {
 
     fn on_tick(&mut self, pulse: &mut Pulse, reading: bool) -> io::Result<()> {
         let output = &mut self.connection.output;
+        let blocked = output.buffer.has_remaining();
         if pulse.silent_ticks > 0 && self.input.is_empty() {
             (self.input, self.room) = (BytesMut::new(), SMALLEST_READ);
         }
-        if !std::mem::take(&mut pulse.sent) && !output.buffer.has_remaining() {
+        if !mem::take(&mut pulse.sent) && !blocked {
             output.buffer.shrink();
             if pulse.heartbeats {
                 output.heartbeat();
             }
         }
-        // A client is not blamed for heartbeats that the broker has not read.
-        pulse.silent_ticks = if reading { pulse.silent_ticks.saturating_add(1) } else { 0 };
+        // A client is not blamed for heartbeats that the broker has not read, unless it reads nothing itself.
+        let excused = !reading && (mem::take(&mut pulse.wrote) || !blocked);
+        pulse.silent_ticks = if excused { 0 } else { pulse.silent_ticks.saturating_add(1) };
         if pulse.heartbeats && pulse.silent_ticks > 4 {
             return Err(timed_out("it missed two heartbeats"));
         }
@@ -199,6 +202,8 @@ struct Pulse {
     heartbeats: bool,
     /// Something other than a heartbeat has been sent since the last tick.
     sent: bool,
+    /// The socket has taken some bytes.
+    wrote: bool,
     silent_ticks: u8,
 }
 
@@ -207,6 +212,6 @@ impl Pulse {
         let period = heartbeat.map_or(TIDY_EVERY, |interval| interval / 2);
         let mut ticks = interval_at(Instant::now() + period, period);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        Self { ticks, heartbeats: heartbeat.is_some(), sent: false, silent_ticks: 0 }
+        Self { ticks, heartbeats: heartbeat.is_some(), sent: false, wrote: false, silent_ticks: 0 }
     }
 }

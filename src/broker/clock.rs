@@ -1,5 +1,5 @@
 //! The engine's time: it advances with the monotonic clock and is steered towards the wall clock, so it
-//! never stops, jumps or goes back, and still means the same after a restart.
+//! never stops or goes back, and still means the same after a restart.
 
 use std::time::{Duration, SystemTime};
 
@@ -9,6 +9,9 @@ use crate::model::Timestamp;
 
 /// The clock runs fast or slow by at most one part in this many while it catches up.
 const STEERING: u64 = 100;
+
+/// From this many microseconds behind it jumps instead. The machine has slept, or has just learnt the time.
+const JUMP_FROM: u64 = 10_000_000;
 
 pub struct Clock {
     read_at: Instant,
@@ -34,7 +37,8 @@ impl Clock {
         let elapsed = instant.duration_since(self.read_at).as_micros() as u64;
         self.read_at += Duration::from_micros(elapsed);
         let (unsteered, leeway) = (self.time.0 + elapsed, elapsed / STEERING);
-        self.time = Timestamp(wall.0.clamp(unsteered - leeway, unsteered + leeway));
+        let steered = Timestamp(wall.0.clamp(unsteered - leeway, unsteered + leeway));
+        self.time = if wall.0 >= unsteered + JUMP_FROM { wall } else { steered };
         self.time
     }
 
@@ -63,7 +67,12 @@ mod tests {
     }
 
     #[test]
-    fn follows_a_jump_of_the_wall_clock_without_jumping_or_stopping() {
+    fn catches_up_at_once_after_the_machine_has_slept() {
+        assert_eq!(readings(3_600_000_000)[1], 3601 * SECOND);
+    }
+
+    #[test]
+    fn follows_a_small_jump_of_the_wall_clock_without_jumping_or_stopping() {
         for jump in [0, 2_000_000, -2_000_000] {
             let readings = readings(jump);
             assert!(readings.windows(2).all(|pair| (990_000..=1_010_000).contains(&(pair[1] - pair[0]))));

@@ -83,8 +83,13 @@ impl Driver {
             self.engine.handle_time(self.clock.now());
             inputs.drain(..).try_for_each(|input| self.handle(input))?;
             self.serve_requests();
-            // The engine's own work may be what a request was waiting for.
-            let busy = self.engine.work() | self.serve_requests();
+            let mut busy = self.engine.work();
+            // That work may be what a request waited for. What follows from the request belongs to this
+            // same instant, or a message with a TTL of zero would miss a waiting consumer.
+            if self.serve_requests() {
+                self.engine.work();
+                busy = true;
+            }
             self.hand_on();
             if self.engine.is_stopped() {
                 return Ok(());
@@ -114,7 +119,7 @@ impl Driver {
             Input::Loaded(loaded) => self.engine.handle_loaded(loaded),
             Input::Checkpointed(index) => {
                 self.engine.handle_checkpointed();
-                self.workers.release_journal(index);
+                self.workers.trim_journal(index);
             }
             Input::Failed(error) => return Err(error),
 

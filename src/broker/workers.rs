@@ -2,6 +2,7 @@
 //! checkpoints and for reads.
 
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::thread::{self, JoinHandle};
 
@@ -13,7 +14,7 @@ use crate::store::{Checkpointer, DataFolder, JournalWriter, RunReader, Store, St
 
 enum JournalJob {
     Append(Batch),
-    Release(Index),
+    Trim(Index),
 }
 
 /// One queue for both, so that no run is deleted before a read that was asked for earlier.
@@ -26,23 +27,24 @@ pub struct Workers {
     journal: Worker<JournalJob, JournalWriter>,
     checkpoints: Worker<Checkpoint, Checkpointer>,
     runs: Worker<RunJob, RunReader>,
-    /// Last, so that the lock outlives every open file.
-    folder: DataFolder,
+    folder: Arc<DataFolder>,
 }
 
 impl Workers {
     pub fn start(folder: DataFolder, store: Store, inputs: &UnboundedSender<Input>) -> Self {
+        let folder = Arc::new(folder);
+        let context = &(inputs.clone(), folder.clone());
         Self {
-            journal: Worker::start("journal", store.journal, inputs, write_journal),
+            journal: Worker::start("journal", store.journal, context, write_journal),
             checkpoints: Worker::start(
                 "checkpoint",
                 store.checkpointer,
-                inputs,
+                context,
                 |checkpointer, checkpoint, _| {
                     checkpointer.write(&checkpoint).map(|()| Some(Input::Checkpointed(checkpoint.head.index)))
                 },
             ),
-            runs: Worker::start("runs", store.runs, inputs, |runs, job, _| match job {
+            runs: Worker::start("runs", store.runs, context, |runs, job, _| match job {
                 RunJob::Read(read) => runs.read(read).map(|loaded| Some(Input::Loaded(loaded))),
                 RunJob::Delete(run) => runs.delete(run).map(|()| None),
             }),
@@ -54,8 +56,8 @@ impl Workers {
         self.journal.send(JournalJob::Append(batch));
     }
 
-    pub fn release_journal(&self, checkpoint: Index) {
-        self.journal.send(JournalJob::Release(checkpoint));
+    pub fn trim_journal(&self, checkpoint: Index) {
+        self.journal.send(JournalJob::Trim(checkpoint));
     }
 
     pub fn checkpoint(&self, checkpoint: Checkpoint) {
@@ -95,7 +97,7 @@ fn write_journal(
                 journal.append(&batch)?;
                 awaited |= batch.awaited;
             }
-            JournalJob::Release(checkpoint) => journal.release(checkpoint)?,
+            JournalJob::Trim(checkpoint) => journal.trim(checkpoint)?,
         }
     }
     if awaited {
@@ -108,15 +110,19 @@ fn write_journal(
 /// Does a job with a part of the store, and says what the engine should hear of it.
 type Work<Job, Part> = fn(&mut Part, Job, &Receiver<Job>) -> Result<Option<Input>, StoreError>;
 
+/// Each thread keeps the folder locked for as long as it runs, even if the driver is dropped.
+type Context = (UnboundedSender<Input>, Arc<DataFolder>);
+
 struct Worker<Job, Part> {
     jobs: Sender<Job>,
     thread: JoinHandle<Part>,
 }
 
 impl<Job: Send + 'static, Part: Send + 'static> Worker<Job, Part> {
-    fn start(name: &str, mut part: Part, inputs: &UnboundedSender<Input>, work: Work<Job, Part>) -> Self {
-        let ((jobs, queue), inputs) = (channel(), inputs.clone());
+    fn start(name: &str, mut part: Part, context: &Context, work: Work<Job, Part>) -> Self {
+        let ((jobs, queue), (inputs, folder)) = (channel(), context.clone());
         let thread = thread::Builder::new().name(format!("hutchmq-{name}")).spawn(move || {
+            let _locked = folder;
             for job in &queue {
                 // A failure is final: after a failed sync, a later one that succeeds proves nothing.
                 let done = catch_unwind(AssertUnwindSafe(|| work(&mut part, job, &queue)));

@@ -144,7 +144,7 @@ impl Engine {
             return false;
         }
         self.close_overdue_channels();
-        if !self.storage.is_congested() {
+        if !self.storage.is_full() {
             while let Some(queue) = self.agenda.on_room.pop_first() {
                 self.wake(queue);
             }

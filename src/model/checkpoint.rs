@@ -140,7 +140,7 @@ pub enum Loaded {
 
 /// What the store fills as it opens. An error means that the stored state contradicts itself.
 pub trait Recover {
-    /// Takes one item of the catalog. They come in order of their keys.
+    /// Takes one item of the catalog. Each comes after those that it refers to.
     fn restore(&mut self, item: Item) -> Result<(), Malformed>;
 
     /// Takes one record from the journal, with the message that follows an `Enqueue`.

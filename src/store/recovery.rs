@@ -57,7 +57,7 @@ impl Store {
         if head.sealed {
             catalog::commit(&mut *catalog, Head { sealed: false, ..head }, &Changes::new())?;
         }
-        journal.release(head.index)?;
+        journal.trim(head.index)?;
         Ok(Self {
             journal,
             checkpointer: Checkpointer::new(runs.clone(), catalog),

@@ -160,7 +160,7 @@ impl Rig {
                 let Some(checkpoint) = engine.poll_checkpoint() else { return Ok(false) };
                 store.checkpointer.write(&checkpoint)?;
                 engine.handle_checkpointed();
-                store.journal.release(checkpoint.head.index)?;
+                store.journal.trim(checkpoint.head.index)?;
             }
         }
         self.turn();

@@ -5,7 +5,7 @@ use std::mem;
 use std::time::Duration;
 
 use super::confirms::Confirms;
-use super::unacked::Deliveries;
+use super::unacked::UnackedList;
 use super::{ConsumerId, ConsumerRef, Transaction, Unacked};
 use crate::engine::IdMap;
 use crate::model::{DeliveryTag, Name, QueueId, Timestamp};
@@ -54,7 +54,7 @@ pub struct Channel {
     /// The limit on all consumers together, and those that wait for it.
     pub prefetch: Prefetch,
     pub parked: VecDeque<ConsumerRef>,
-    pub unacked: Deliveries,
+    pub unacked: UnackedList,
     pub confirms: Option<Confirms>,
     pub transaction: Option<Box<Transaction>>,
     /// No delivery runs out of time before this.
@@ -71,7 +71,7 @@ impl Channel {
 
     /// Gives back the room that one delivery took. Returns the consumer if it gets its turn back.
     #[inline]
-    pub fn release(&mut self, id: ConsumerId) -> Option<ConsumerRef> {
+    pub fn credit(&mut self, id: ConsumerId) -> Option<ConsumerRef> {
         self.prefetch.used -= 1;
         let consumer = self.consumers.get_mut(&id)?;
         consumer.prefetch.used -= 1;

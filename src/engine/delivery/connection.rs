@@ -13,6 +13,8 @@ pub struct Connection {
     pub channels: IdMap<ChannelNumber, Box<Channel>>,
     pub outbox: Outbox,
     pub exclusive_queues: BTreeSet<QueueId>,
+    /// It has settled a durable message since it last closed a channel.
+    pub has_settled: bool,
     /// Consumers that wait for the client to read what it has been sent.
     pub(super) parked: VecDeque<ConsumerRef>,
     /// The channels that owe confirms.
@@ -90,9 +92,9 @@ impl Connection {
     }
 
     /// The events that may go out, and the index that the next one waits for.
-    pub(super) fn release(&mut self, committed: Index) -> (Vec<Event>, Option<Index>) {
+    pub(super) fn take_events(&mut self, committed: Index) -> (Vec<Event>, Option<Index>) {
         let confirm = self.confirm(committed);
-        let events = self.outbox.release(committed);
+        let events = self.outbox.take_events(committed);
         (events, confirm.into_iter().chain(self.outbox.awaited()).min())
     }
 }

@@ -19,7 +19,7 @@ pub use transaction::{Publish, Transaction};
 pub use unacked::Unacked;
 
 use super::IdMap;
-use crate::model::{ChannelNumber, ConnectionId, Event, Index, Timestamp, Weight};
+use crate::model::{ChannelNumber, ConnectionId, Event, Index, QueueId, Timestamp, Weight};
 
 /// Never reused, so a late ack cannot give credit to another consumer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -61,6 +61,11 @@ impl Clients {
 
     pub fn remove(&mut self, id: ConnectionId) {
         self.connections.remove(&id);
+    }
+
+    /// Forgets an exclusive queue, whose owner may be gone already.
+    pub fn disown(&mut self, owner: ConnectionId, queue: QueueId) {
+        self.connections.entry(owner).and_modify(|connection| _ = connection.exclusive_queues.remove(&queue));
     }
 
     pub fn new_consumer_id(&mut self) -> ConsumerId {
@@ -153,7 +158,7 @@ impl Clients {
             let id = self.touched.pop_front()?;
             let Some(connection) = self.connections.get_mut(&id) else { continue };
             connection.touched = false;
-            let (events, awaited) = connection.release(committed);
+            let (events, awaited) = connection.take_events(committed);
             self.waiting.extend(awaited.map(|index| (index, id)));
             if !events.is_empty() {
                 return Some((id, events));

@@ -52,7 +52,7 @@ impl Outbox {
         self.weight -= weight;
     }
 
-    pub fn release(&mut self, committed: Index) -> Vec<Event> {
+    pub fn take_events(&mut self, committed: Index) -> Vec<Event> {
         while let Some((_, event)) = self.held.pop_front_if(|(safe_at, _)| *safe_at <= committed) {
             self.ready.push(event);
         }

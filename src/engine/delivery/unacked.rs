@@ -36,12 +36,12 @@ impl Unacked {
 
 /// In order of tags. A delivery settled out of turn leaves a gap, until gaps outnumber deliveries.
 #[derive(Default)]
-pub struct Deliveries {
+pub struct UnackedList {
     slots: VecDeque<(DeliveryTag, Option<Unacked>)>,
     gaps: usize,
 }
 
-impl Deliveries {
+impl UnackedList {
     #[inline]
     pub fn push(&mut self, tag: DeliveryTag, unacked: Unacked) {
         self.slots.push_back((tag, Some(unacked)));

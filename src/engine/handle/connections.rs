@@ -53,7 +53,7 @@ impl Engine {
         channels.sort_unstable();
         channels.into_iter().for_each(|channel| self.close_channel(Origin { connection, channel }));
         while let Some(queue) = self.clients.touch(connection).exclusive_queues.pop_first() {
-            self.drop_queue(queue);
+            self.retire_queue(queue);
         }
     }
 }

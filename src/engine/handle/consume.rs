@@ -66,6 +66,7 @@ impl Engine {
 
         let Origin { connection, channel } = origin;
         let who = ConsumerRef { priority, id: self.clients.new_consumer_id(), connection, channel };
+        queue.retiring = false;
         queue.consumers.exclusive = exclusive;
         queue.consumers.all.insert(who);
         if takes_turns {
@@ -102,7 +103,7 @@ impl Engine {
         let id = self.remove_consumer(who).queue;
         let queue = self.queue(id);
         if queue.definition.auto_delete && queue.consumers.all.is_empty() {
-            self.drop_queue(id);
+            self.retire_queue(id);
         } else {
             self.renew(id);
             self.wake(id);

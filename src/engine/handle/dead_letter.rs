@@ -12,7 +12,7 @@ impl Engine {
             if queue.dead_letters.due() == 0 {
                 return self.agenda.wake_by(queue, queue.dead_letters.retry_at());
             }
-            if self.storage.is_congested() {
+            if self.storage.is_full() {
                 self.agenda.on_room.insert(id);
                 return;
             }

@@ -92,9 +92,12 @@ impl Engine {
         true
     }
 
-    /// Deletes a queue that has been unused for its `x-expires`, once its overdue messages have left.
+    /// Deletes a queue that is retiring, or has been unused for its `x-expires`, once its overdue messages have left.
     pub(in crate::engine) fn expire_queue(&mut self, id: QueueId) {
         let Some(queue) = self.queues.get_mut(&id) else { return };
+        if queue.retiring {
+            return self.retire_queue(id);
+        }
         let Some(period) = queue.settings.expires.filter(|_| queue.consumers.all.is_empty()) else { return };
         let end = *queue.unused_since.get_or_insert(self.now) + period;
         if end > self.now {

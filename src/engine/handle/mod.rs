@@ -16,6 +16,8 @@ mod recover;
 mod settle;
 mod transactions;
 
+use std::mem;
+
 use super::Engine;
 use super::delivery::Channel;
 use crate::model::{
@@ -68,6 +70,12 @@ impl Engine {
     fn call_must_wait(&mut self, origin: Origin, call: &Call) -> bool {
         match call {
             Call::Get { queue, .. } => self.get_must_wait(origin, queue),
+            Call::Topology(Topology::DeleteQueue { name, .. })
+                if self.has_dead_letters_due(origin.connection, name) =>
+            {
+                true
+            }
+            Call::Topology(_) => self.storage.is_full(),
             Call::Transaction(TransactionStep::Commit) => self.storage.is_congested(),
             _ => false,
         }
@@ -84,10 +92,7 @@ impl Engine {
             Call::Subscribe(subscription) => (self.subscribe(origin, subscription)?, AT_ONCE),
             Call::Cancel { tag } => (self.cancel(origin, tag), AT_ONCE),
             Call::List(query) => (Reply::Listing(self.list(query)?), AT_ONCE),
-            Call::Control(control) => {
-                self.control(origin, control);
-                (Reply::Done, AT_ONCE)
-            }
+            Call::Control(control) => (Reply::Done, self.control(origin, control)),
             Call::EnableConfirms => (self.enable_confirms(origin)?, AT_ONCE),
             Call::Transaction(step) => (Reply::Done, self.transact(origin, step)?),
             Call::Answer(answer) => (answer?, AT_ONCE),
@@ -115,7 +120,8 @@ impl Engine {
         }
     }
 
-    fn control(&mut self, origin: Origin, control: Control) {
+    /// The reply waits for the returned index.
+    fn control(&mut self, origin: Origin, control: Control) -> Index {
         match control {
             Control::OpenChannel => self.open_channel(origin),
             Control::CloseChannel => self.close_channel(origin),
@@ -123,6 +129,13 @@ impl Engine {
             Control::Ping => {}
             Control::SetPrefetch { count, scope } => self.set_prefetch(origin, count, scope),
             Control::Recover => self.requeue_all(origin),
+        }
+        // A client that closes in good order knows that its acks are safe.
+        let closes = matches!(control, Control::CloseChannel | Control::CloseConnection);
+        if closes && mem::take(&mut self.clients.touch(origin.connection).has_settled) {
+            self.storage.journal.sync()
+        } else {
+            AT_ONCE
         }
     }
 

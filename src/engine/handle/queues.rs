@@ -135,6 +135,21 @@ impl Engine {
         Ok(Reply::Dropped(ready))
     }
 
+    /// What has died in a queue is no longer the queue's to lose, so a delete waits for it to leave.
+    pub(super) fn has_dead_letters_due(&mut self, connection: ConnectionId, name: &Name) -> bool {
+        self.current_queue(connection, name).is_ok_and(|id| self.queue(id).dead_letters.due() > 0)
+    }
+
+    /// Deletes a queue that has lost its last consumer or its owner, once its dead letters have left.
+    pub(super) fn retire_queue(&mut self, id: QueueId) {
+        self.move_dead_letters(id);
+        let queue = self.queue(id);
+        queue.retiring = true;
+        if queue.dead_letters.due() == 0 {
+            self.drop_queue(id);
+        }
+    }
+
     /// Removes a queue with its messages and bindings, and tells its consumers.
     pub(super) fn drop_queue(&mut self, id: QueueId) {
         while let Some(&who) = self.queue(id).consumers.all.first() {
@@ -145,7 +160,7 @@ impl Engine {
         let queue = self.queue(id);
         let (resource, durable, owner) = (queue.resource(), queue.definition.durable, queue.owner);
         if let Some(owner) = owner {
-            self.clients.touch(owner).exclusive_queues.remove(&id);
+            self.clients.disown(owner, id);
         }
         let unused = self.drop_bindings(&BindingFilter::To(resource));
         self.drop_exchanges(unused);

@@ -1,4 +1,4 @@
-//! Recovery: the catalog's items in order of their keys, then the journal's records after them.
+//! Recovery: the catalog's items, then the journal's records after them.
 
 use crate::engine::queue::{Lane, Queue};
 use crate::engine::{Engine, IdMap};

@@ -55,9 +55,11 @@ impl Engine {
         Unacked { lease, consumer, .. }: Unacked,
         verdict: Verdict,
     ) {
-        let channel = self.channel(origin);
+        let client = self.clients.touch(origin.connection);
+        client.has_settled |= lease.durable;
+        let channel = client.channel(origin.channel);
         let was_full = !channel.prefetch.has_room();
-        let resumed = consumer.and_then(|id| channel.release(id));
+        let resumed = consumer.and_then(|id| channel.credit(id));
         if was_full && channel.prefetch.has_room() {
             self.clients.eased.push(SharedLimit::Prefetch(origin.connection, origin.channel));
         }

@@ -31,6 +31,9 @@ pub struct Queue {
     /// Since when it has had no consumer and no declare or get, once the engine has noticed that.
     pub unused_since: Option<Timestamp>,
 
+    /// It goes as soon as its last dead letters have left.
+    pub retiring: bool,
+
     /// One for each priority that has been used, highest first.
     lanes: Vec<Lane>,
     /// The deliveries since the last one from the lowest lane.
@@ -59,6 +62,7 @@ impl Queue {
             settings,
             owner: None,
             unused_since: None,
+            retiring: false,
             lanes: Vec::new(),
             streak: 0,
             dead_letters: DeadLetters::default(),

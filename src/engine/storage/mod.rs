@@ -95,22 +95,33 @@ impl Storage {
     }
 
     #[inline]
-    fn is_buffer_full(&self) -> bool {
+    fn buffered_bytes(&self) -> usize {
         // Each of the two counts is an upper bound: one is blind to sharing, the other to consumption.
         let BufferUse { held, admitted, slots } = self.buffer;
-        held.min(admitted) + slots + self.deadlines.buffered_bytes() >= self.limits.write_buffer
+        held.min(admitted) + slots + self.deadlines.buffered_bytes()
     }
 
     pub fn needs_checkpoint(&self) -> bool {
-        self.is_buffer_full() || self.journal.since_checkpoint >= self.limits.journal
+        self.buffered_bytes() >= self.limits.write_buffer
+            || self.journal.since_checkpoint >= self.limits.journal
     }
 
-    /// Whether new messages must wait for the disk to catch up.
+    /// Whether publishes must wait for the disk to catch up.
     #[inline]
     pub fn is_congested(&self) -> bool {
-        self.is_buffer_full()
-            || self.journal.uncommitted_bytes() >= self.limits.uncommitted
-            || self.journal.since_checkpoint >= 2 * self.limits.journal
+        self.is_past(|limit| limit)
+    }
+
+    /// Whether dead letters and declares must wait too. They get more room, so publishers cannot starve them.
+    pub fn is_full(&self) -> bool {
+        self.is_past(|limit| limit + limit / 4)
+    }
+
+    #[inline]
+    fn is_past(&self, mark: impl Fn(usize) -> usize) -> bool {
+        self.buffered_bytes() >= mark(self.limits.write_buffer)
+            || self.journal.uncommitted_bytes() >= mark(self.limits.uncommitted)
+            || self.journal.since_checkpoint >= mark(2 * self.limits.journal)
     }
 
     /// Takes in the answer to a read, and returns the queue that waits for it.

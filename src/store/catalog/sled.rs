@@ -1,9 +1,14 @@
 //! The catalog in sled 0.34.7, with the syncs that sled leaves out.
+//!
+//! sled writes a page over 128 KiB to a file of its own in `blobs/`, never syncs that, and if a power cut
+//! loses it, recovers the rest of the batch without it. So no page may grow that large: a page splits
+//! past 16 values or 256 children, and here keys are kept short and long values are cut into pieces.
 
-use std::collections::BTreeSet;
 use std::fs::{self, File};
-use std::io::{self, ErrorKind};
+use std::io;
 use std::path::{Path, PathBuf};
+
+use sha2::{Digest, Sha256};
 
 use super::{Catalog, Write};
 use crate::model::Malformed;
@@ -11,101 +16,138 @@ use crate::store::error::{Context, Result, StoreError};
 
 const CACHE_BYTES: u64 = 1 << 20;
 
+/// A longer key keeps this much, which holds its place in the order, and a hash stands for the rest.
+const PLAIN_KEY: usize = 32;
+const PIECE: usize = 2 << 10;
+
 pub struct SledCatalog {
     db: sled::Db,
-    files: Files,
+    path: PathBuf,
 }
 
 impl SledCatalog {
     /// The caller holds the data folder's lock.
     pub fn open(path: PathBuf) -> Result<Self> {
-        let mut files = Files { path, synced_blobs: BTreeSet::new() };
-        files.prepare()?;
-        let config = sled::Config::new().path(&files.path).cache_capacity(CACHE_BYTES).flush_every_ms(None);
-        let db = config.open().map_err(|error| files.error(error))?;
-        files.sync_top()?;
-        Ok(Self { db, files })
+        for file in list(&path)? {
+            // A kill during `open` leaves this behind, and every later `open` fails on it.
+            if file.extension().is_some_and(|extension| extension == "generating") {
+                fs::remove_file(&file).cannot("delete", &file)?;
+            } else if file.ends_with("db") {
+                // A broker that has just stopped in this process may still hold sled's own lock from
+                // one of sled's threads. Nobody else can, so waiting is safe.
+                File::open(&file).and_then(|db| db.lock()).cannot("lock", &file)?;
+            }
+        }
+        // `open` writes a snapshot of what it finds, which after a kill may not be on disk yet.
+        sync_all(&path)?;
+        let config = sled::Config::new().path(&path).cache_capacity(CACHE_BYTES).flush_every_ms(None);
+        let db = config.open().map_err(failed(&path))?;
+        sync_all(&path)?;
+        Ok(Self { db, path })
     }
+}
+
+/// What the keys of a value's pieces start with. No encoded key starts with another, and this keeps that so.
+fn prefix(key: &[u8]) -> Vec<u8> {
+    if key.len() <= PLAIN_KEY { key.to_vec() } else { [&key[..PLAIN_KEY], &Sha256::digest(key)[..]].concat() }
 }
 
 impl Catalog for SledCatalog {
     fn scan(&self, visit: &mut dyn FnMut(&[u8]) -> Result<(), Malformed>) -> Result<()> {
-        self.db.iter().values().try_for_each(|value| {
-            visit(&value.map_err(|error| self.files.error(error))?).map_err(|error| self.files.error(error))
-        })
+        let mut value = Vec::new();
+        for piece in self.db.iter().values() {
+            let piece = piece.map_err(failed(&self.path))?;
+            value.extend_from_slice(&piece);
+            if piece.len() < PIECE {
+                visit(&value).map_err(failed(&self.path))?;
+                value.clear();
+            }
+        }
+        Ok(())
     }
 
     fn write(&mut self, writes: Vec<Write>) -> Result<()> {
         let mut batch = sled::Batch::default();
         for (key, value) in writes {
-            match value {
-                Some(value) => batch.insert(key, value),
-                None => batch.remove(key),
+            let prefix = prefix(&key);
+            for old in self.db.scan_prefix(&prefix).keys() {
+                batch.remove(old.map_err(failed(&self.path))?);
+            }
+            let Some(value) = value else { continue };
+            // The last piece is the one that is not full, even if that leaves it empty.
+            let (full, last) = value.as_chunks::<PIECE>();
+            for (piece, number) in full.iter().map(|piece| &piece[..]).chain([last]).zip(0_u32..) {
+                batch.insert([&prefix[..], &number.to_be_bytes()].concat(), piece);
             }
         }
-        self.db.apply_batch(batch).map_err(|error| self.files.error(error))
+        self.db.apply_batch(batch).map_err(failed(&self.path))
     }
 
     /// On Linux sled's `flush` ends in `sync_file_range`, which reaches neither metadata nor the drive's cache.
     fn sync(&mut self) -> Result<()> {
-        self.db.flush().map_err(|error| self.files.error(error))?;
-        self.files.sync_blobs()?;
-        sync(&self.files.path.join("db"))
+        self.db.flush().map_err(failed(&self.path))?;
+        sync(&self.path.join("db"))
     }
 }
 
-/// sled's folder: the log in `db`, snapshots of its page table beside it, and large pages in `blobs/`.
-struct Files {
-    path: PathBuf,
-    synced_blobs: BTreeSet<PathBuf>,
+fn failed<E: std::error::Error + Send + Sync + 'static>(path: &Path) -> impl Fn(E) -> StoreError {
+    |source| StoreError::Catalog { path: path.to_owned(), source: Box::new(source) }
 }
 
-impl Files {
-    fn prepare(&mut self) -> Result<()> {
-        for path in list(&self.path)? {
-            // A kill during `open` leaves this behind, and every later `open` fails on it.
-            if path.extension().is_some_and(|extension| extension == "generating") {
-                fs::remove_file(&path).cannot("delete", &path)?;
-            } else if path.ends_with("db") {
-                // A broker that has just stopped in this process may still hold sled's own lock from
-                // one of sled's threads. Nobody else can, so waiting is safe.
-                File::open(&path).and_then(|db| db.lock()).cannot("lock", &path)?;
-            }
-        }
-        // `open` writes a snapshot of what it finds, which after a kill may not be on disk yet.
-        self.sync_blobs()?;
-        self.sync_top()
-    }
-
-    fn sync_top(&self) -> Result<()> {
-        list(&self.path)?.iter().chain([&self.path]).try_for_each(|path| sync(path))
-    }
-
-    fn sync_blobs(&mut self) -> Result<()> {
-        let folder = self.path.join("blobs");
-        let blobs = list(&folder)?;
-        if blobs != self.synced_blobs {
-            blobs.difference(&self.synced_blobs).chain([&folder]).try_for_each(|path| sync(path))?;
-            self.synced_blobs = blobs;
-        }
-        Ok(())
-    }
-
-    fn error(&self, source: impl std::error::Error + Send + Sync + 'static) -> StoreError {
-        StoreError::Catalog { path: self.path.clone(), source: Box::new(source) }
-    }
-}
-
-/// sled makes and deletes its files as it likes, so one that is not there needs nothing done.
-fn unless_absent<T: Default>(result: io::Result<T>) -> io::Result<T> {
-    result.or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(T::default()) } else { Err(error) })
-}
-
-fn list(folder: &Path) -> Result<BTreeSet<PathBuf>> {
-    let paths = fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
-    unless_absent(paths).cannot("list", folder)
+fn list(folder: &Path) -> Result<Vec<PathBuf>> {
+    let paths: io::Result<_> =
+        fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    paths.cannot("list", folder)
 }
 
 fn sync(path: &Path) -> Result<()> {
-    unless_absent(File::open(path).and_then(|file| file.sync_all())).cannot("sync", path)
+    File::open(path).and_then(|file| file.sync_all()).cannot("sync", path)
+}
+
+fn sync_all(folder: &Path) -> Result<()> {
+    list(folder)?.iter().try_for_each(|path| sync(path))?;
+    sync(folder)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn values(catalog: &SledCatalog) -> Vec<Vec<u8>> {
+        let mut values = Vec::new();
+        let mut keep = |value: &[u8]| {
+            values.push(value.to_vec());
+            Ok(())
+        };
+        catalog.scan(&mut keep).unwrap();
+        values
+    }
+
+    #[test]
+    fn long_keys_and_values_come_back_whole_and_make_no_blobs() {
+        let folder = tempfile::tempdir().unwrap();
+        let mut catalog = SledCatalog::open(folder.path().into()).unwrap();
+        let key = |number: u8| vec![number; 200_000];
+        for sizes in [[1 << 20, PIECE, 0], [1, 3 * PIECE, 300_000]] {
+            let written: Vec<_> = sizes.into_iter().zip(0..).map(|(size, byte)| vec![byte; size]).collect();
+            catalog
+                .write(
+                    written
+                        .iter()
+                        .zip(0..)
+                        .map(|(value, number)| (key(number), Some(value.clone())))
+                        .collect(),
+                )
+                .unwrap();
+            catalog.sync().unwrap();
+            assert!(values(&catalog) == written);
+            assert_eq!(list(&folder.path().join("blobs")).unwrap(), [] as [PathBuf; 0]);
+        }
+        catalog.write(vec![(key(1), None), (key(2), None)]).unwrap();
+        catalog.sync().unwrap();
+        drop(catalog);
+
+        File::create(folder.path().join("snap.0000000000000001.generating")).unwrap();
+        assert_eq!(values(&SledCatalog::open(folder.path().into()).unwrap()), [[0]]);
+    }
 }

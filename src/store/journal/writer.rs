@@ -82,7 +82,7 @@ impl JournalWriter {
     }
 
     /// Lets go of the segments that hold nothing after `checkpoint`.
-    pub fn release(&mut self, checkpoint: Index) -> Result<()> {
+    pub fn trim(&mut self, checkpoint: Index) -> Result<()> {
         let Files { folder, segments, spares } = &mut self.files;
         while segments.get(1).is_some_and(|next| *next <= checkpoint + 1)
             && let Some(first) = segments.pop_front()

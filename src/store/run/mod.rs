@@ -67,7 +67,7 @@ enum Stored {
 
 /// The blocks of messages and of deadlines, each with the first thing in it.
 #[derive(Default, Serialize, Deserialize)]
-struct Index {
+struct Directory {
     messages: Vec<(Place, Span)>,
     deadlines: Vec<(Timestamp, Span)>,
 }

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use bytes::Bytes;
 
-use super::{BLOCK_HEAD, FOOTER, Index, Kind, Line, MAGIC, Span, Stored, block_head, name};
+use super::{BLOCK_HEAD, Directory, FOOTER, Kind, Line, MAGIC, Span, Stored, block_head, name};
 use crate::model::{
     Cursor, Deadline, Loaded, Malformed, Message, Page, Place, Queued, Read, RunId, Timestamp, take_encoded,
 };
@@ -57,12 +57,12 @@ impl RunReader {
 
 struct Run {
     file: File,
-    index: Index,
+    index: Directory,
 }
 
 impl Run {
     fn open(folder: &Folder, id: RunId) -> Result<Self> {
-        let mut run = Self { file: folder.open(&name(id))?, index: Index::default() };
+        let mut run = Self { file: folder.open(&name(id))?, index: Directory::default() };
         run.file.check_preamble(MAGIC)?;
         let footer_at = run.file.size()?.saturating_sub(FOOTER as u64);
         let footer = run.file.read(footer_at, FOOTER)?;

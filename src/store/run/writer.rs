@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::{Index, Kind, Line, MAGIC, Span, Stored, block_head, name};
+use super::{Directory, Kind, Line, MAGIC, Span, Stored, block_head, name};
 use crate::model::{Deadline, Page, Place, Queued, RunId, SHARED_FROM, Timestamp, put_encoded};
 use crate::store::error::Result;
 use crate::store::folder::{FileWriter, Folder};
@@ -20,8 +20,13 @@ const DEADLINES_PER_BLOCK: usize = if cfg!(test) { 4 } else { 512 };
 pub fn write(folder: &Folder, run: RunId, pages: &[Arc<Page>]) -> Result<()> {
     let mut file = folder.write(&name(run))?;
     file.write_preamble(MAGIC)?;
-    let mut writer =
-        Writer { file, index: Index::default(), block: Vec::new(), ends: None, shared: HashMap::default() };
+    let mut writer = Writer {
+        file,
+        index: Directory::default(),
+        block: Vec::new(),
+        ends: None,
+        shared: HashMap::default(),
+    };
     let mut deadlines = Vec::new();
     for page in pages {
         for (sequence, queued) in &page.messages {
@@ -38,7 +43,7 @@ pub fn write(folder: &Folder, run: RunId, pages: &[Arc<Page>]) -> Result<()> {
 
 struct Writer {
     file: FileWriter,
-    index: Index,
+    index: Directory,
     /// The open block of messages, with the place of its first and the place and arrival of its last.
     block: Vec<u8>,
     ends: Option<(Place, Place, Timestamp)>,
