@@ -60,9 +60,9 @@ class Process:
 
         return wait_until(search, f"{pattern!r} in {self.log}")
 
-    def stop(self, how: signal.Signals = signal.SIGTERM) -> int:
+    def stop(self) -> int:
         """Asks the program to end, and returns its exit status."""
-        self.child.send_signal(how)
+        self.child.terminate()
         return self.child.wait(PATIENCE)
 
     def kill(self) -> None:
@@ -79,8 +79,8 @@ class Broker:
     amqp_url: str
     http_url: str
 
-    def connect(self) -> pika.BlockingConnection:
-        return pika.BlockingConnection(pika.URLParameters(self.amqp_url))
+    def connect(self) -> pika.Connection:
+        return pika.Connection(pika.URLParameters(self.amqp_url))
 
     def ready(self, queue: str) -> int:
         """How many messages in `queue` await delivery."""
