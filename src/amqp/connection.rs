@@ -12,8 +12,9 @@ use super::handshake::{FRAME_MAX, Step, Terms, unexpected_method};
 use super::label::Asked;
 use super::wire::{
     BODY, Frame, FrameWriter, HEADER, HEARTBEAT, METHOD, Method, MethodError, PROTOCOL_HEADER, ReplyCode,
+    octets,
 };
-use crate::model::{ChannelNumber, Command, Control, Request, Rope};
+use crate::model::{ChannelNumber, Command, Control, Request, Rope, TRUNCATED};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Phase {
@@ -218,6 +219,10 @@ impl Connection {
 fn parse(frame: Frame<'_>) -> Result<Method<'_>, Fault> {
     Method::parse(frame.payload).map_err(|error| match error {
         MethodError::Unknown(id) => Fault::new(ReplyCode::NotImplemented, error).caused_by(id),
+        MethodError::Malformed(id, TRUNCATED) => {
+            let arguments = octets(frame.payload.get(4..).unwrap_or_default());
+            Fault::new(ReplyCode::FrameError, format_args!("cannot decode {arguments}")).caused_by(id)
+        }
         MethodError::Malformed(id, _) => Fault::new(ReplyCode::FrameError, error).caused_by(id),
     })
 }

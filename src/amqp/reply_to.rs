@@ -23,7 +23,8 @@ impl ReplyConsumer {
         if slot.is_some() {
             return Err(Refusal::SecondReplyConsumer);
         }
-        let queue = generated_name(REPLY_QUEUES);
+        // In the shape of RabbitMQ's addresses, which some clients look at: two parts, in padded base64.
+        let queue = Name::from(format!("{REPLY_QUEUES}{}==", generated_name("hutchmq.")));
         *slot = Some(Self { tag: tag.clone(), address: queue.clone() });
         let arguments = TableBuf::default();
         Ok(Call::Subscribe(Subscription {

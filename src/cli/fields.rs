@@ -4,7 +4,7 @@ use serde_json::{Map, Value as Json};
 
 use super::error::{Context, Result, error};
 use super::values;
-use crate::model::{ArrayBuf, Table, TableBuf, Value};
+use crate::model::TableBuf;
 
 pub type Field = (String, Json);
 
@@ -61,34 +61,7 @@ pub fn to_map(fields: impl IntoIterator<Item = Field>) -> Result<Map<String, Jso
 }
 
 pub fn to_table(map: &Map<String, Json>) -> Result<TableBuf> {
-    let mut table = TableBuf::default();
-    for (key, json) in map {
-        let key = values::short(key).context("a key is too long")?;
-        with_value(json, &mut |value| table.push(&key, value))?;
-    }
-    Table::parse(table.as_table().as_bytes()).map_err(|cause| error!("{cause}"))?;
-    Ok(table)
-}
-
-/// Lends `json` to `put` as a [`Value`], which only borrows what is nested in it.
-fn with_value(json: &Json, put: &mut dyn FnMut(Value<'_>)) -> Result<()> {
-    match json {
-        Json::Null => put(Value::Void),
-        Json::Bool(flag) => put(Value::Bool(*flag)),
-        Json::String(text) => put(Value::text(text)),
-        Json::Number(number) => match (number.as_i64(), number.as_f64()) {
-            (Some(integer), _) => put(Value::I64(integer)),
-            (_, Some(float)) if number.is_f64() => put(Value::F64(float)),
-            _ => return Err(error!("{number} is too large for an integer (put it in quotes)")),
-        },
-        Json::Array(items) => {
-            let mut array = ArrayBuf::default();
-            items.iter().try_for_each(|item| with_value(item, &mut |value| array.push(value)))?;
-            put(Value::Array(array.as_array()));
-        }
-        Json::Object(map) => put(Value::Table(to_table(map)?.as_table())),
-    }
-    Ok(())
+    TableBuf::from_json(map).map_err(|cause| error!("{cause}"))
 }
 
 /// The pairs of a JSON object, as `--arg` takes them.

@@ -60,6 +60,8 @@ pub struct Engine {
 #[derive(Default)]
 struct Agenda {
     now: VecDeque<QueueId>,
+    /// Publishes or settlements have come since those last had their turns.
+    is_behind: bool,
     timers: BTreeSet<(Timestamp, QueueId)>,
     /// Those with dead letters to move once storage has room again.
     on_room: BTreeSet<QueueId>,
@@ -149,15 +151,14 @@ impl Engine {
                 self.wake(queue);
             }
         }
-        self.resume_consumers();
-        self.advance_awake_queues();
+        self.advance_queues();
         let more_deadlines = self.expire_deadlines();
         // Dead letters reach waiting consumers at this same instant, which a TTL of zero depends on.
-        self.advance_awake_queues();
+        self.advance_queues();
         // Only now, so that a page is used by whoever asked for it, however large it is.
         self.storage.cache.trim();
         self.checkpoint_if_due();
-        more_deadlines || !self.agenda.now.is_empty()
+        more_deadlines || !self.agenda.now.is_empty() || !self.clients.eased.is_empty()
     }
 
     /// The next connection with events to hand over.
@@ -200,7 +201,9 @@ impl Engine {
         }
     }
 
-    fn advance_awake_queues(&mut self) {
+    fn advance_queues(&mut self) {
+        self.agenda.is_behind = false;
+        self.resume_consumers();
         for _ in 0..self.agenda.now.len() {
             let Some(id) = self.agenda.now.pop_front() else { return };
             if let Some(queue) = self.queues.get_mut(&id) {

@@ -9,9 +9,9 @@ use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use serde_json::{Value, json};
 
+use super::body::Body;
 use super::client::Client;
 use super::error::{ApiError, Result};
-use super::json::{Body, from_table};
 use super::queues;
 use crate::model::{Binding, BindingFilter, Listing, Name, Query, Resource, TableBuf, Topology, VHOST};
 
@@ -41,7 +41,7 @@ fn to_json(binding: &Binding) -> Value {
         "destination": binding.destination.name(),
         "destination_type": binding.destination.kind(),
         "routing_key": binding.key,
-        "arguments": from_table(binding.arguments.as_table()),
+        "arguments": binding.arguments.as_table().to_json(),
         "properties_key": properties_key(binding),
     })
 }

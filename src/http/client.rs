@@ -9,8 +9,8 @@ use axum::http::{HeaderMap, Method, header};
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
 
+use super::body::short;
 use super::error::{ApiError, Result};
-use super::json::short;
 use crate::auth;
 use crate::broker::{Broker, Link, Peer};
 use crate::model::{Call, Listing, Name, Query, Reply, VHOST, resource_name};

@@ -5,9 +5,9 @@ use axum::body::Bytes;
 use axum::http::StatusCode;
 use serde_json::{Value, json};
 
+use super::body::Body;
 use super::client::Client;
 use super::error::{ApiError, Result};
-use super::json::{Body, from_table};
 use crate::model::{ExchangeDefinition, Listing, Query, Reply, Topology, VHOST};
 
 fn to_json(exchange: &ExchangeDefinition) -> Value {
@@ -18,7 +18,7 @@ fn to_json(exchange: &ExchangeDefinition) -> Value {
         "durable": exchange.durable,
         "auto_delete": exchange.auto_delete,
         "internal": exchange.internal,
-        "arguments": from_table(exchange.arguments.as_table()),
+        "arguments": exchange.arguments.as_table().to_json(),
     })
 }
 

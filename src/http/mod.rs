@@ -1,10 +1,10 @@
 //! The HTTP API, at RabbitMQ's routes and with its JSON.
 
 mod bindings;
+mod body;
 mod client;
 mod error;
 mod exchanges;
-mod json;
 mod queues;
 
 use axum::Router;

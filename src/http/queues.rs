@@ -5,16 +5,16 @@ use axum::body::Bytes;
 use axum::http::StatusCode;
 use serde_json::{Value, json};
 
+use super::body::Body;
 use super::client::Client;
 use super::error::{ApiError, Result};
-use super::json::{Body, from_table};
 use crate::model::{
     Call, ConsumerStatus, Listing, QUEUE_TYPE, Query, QueueDefinition, QueueStatus, Reply, Topology, VHOST,
 };
 
 fn to_json(status: &QueueStatus) -> Value {
     let queue = &status.definition;
-    let arguments = from_table(queue.arguments.as_table());
+    let arguments = queue.arguments.as_table().to_json();
     json!({
         "name": queue.name,
         "vhost": VHOST,

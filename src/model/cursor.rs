@@ -8,7 +8,7 @@ use bytes::BufMut;
 #[error("{0}")]
 pub struct Malformed(pub &'static str);
 
-const TRUNCATED: Malformed = Malformed("a field is cut short");
+pub const TRUNCATED: Malformed = Malformed("a field is cut short");
 
 /// The unread part of a byte string.
 #[derive(Clone, Copy, Debug)]

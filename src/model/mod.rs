@@ -6,6 +6,7 @@ mod cursor;
 mod definition;
 mod event;
 mod id;
+mod json;
 mod listing;
 mod message;
 mod properties;

@@ -112,7 +112,7 @@ fn truncated_method() {
 #[test]
 fn name_that_is_not_utf8() {
     let declare = frame(METHOD, 1, &[0, 50, 0, 10, 0, 0, 1, 0xFF, 0, 0, 0, 0, 0]);
-    assert_fatal(&[declare], 501, "FRAME_ERROR - Malformed UTF-8 in shortstr", (0, 0));
+    assert_fatal(&[declare], 501, "FRAME_ERROR - Malformed UTF-8 in shortstr", (50, 10));
 }
 
 #[test]

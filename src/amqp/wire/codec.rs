@@ -86,7 +86,11 @@ impl Frame<'_> {
     /// The frame's type and first bytes, as RabbitMQ's error texts give them.
     pub fn describe(&self) -> String {
         let extent = if self.payload.len() > 16 { "first 16" } else { "all" };
-        let octets: Vec<_> = self.payload.iter().take(16).map(u8::to_string).collect();
-        format!("type {}, {extent} octets = <<{}>>", self.kind, octets.join(","))
+        format!("type {}, {extent} octets = {}", self.kind, octets(self.payload))
     }
+}
+
+/// Up to 16 bytes, as RabbitMQ's error texts give them.
+pub fn octets(bytes: &[u8]) -> String {
+    format!("<<{}>>", bytes.iter().take(16).map(u8::to_string).collect::<Vec<_>>().join(","))
 }

@@ -95,3 +95,28 @@ fn purged_and_deleted_messages_stay_gone_after_a_power_cut() {
     assert_eq!((rig.drain("purged"), rig.drain("deleted")), (vec![], vec![]));
     assert!(rig.disk.files("run").is_empty());
 }
+
+#[test]
+fn acks_are_safe_once_their_channel_has_closed() {
+    let mut rig = with_queue();
+    rig.publish("q", persistent(1));
+    let delivery = rig.get(1, "q", false).unwrap();
+    rig.settle(1, delivery.tag, Verdict::Ack);
+    rig.call(1, Control::CloseChannel);
+    assert!(rig.cut_power().drain("q").is_empty());
+}
+
+#[test]
+fn quorum_queue_keeps_transient_messages_and_their_delivery_counts() {
+    let mut rig = Rig::new(TINY);
+    rig.declare("q", [QUORUM]);
+    (0..100).for_each(|number| rig.publish("q", Spec { number, ..Spec::default() }));
+    for _ in 0..2 {
+        let delivery = rig.get(1, "q", false).unwrap();
+        rig.settle(1, delivery.tag, Verdict::Requeue);
+    }
+    rig.finish();
+    let mut rig = rig.kill().restart(0);
+    assert_eq!(rig.get(1, "q", true).unwrap().message.headers().get("x-delivery-count"), Some(Value::I64(2)));
+    assert_eq!(rig.drain("q"), Vec::from_iter(1..100));
+}

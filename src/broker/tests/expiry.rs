@@ -101,3 +101,88 @@ fn retry_loop_counts_its_deaths_and_a_loop_without_a_consumer_ends() {
     rig.pass(10);
     assert_eq!(rig.status("circle").ready, 0);
 }
+
+#[test]
+fn unused_queue_expires_a_full_period_after_each_use() {
+    let arguments = [("x-expires", Value::I64(100))];
+    let uses: [fn(Rig) -> Rig; 4] = [
+        |mut rig| {
+            rig.declare("q", [("x-expires", Value::U8(100))]);
+            rig
+        },
+        |mut rig| {
+            rig.get(1, "q", true);
+            rig
+        },
+        |mut rig| {
+            rig.subscribe(1, "q", "c", false);
+            rig.pass(500);
+            rig.call(1, Call::Cancel { tag: "c".into() });
+            rig
+        },
+        |rig| rig.restart(500),
+    ];
+    for use_queue in uses {
+        let mut rig = Rig::new(TINY);
+        rig.declare("q", arguments);
+        rig.pass(99);
+        let mut rig = use_queue(rig);
+        rig.pass(99);
+        assert!(rig.exists("q"));
+        rig.pass(1);
+        assert!(!rig.exists("q"));
+    }
+}
+
+#[test]
+fn queue_dead_letters_its_overdue_messages_before_it_expires() {
+    for (queue_ttl, own_ttl) in [(Some(100), None), (None, Some(100))] {
+        let mut rig = Rig::new(TINY);
+        rig.declare("dead", []);
+        let ttl = queue_ttl.map(|ttl| ("x-message-ttl", Value::I64(ttl)));
+        rig.declare(
+            "q",
+            dead_letters_to("dead").into_iter().chain(ttl).chain([("x-expires", Value::I64(100))]),
+        );
+        (0..100).for_each(|number| rig.publish("q", Spec { ttl: own_ttl, ..persistent(number) }));
+        rig.pass(200);
+        assert!(!rig.exists("q"));
+        assert_eq!(rig.drain("dead"), Vec::from_iter(0..100));
+    }
+}
+
+#[test]
+fn channel_that_holds_a_delivery_too_long_is_closed_and_the_message_requeued() {
+    let is_closed = |rig: &Rig| rig.events.iter().any(|event| matches!(event.kind, EventKind::Refused(..)));
+    for (by_get, own, broker_wide) in
+        [(true, Some(100), 5000), (false, Some(100), 5), (true, None, 100), (false, None, 100)]
+    {
+        let mut rig = Rig::new(TINY);
+        rig.engine.consumer_timeout = Some(std::time::Duration::from_millis(broker_wide));
+        rig.declare("q", own.map(|timeout| ("x-consumer-timeout", Value::I64(timeout))));
+        rig.call(2, Control::OpenChannel);
+        if !by_get {
+            rig.subscribe(2, "q", "c", false);
+        }
+        for number in [1, 2] {
+            rig.publish("q", persistent(number));
+            by_get.then(|| rig.get(2, "q", false));
+            rig.pass(40);
+        }
+        rig.settle(2, DeliveryTag(1), Verdict::Ack);
+        rig.pass(59);
+        assert!(!is_closed(&rig));
+        rig.pass(1);
+        assert!(is_closed(&rig));
+        assert_eq!(rig.drain("q"), [2]);
+    }
+}
+
+#[test]
+fn without_a_timeout_a_job_may_take_days() {
+    let mut rig = with_queues(None);
+    rig.publish("q", persistent(1));
+    rig.get(1, "q", false);
+    rig.pass(7 * 86_400_000);
+    assert_eq!(rig.status("q").unacked, 1);
+}

@@ -3,7 +3,9 @@
 mod commit;
 mod crash;
 mod damage;
+mod dead_letters;
 mod delivery;
 mod expiry;
 mod model;
 mod rig;
+mod transactions;

@@ -36,6 +36,13 @@ pub fn dead_letters_to(queue: &str) -> [(&str, Value<'_>); 2] {
     [("x-dead-letter-exchange", Value::text("")), ("x-dead-letter-routing-key", Value::text(queue))]
 }
 
+pub const QUORUM: (&str, Value<'_>) = (QUEUE_TYPE, Value::Text(b"quorum"));
+
+/// Arguments for a queue that holds this many messages and turns more away.
+pub fn room_for(count: i64) -> [(&'static str, Value<'static>); 2] {
+    [("x-max-length", Value::I64(count)), ("x-overflow", Value::text("reject-publish"))]
+}
+
 /// The kinds of work that the store's threads do, each in its own time.
 #[derive(Clone, Copy, Debug)]
 pub enum Job {
@@ -52,7 +59,7 @@ pub struct Rig {
     pub now: Timestamp,
     pub events: Vec<Event>,
     limits: Limits,
-    engine: Engine,
+    pub engine: Engine,
     store: Store,
     requests: VecDeque<Request>,
     awaited: bool,
@@ -303,6 +310,13 @@ impl Rig {
             _ => unreachable!(),
         };
         delivered.map(parts).collect()
+    }
+
+    pub fn exists(&mut self, queue: &str) -> bool {
+        let Reply::Listing(listing) = self.call(1, Call::List(Query::Queues { after: None })) else {
+            panic!("not a listing")
+        };
+        listing.queues().iter().any(|status| &*status.definition.name == queue)
     }
 
     /// The highest publish tag that has been confirmed.

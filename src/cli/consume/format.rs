@@ -5,7 +5,7 @@ use serde_json::{Map, Value as Json, json};
 
 use crate::cli::client::Delivery;
 use crate::cli::terminal;
-use crate::model::{Properties, Table, Value};
+use crate::model::{Properties, Table};
 
 #[derive(Clone, Copy)]
 pub enum Format {
@@ -46,7 +46,7 @@ fn properties(properties: Properties<'_>) -> Map<String, Json> {
     let fields = [
         ("content_type", properties.content_type.map(text)),
         ("content_encoding", properties.content_encoding.map(text)),
-        ("headers", properties.headers.map(table)),
+        ("headers", properties.headers.map(Table::to_json)),
         ("delivery_mode", properties.delivery_mode.map(Json::from)),
         ("priority", properties.priority.map(Json::from)),
         ("correlation_id", properties.correlation_id.map(text)),
@@ -64,22 +64,4 @@ fn properties(properties: Properties<'_>) -> Map<String, Json> {
 
 fn text(bytes: &[u8]) -> Json {
     String::from_utf8_lossy(bytes).into()
-}
-
-fn table(table: Table<'_>) -> Json {
-    table.iter().map(|(key, field)| (String::from_utf8_lossy(key), value(field))).collect()
-}
-
-fn value(field: Value<'_>) -> Json {
-    match field {
-        Value::Void => Json::Null,
-        Value::Bool(flag) => flag.into(),
-        Value::Text(bytes) => text(bytes),
-        Value::Bytes(bytes) => BASE64_STANDARD.encode(bytes).into(),
-        Value::Timestamp(seconds) => seconds.into(),
-        Value::Decimal { scale, digits } => (f64::from(digits) / 10_f64.powi(scale.into())).into(),
-        Value::Array(array) => array.iter().map(value).collect(),
-        Value::Table(nested) => table(nested),
-        number => number.as_integer().map_or_else(|| number.as_float().into(), Json::from),
-    }
 }

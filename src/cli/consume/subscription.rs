@@ -49,9 +49,7 @@ impl Subscription {
         quota: Option<u64>,
     ) -> Result<Self> {
         let prefetch = quota.map_or(prefetch, |quota| quota.min(prefetch.into()) as u16);
-        // Only the channel's limit, as opposed to the consumer's, can be lowered later.
-        let global = quota.is_some() && prefetch > 1;
-        connection.send(Method::BasicQos { prefetch_size: 0, prefetch_count: prefetch, global });
+        connection.send(Method::BasicQos { prefetch_size: 0, prefetch_count: prefetch, global: false });
         let consume = Method::BasicConsume {
             queue,
             consumer_tag: TAG,
@@ -128,6 +126,7 @@ impl Subscription {
         match self.quota {
             Some(0) => self.cancel(),
             Some(quota) if quota < self.prefetch.into() => {
+                // Only the channel's limit, as opposed to a running consumer's, can be lowered.
                 self.prefetch = quota as u16;
                 self.connection.send(Method::BasicQos {
                     prefetch_size: 0,

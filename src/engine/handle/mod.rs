@@ -38,6 +38,12 @@ impl Engine {
     #[inline]
     pub fn handle_request(&mut self, connection: ConnectionId, request: Request) -> Result<(), Request> {
         let origin = Origin { connection, channel: request.channel };
+        match &request.command {
+            Command::Publish { .. } | Command::Settle { .. } => self.agenda.is_behind = true,
+            // A call finds done what the requests before it set off, as if they had come one by one.
+            Command::Call(call) if self.agenda.is_behind && !needs_no_channel(call) => self.advance_queues(),
+            Command::Call(_) => {}
+        }
         let client = self.clients.touch(connection);
         let is_open = client.channels.contains_key(&origin.channel);
         let may_ask = client.outbox.has_room_for_answers();

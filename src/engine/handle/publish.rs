@@ -34,6 +34,8 @@ impl Engine {
     #[inline]
     pub(super) fn enqueue_or_return(&mut self, origin: Origin, message: Message, mandatory: bool) -> Outcome {
         if mandatory && self.route.is_empty() {
+            // Clients take the first confirm after a return to be for that message.
+            self.clients.touch(origin.connection).confirm(self.storage.journal.committed());
             self.send(origin, AT_ONCE, EventKind::Returned(message));
             return Outcome { accepted: true, safe_at: AT_ONCE };
         }

@@ -1,0 +1,96 @@
+//! Dead letters that cannot move at once.
+
+use super::rig::*;
+use crate::model::*;
+
+const AT_LEAST_ONCE: (&str, Value<'_>) = ("x-dead-letter-strategy", Value::Text(b"at-least-once"));
+
+fn reject_all(rig: &mut Rig, queue: &str) {
+    while let Some(delivery) = rig.get(1, queue, false) {
+        rig.settle(1, delivery.tag, Verdict::Reject);
+    }
+}
+
+#[test]
+fn letters_without_a_route_stay_through_a_crash_and_a_purge_until_there_is_one() {
+    let mut rig = Rig::new(TINY);
+    rig.declare("q", dead_letters_to("dead").into_iter().chain([QUORUM, AT_LEAST_ONCE]));
+    (0..50).for_each(|number| rig.publish("q", Spec { number, ..Spec::default() }));
+    reject_all(&mut rig, "q");
+    rig.publish("q", persistent(1000));
+    rig.publish("q", Spec { ttl: Some(5), ..persistent(50) });
+    rig.publish("q", persistent(1001));
+    rig.pass(10_000);
+    assert!(matches!(rig.call(1, Call::Purge("q".into())), Reply::Dropped(2)));
+
+    let mut rig = rig.kill().restart(0);
+    assert_eq!((rig.drain("q").len(), rig.status("q").dead_letters), (0, 51));
+    rig.declare("dead", []);
+    rig.pass(2000);
+    assert_eq!(rig.kill().drain("dead"), Vec::from_iter(0..=50));
+}
+
+#[test]
+fn letters_that_a_full_queue_refuses_arrive_later_in_order() {
+    let mut rig = Rig::new(TINY);
+    rig.declare("dead", room_for(3));
+    rig.declare("q", dead_letters_to("dead").into_iter().chain([QUORUM, AT_LEAST_ONCE]));
+    let mut arrived = Vec::new();
+    for round in 0..8 {
+        (0..5).filter(|_| round < 4).for_each(|number| rig.publish("q", persistent(round * 5 + number)));
+        reject_all(&mut rig, "q");
+        rig.pass(1100);
+        arrived.extend(rig.drain("dead"));
+    }
+    assert_eq!(arrived, Vec::from_iter(0..20));
+}
+
+#[test]
+fn letter_without_a_route_does_not_hold_up_those_that_have_one() {
+    let mut rig = Rig::new(TINY);
+    rig.declare("dead", []);
+    rig.declare("q", [("x-dead-letter-exchange", Value::text("amq.direct")), QUORUM, AT_LEAST_ONCE]);
+    rig.bind("amq.fanout", "q");
+    rig.bind("amq.direct", "dead");
+    rig.publish("q", persistent(1));
+    rig.publish("amq.fanout", persistent(2));
+    reject_all(&mut rig, "q");
+    rig.pass(2000);
+    assert_eq!((rig.drain("dead"), rig.status("q").dead_letters), (vec![2], 1));
+}
+
+#[test]
+fn letters_that_are_still_on_disk_leave_before_their_queue_goes() {
+    let delete = || Topology::DeleteQueue { name: "q".into(), if_unused: false, if_empty: false };
+    for auto_delete in [true, false] {
+        let mut rig = Rig::new(TINY);
+        rig.declare("dead", []);
+        let definition = QueueDefinition {
+            name: "q".into(),
+            durable: true,
+            auto_delete,
+            arguments: dead_letters_to("dead").into_iter().collect(),
+        };
+        rig.call(1, Topology::DeclareQueue { definition, exclusive: false, server_named: false });
+        rig.subscribe(1, "q", "c", false);
+        (0..100).for_each(|number| rig.publish("q", persistent(number)));
+        rig.finish();
+
+        rig.send(1, Command::Settle { tag: DeliveryTag(0), multiple: true, verdict: Verdict::Reject });
+        rig.call(1, if auto_delete { Call::Cancel { tag: "c".into() } } else { delete().into() });
+        assert!(!rig.exists("q"));
+        assert_eq!(rig.drain("dead"), Vec::from_iter(0..100));
+    }
+}
+
+#[test]
+fn heads_dropped_from_a_backlog_on_disk_arrive_in_order() {
+    let mut rig = Rig::new(TINY);
+    rig.declare("dead", []);
+    rig.declare("q", dead_letters_to("dead").into_iter().chain([("x-max-length-bytes", Value::I64(400))]));
+    (0..100).for_each(|number| rig.publish("q", persistent(number)));
+    let mut rig = rig.restart(0);
+    rig.publish("q", Spec { padding: 392, ..persistent(100) });
+    rig.finish();
+    assert_eq!((rig.drain("dead"), rig.drain("q")), (Vec::from_iter(0..99), vec![99, 100]));
+}

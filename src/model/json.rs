@@ -1,0 +1,68 @@
+//! Field tables as JSON, for the HTTP API and the command line.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Map, Value as Json};
+
+use super::{ArrayBuf, MAX_SHORT, Malformed, Table, TableBuf, Value};
+
+impl TableBuf {
+    pub fn from_json(fields: &Map<String, Json>) -> Result<Self, Malformed> {
+        let table = build(fields)?;
+        Table::parse(table.as_table().as_bytes())?;
+        Ok(table)
+    }
+}
+
+fn build(fields: &Map<String, Json>) -> Result<TableBuf, Malformed> {
+    let mut table = TableBuf::default();
+    for (key, json) in fields {
+        if key.len() > MAX_SHORT {
+            return Err(Malformed("a key is longer than 255 bytes"));
+        }
+        with_value(json, &mut |value| table.push(key, value))?;
+    }
+    Ok(table)
+}
+
+/// Lends `json` to `put` as a [`Value`], which only borrows what is nested in it.
+fn with_value(json: &Json, put: &mut dyn FnMut(Value<'_>)) -> Result<(), Malformed> {
+    match json {
+        Json::Null => put(Value::Void),
+        Json::Bool(flag) => put(Value::Bool(*flag)),
+        Json::String(text) => put(Value::text(text)),
+        Json::Number(number) => match (number.as_i64(), number.as_f64()) {
+            (Some(integer), _) => put(Value::I64(integer)),
+            (_, Some(float)) if number.is_f64() => put(Value::F64(float)),
+            _ => return Err(Malformed("a number is too large for an integer (put it in quotes)")),
+        },
+        Json::Array(items) => {
+            let mut array = ArrayBuf::default();
+            items.iter().try_for_each(|item| with_value(item, &mut |value| array.push(value)))?;
+            put(Value::Array(array.as_array()));
+        }
+        Json::Object(fields) => put(Value::Table(build(fields)?.as_table())),
+    }
+    Ok(())
+}
+
+impl Table<'_> {
+    pub fn to_json(self) -> Json {
+        self.iter().map(|(key, value)| (String::from_utf8_lossy(key), value.to_json())).collect()
+    }
+}
+
+impl Value<'_> {
+    fn to_json(self) -> Json {
+        match self {
+            Self::Void => Json::Null,
+            Self::Bool(flag) => flag.into(),
+            Self::Text(text) => String::from_utf8_lossy(text).into(),
+            Self::Bytes(bytes) => BASE64_STANDARD.encode(bytes).into(),
+            Self::Timestamp(seconds) => seconds.into(),
+            Self::Decimal { scale, digits } => (f64::from(digits) / 10_f64.powi(scale.into())).into(),
+            Self::Array(array) => array.iter().map(Self::to_json).collect(),
+            Self::Table(table) => table.to_json(),
+            number => number.as_integer().map_or_else(|| number.as_float().into(), Json::from),
+        }
+    }
+}
