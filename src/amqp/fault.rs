@@ -47,6 +47,7 @@ impl From<&Refusal> for Fault {
             RefusalKind::PreconditionFailed => ReplyCode::PreconditionFailed,
             RefusalKind::NotAllowed => ReplyCode::NotAllowed,
             RefusalKind::NotImplemented => ReplyCode::NotImplemented,
+            RefusalKind::Internal => ReplyCode::InternalError,
         };
         Self::new(code, refusal)
     }

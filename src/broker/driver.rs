@@ -14,7 +14,7 @@ use super::clock::Clock;
 use super::workers::Workers;
 use super::{StoreError, blocking};
 use crate::engine::Engine;
-use crate::model::{ConnectionId, Event, Index, Loaded, Request, Weight};
+use crate::model::{ConnectionId, Event, EventKind, Index, Label, Loaded, Refusal, Request, Weight};
 
 const INPUTS_PER_TURN: usize = 256;
 
@@ -66,6 +66,12 @@ impl Driver {
 
     pub async fn run(mut self, mut receiver: mpsc::UnboundedReceiver<Input>) -> Result<(), StoreError> {
         let outcome = self.turn_until_stopped(&mut receiver).await;
+        for events in
+            self.clients.values().filter_map(|client| client.events.as_ref()).filter(|_| outcome.is_err())
+        {
+            let kind = EventKind::Refused(Label::default(), Box::new(Refusal::StorageFailed));
+            let _ = events.send(vec![Event { channel: 0, kind }]);
+        }
         // This ends the links. Their clients are told while the files are closed.
         drop((receiver, self.clients));
         let sealed = outcome.is_ok();

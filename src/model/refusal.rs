@@ -98,6 +98,9 @@ pub enum Refusal {
         "cannot delete {0}. queue.delete operations with {1} flag set are not supported by quorum queues"
     )]
     ConditionalDeleteOfQuorum(Resource, &'static str),
+
+    #[error("the broker is stopping because its storage failed. For details see the broker logfile.")]
+    StorageFailed,
 }
 
 /// The families of refusal that protocols have codes for.
@@ -109,6 +112,7 @@ pub enum RefusalKind {
     PreconditionFailed,
     NotAllowed,
     NotImplemented,
+    Internal,
 }
 
 impl Refusal {
@@ -139,6 +143,7 @@ impl Refusal {
             Self::GlobalPrefetchOnQuorum(_) | Self::ConditionalDeleteOfQuorum(..) => {
                 RefusalKind::NotImplemented
             }
+            Self::StorageFailed => RefusalKind::Internal,
             _ => RefusalKind::PreconditionFailed,
         }
     }

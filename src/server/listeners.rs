@@ -10,7 +10,7 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::{Cause, Config, Error};
+use super::{Cause, Config};
 use crate::broker::Broker;
 use crate::{amqp, http};
 
@@ -26,6 +26,18 @@ const GRACE: Duration = Duration::from_secs(2);
 
 /// Accepting fails while the process is out of file descriptors, and would fail again at once.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(250);
+
+/// Clients that connect to these wait in the system's backlog until the listeners start.
+pub struct Sockets {
+    amqp: (TcpListener, SocketAddr),
+    http: (TcpListener, SocketAddr),
+}
+
+impl Sockets {
+    pub(super) fn bind(config: &Config) -> Result<Self, Cause> {
+        Ok(Self { amqp: listen(config.amqp, "--amqp")?, http: listen(config.http, "--http")? })
+    }
+}
 
 pub struct Listeners {
     pub amqp: SocketAddr,
@@ -46,15 +58,14 @@ impl Tasks {
 }
 
 impl Listeners {
-    pub fn start(config: &Config, broker: &Broker) -> Result<Self, Error> {
-        let ((amqp_listener, amqp), (http_listener, http)) =
-            (listen(config.amqp, "--amqp")?, listen(config.http, "--http")?);
+    pub fn start(sockets: Sockets, broker: &Broker) -> Self {
+        let Sockets { amqp: (amqp_listener, amqp), http: (http_listener, http) } = sockets;
         let tasks = Tasks::default();
         tasks.spawn(accept_amqp(amqp_listener, broker.clone(), tasks.clone()));
         tasks.spawn(serve_http(http_listener, broker.clone()));
         tracing::info!("listening for AMQP on {amqp}");
         tracing::info!("listening for HTTP on {http}");
-        Ok(Self { amqp, http, tasks })
+        Self { amqp, http, tasks }
     }
 
     /// Waits for the connections of a broker that has stopped.

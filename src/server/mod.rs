@@ -10,7 +10,7 @@ use std::panic::resume_unwind;
 pub use config::Config;
 use error::Cause;
 pub use error::Error;
-use listeners::Listeners;
+use listeners::{Listeners, Sockets};
 use tokio::task::JoinHandle;
 
 use crate::broker::{Broker, StoreError};
@@ -32,16 +32,11 @@ impl Server {
     ///
     /// If an address cannot be listened on, or the data folder is in use, damaged or from a newer version.
     pub async fn start(config: Config) -> Result<Self, Error> {
+        // The addresses first, so that a start beside a running broker leaves no folder behind.
+        let sockets = Sockets::bind(&config)?;
         let (broker, driver) =
-            Broker::start(config.data_dir.clone(), config.consumer_timeout).await.map_err(Cause::Store)?;
-        match Listeners::start(&config, &broker) {
-            Ok(listeners) => Ok(Self { broker, driver, listeners }),
-            Err(error) => {
-                broker.stop();
-                let _ = driver.await;
-                Err(error)
-            }
-        }
+            Broker::start(config.data_dir, config.consumer_timeout).await.map_err(Cause::Store)?;
+        Ok(Self { listeners: Listeners::start(sockets, &broker), broker, driver })
     }
 
     /// The address that AMQP clients connect to.
@@ -84,8 +79,10 @@ impl Server {
         self.listeners.finish().await;
         match stopped {
             Err(error) if error.is_panic() => resume_unwind(error.into_panic()),
-            stopped => Ok(stopped.unwrap_or(Ok(())).map_err(Cause::Store)?),
+            stopped => stopped.unwrap_or(Ok(())).map_err(Cause::Store)?,
         }
+        tracing::info!("stopped cleanly");
+        Ok(())
     }
 }
 

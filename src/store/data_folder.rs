@@ -29,6 +29,9 @@ impl DataFolder {
         let lock = lock(&root.path)?;
         let established = check_format(&root.path.join(FORMAT))?;
 
+        let news = if established { "using" } else { "creating" };
+        tracing::info!("HutchMQ {} is {news} the data folder {:?}", env!("CARGO_PKG_VERSION"), root.path);
+
         let shard = root.child(&format!("shard-{SHARD}"));
         let catalog = shard.path.join("catalog");
         [&shard.path.join(JOURNAL), &shard.path.join(RUNS), &catalog]
@@ -52,13 +55,13 @@ fn create_folder(path: &Path) -> Result<()> {
     File::open(parent).and_then(|parent| parent.sync_all()).cannot("sync", parent)
 }
 
-fn lock(folder: &Path) -> Result<File> {
-    let path = folder.join("lock");
-    let file = File::create(&path).cannot("create", &path)?;
-    match file.try_lock() {
-        Ok(()) => Ok(file),
-        Err(TryLockError::WouldBlock) => Err(StoreError::Locked { path: folder.to_owned() }),
-        Err(TryLockError::Error(error)) => Err(error).cannot("lock", &path),
+/// The lock is on the folder itself, so there is no file whose deletion would let a second broker in.
+fn lock(path: &Path) -> Result<File> {
+    let folder = File::open(path).cannot("open", path)?;
+    match folder.try_lock() {
+        Ok(()) => Ok(folder),
+        Err(TryLockError::WouldBlock) => Err(StoreError::Locked { path: path.to_owned() }),
+        Err(TryLockError::Error(error)) => Err(error).cannot("lock", path),
     }
 }
 

@@ -1,6 +1,6 @@
 //! What can go wrong on disk. Any of it stops the broker: after a failed sync nothing can be confirmed.
 
-use std::io;
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use super::FORMAT_VERSION;
@@ -10,16 +10,16 @@ pub type Result<T, E = StoreError> = std::result::Result<T, E>;
 
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
-    #[error("cannot {action} {}: {source}", path.display())]
+    #[error("cannot {action} {}: {source}{}", path.display(), advice(source))]
     Io { action: &'static str, path: PathBuf, source: io::Error },
 
-    #[error("{} is damaged at offset {offset}: {cause}", path.display())]
+    #[error("{} is damaged at offset {offset}: {cause} (see \"Damage\" in docs/storage.md)", path.display())]
     Damaged { path: PathBuf, offset: u64, cause: Malformed },
 
-    #[error("{} is incomplete: {what} (restore the data folder from a copy)", path.display())]
+    #[error("{} is incomplete: {what} (see \"Damage\" in docs/storage.md)", path.display())]
     Missing { path: PathBuf, what: String },
 
-    #[error("cannot use the catalog in {}: {source}", path.display())]
+    #[error("cannot use the catalog in {}: {source} (see \"Damage\" in docs/storage.md)", path.display())]
     Catalog { path: PathBuf, source: Box<dyn std::error::Error + Send + Sync> },
 
     #[error("{} is in use by another broker (stop that one, or choose a folder with --data-dir)", path.display())]
@@ -36,6 +36,17 @@ pub enum StoreError {
         "a storage thread panicked, which is a bug in HutchMQ (what was confirmed is safe; start it again)"
     )]
     Panicked,
+}
+
+fn advice(error: &io::Error) -> &'static str {
+    match error.kind() {
+        ErrorKind::PermissionDenied
+        | ErrorKind::ReadOnlyFilesystem
+        | ErrorKind::AlreadyExists
+        | ErrorKind::NotADirectory => " (choose a folder that this user can write to with --data-dir)",
+        ErrorKind::StorageFull | ErrorKind::QuotaExceeded => " (free some space and start the broker again)",
+        _ => "",
+    }
 }
 
 /// Says what an I/O error happened to.

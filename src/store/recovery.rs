@@ -44,7 +44,14 @@ impl Store {
             Ok(())
         })?;
 
-        let needed = state.recovered(last, head.sealed && last == head.index);
+        let sealed = head.sealed && last == head.index;
+        if !sealed {
+            let entries = last.0 - head.index.0;
+            tracing::warn!(
+                "the last stop was not clean: replayed {entries} journal entries, and marked every message redelivered"
+            );
+        }
+        let needed = state.recovered(last, sealed);
         if let Some(run) = needed.iter().find(|run| on_disk.binary_search(run).is_err()) {
             return Err(runs.missing(format!("{} is not there", run::name(*run))));
         }

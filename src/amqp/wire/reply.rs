@@ -33,6 +33,7 @@ reply_codes! {
     ResourceError = 506 "RESOURCE_ERROR",
     NotAllowed = 530 "NOT_ALLOWED",
     NotImplemented = 540 "NOT_IMPLEMENTED",
+    InternalError = 541 "INTERNAL_ERROR",
 }
 
 impl ReplyCode {

@@ -6,6 +6,7 @@ use proptest::prelude::*;
 
 use super::rig::*;
 use crate::model::*;
+use crate::store::memory::Memory;
 use crate::testing::seeded;
 
 #[derive(Clone, Debug)]
@@ -83,15 +84,18 @@ proptest! {
 
 #[test]
 fn batch_of_several_entries_is_recovered_whole_or_not_at_all() {
-    for (sync, survivors) in [(true, vec![1]), (false, vec![])] {
+    for (torn, survivors) in [(false, vec![1, 7777]), (true, vec![])] {
         let mut rig = Rig::new(crate::engine::Limits::default());
         rig.declare("q", []);
         rig.publish("q", Spec { padding: 2 * MAX_ENTRY + 1000, ..persistent(1) });
-        rig.try_job(Job::Append).unwrap();
-        if sync {
-            rig.try_job(Job::Sync).unwrap();
-        }
-        let mut rig = rig.try_kill(|disk, _| disk.cut_power(|| true)).unwrap();
-        assert_eq!(rig.drain("q"), survivors);
+        rig.publish("q", Spec { padding: 4, ..persistent(7777) });
+        rig.finish();
+        // As if the power went before the batch's last entry had all arrived, and so before the next segment.
+        let tear = |disk: &Memory, _: &mut Timestamp| {
+            let [with_batch, next] = &disk.files("log")[..] else { panic!("the batch fills a segment") };
+            disk.delete(next);
+            torn.then(|| disk.corrupt(with_batch, &[&7777_u32.to_be_bytes()[..], b"...."].concat()));
+        };
+        assert_eq!(rig.try_kill(tear).unwrap().drain("q"), survivors);
     }
 }

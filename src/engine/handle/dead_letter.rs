@@ -64,6 +64,9 @@ impl Engine {
         self.route.clear();
         self.router.route(&letter, &mut self.route);
         self.route.retain(|next| !death::is_cycle(headers.as_table(), &self.queues[next].definition.name));
+        if self.route.is_empty() {
+            self.queue(id).warn_of_unroutable_letters();
+        }
         letter
     }
 }

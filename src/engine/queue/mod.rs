@@ -7,6 +7,8 @@ mod settings;
 mod shelf;
 mod tally;
 
+use std::mem;
+
 use consumers::Consumers;
 use dead_letters::DeadLetters;
 pub use lane::{Lane, Lease};
@@ -39,6 +41,7 @@ pub struct Queue {
     /// The deliveries since the last one from the lowest lane.
     streak: u8,
     pub dead_letters: DeadLetters,
+    warned: bool,
     pub consumers: Consumers,
 
     /// What the engine's agenda holds for this queue.
@@ -65,6 +68,7 @@ impl Queue {
             retiring: false,
             lanes: Vec::new(),
             streak: 0,
+            warned: false,
             dead_letters: DeadLetters::default(),
             consumers: Consumers::default(),
             awake: false,
@@ -187,6 +191,21 @@ impl Queue {
     pub fn take_and_discard(&mut self, lease: Lease, death: Death, storage: &mut Storage) {
         self.lane_of(&lease).take(&lease);
         self.discard(lease, death, storage);
+    }
+
+    /// This is usually a mistake in the topology, and it can cost every message that dies here.
+    pub fn warn_of_unroutable_letters(&mut self) {
+        let Some(target) =
+            self.settings.dead_letter.as_ref().filter(|_| !mem::replace(&mut self.warned, true))
+        else {
+            return;
+        };
+        tracing::warn!(
+            "queue {:?} {} dead letters that exchange {:?} routes nowhere, or only in a circle (logged once)",
+            self.definition.name,
+            if target.at_least_once { "holds" } else { "drops" },
+            target.exchange,
+        );
     }
 
     /// Ends recovery. Unless the store was `sealed`, any message may have been delivered.

@@ -14,34 +14,44 @@ const QUORUM_NORMAL_PRIORITY: u8 = 4;
 
 const LOCATORS: [&str; 5] = ["client-local", "balanced", "random", "least-leaders", "min-masters"];
 
-/// The arguments that a redeclare must repeat, in the order in which RabbitMQ compares them, each with
-/// the types that take it. Any other is stored and has no effect.
-const ARGUMENTS: [(&str, &[Kind]); 21] = {
-    use Kind::{Classic, Quorum};
-    [
-        ("x-expires", &[Classic, Quorum]),
-        ("x-message-ttl", &[Classic, Quorum]),
-        ("x-dead-letter-exchange", &[Classic, Quorum]),
-        ("x-dead-letter-routing-key", &[Classic, Quorum]),
-        ("x-dead-letter-strategy", &[Quorum]),
-        ("x-max-length", &[Classic, Quorum]),
-        ("x-max-length-bytes", &[Classic, Quorum]),
-        ("x-max-in-memory-length", &[Quorum]),
-        ("x-max-in-memory-bytes", &[Quorum]),
-        ("x-max-priority", &[Classic]),
-        ("x-overflow", &[Classic, Quorum]),
-        ("x-queue-mode", &[Classic]),
-        ("x-queue-version", &[Classic]),
-        ("x-single-active-consumer", &[Classic, Quorum]),
-        (QUEUE_TYPE, &[Classic, Quorum]),
-        ("x-quorum-initial-group-size", &[Quorum]),
-        ("x-delivery-limit", &[Classic, Quorum]),
-        ("x-queue-master-locator", &[Classic]),
-        ("x-queue-leader-locator", &[Classic, Quorum]),
-        ("x-max-age", &[]),
-        ("x-stream-max-segment-size-bytes", &[]),
-    ]
-};
+/// The arguments that each type takes and a redeclare must repeat, in the order in which RabbitMQ compares
+/// them. One that only another type takes is refused. Any other is stored, and compared with nothing.
+const CLASSIC_ARGUMENTS: &[&str] = &[
+    "x-expires",
+    "x-message-ttl",
+    "x-dead-letter-exchange",
+    "x-dead-letter-routing-key",
+    "x-max-length",
+    "x-max-length-bytes",
+    "x-max-priority",
+    "x-overflow",
+    "x-queue-mode",
+    "x-queue-version",
+    "x-single-active-consumer",
+    QUEUE_TYPE,
+    "x-queue-master-locator",
+    "x-queue-leader-locator",
+    "x-delivery-limit",
+];
+const QUORUM_ARGUMENTS: &[&str] = &[
+    "x-dead-letter-exchange",
+    "x-dead-letter-routing-key",
+    "x-dead-letter-strategy",
+    "x-expires",
+    "x-max-length",
+    "x-max-length-bytes",
+    "x-max-in-memory-length",
+    "x-max-in-memory-bytes",
+    "x-overflow",
+    "x-single-active-consumer",
+    QUEUE_TYPE,
+    "x-quorum-initial-group-size",
+    "x-delivery-limit",
+    "x-message-ttl",
+    "x-queue-leader-locator",
+];
+const STREAM_ARGUMENTS: &[&str] =
+    &["x-max-age", "x-stream-max-segment-size-bytes", "x-stream-filter-size-bytes", "x-initial-cluster-size"];
 
 /// Both are one implementation. They differ in their defaults and in what they refuse.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,6 +59,15 @@ pub enum Kind {
     Classic,
     /// Keeps every message, whatever its delivery mode.
     Quorum,
+}
+
+impl Kind {
+    fn arguments(self) -> &'static [&'static str] {
+        match self {
+            Self::Classic => CLASSIC_ARGUMENTS,
+            Self::Quorum => QUORUM_ARGUMENTS,
+        }
+    }
 }
 
 /// What happens to a message that finds its queue at a length limit.
@@ -99,10 +118,10 @@ impl Settings {
         })?;
         let kind = kind.unwrap_or(Kind::Classic);
         let foreign = |key: &[u8]| {
-            ARGUMENTS.iter().find(|(known, kinds)| known.as_bytes() == key && !kinds.contains(&kind))
+            let mut known = [CLASSIC_ARGUMENTS, QUORUM_ARGUMENTS, STREAM_ARGUMENTS].into_iter().flatten();
+            known.find(|known| known.as_bytes() == key && !kind.arguments().contains(known))
         };
-        if let Some((argument, _)) = definition.arguments.as_table().iter().find_map(|(key, _)| foreign(key))
-        {
+        if let Some(argument) = definition.arguments.as_table().iter().find_map(|(key, _)| foreign(key)) {
             let kind = if kind == Kind::Quorum { "rabbit_quorum_queue" } else { "rabbit_classic_queue" };
             return Err(Refusal::ArgumentOfOtherType { resource: arguments.resource, argument, kind });
         }
@@ -139,9 +158,8 @@ impl Settings {
         let resource = Resource::Queue(current.name.clone());
         Refusal::unless_equal(&resource, "durable", received.durable, current.durable)?;
         Refusal::unless_equal(&resource, "auto_delete", received.auto_delete, current.auto_delete)?;
-        let mut compared = ARGUMENTS.into_iter().filter(|(_, kinds)| kinds.contains(&self.kind));
-        compared
-            .try_for_each(|(key, _)| check_repeated(&resource, key, &received.arguments, &current.arguments))
+        let mut compared = self.kind.arguments().iter();
+        compared.try_for_each(|key| check_repeated(&resource, key, &received.arguments, &current.arguments))
     }
 
     /// The lane for a message of this priority.

@@ -70,6 +70,8 @@ impl Router {
         let arguments = Arguments::new(Resource::Exchange(definition.name.clone()), &definition.arguments);
         arguments.check_text(ALTERNATE_EXCHANGE)?;
         let (alternate, matcher) = (arguments.get(ALTERNATE_EXCHANGE, name)?, Matcher::new(&definition)?);
+        // Clients give the empty name for none, and do not mean the default exchange.
+        let alternate = alternate.filter(|name| !name.is_empty());
         self.exchanges.insert(definition.name.clone(), Exchange { definition, alternate, matcher });
         Ok(())
     }

@@ -44,11 +44,6 @@ impl JournalWriter {
 
     pub fn append(&mut self, batch: &Batch) -> Result<()> {
         assert_eq!(batch.first, self.written + 1, "the journal has no holes");
-        if self.segment.offset >= SEGMENT_SIZE {
-            // So only the last segment can be torn.
-            self.sync()?;
-            (self.segment, self.salt) = self.files.start_segment(batch.first)?;
-        }
         let mut slices = batch.records.slices();
         let mut slice: &[u8] = &[];
         for index in (batch.first.0..=batch.last().0).map(Index) {
@@ -66,6 +61,11 @@ impl JournalWriter {
             records.into_iter().try_for_each(|part| self.segment.write(part))?;
         }
         self.written = batch.last();
+        if self.segment.offset >= SEGMENT_SIZE {
+            // So only the last segment can be torn.
+            self.sync()?;
+            (self.segment, self.salt) = self.files.start_segment(self.written + 1)?;
+        }
         Ok(())
     }
 
@@ -87,7 +87,8 @@ impl JournalWriter {
         while segments.get(1).is_some_and(|next| *next <= checkpoint + 1)
             && let Some(first) = segments.pop_front()
         {
-            if segments.len() + spares.len() < FILES_KEPT {
+            let is_oversized = folder.open(&segment_name(first))?.size()? > 2 * SEGMENT_SIZE;
+            if segments.len() + spares.len() < FILES_KEPT && !is_oversized {
                 folder.rename(&segment_name(first), &Folder::name(first.0, SPARE))?;
                 spares.push(first.0);
             } else {
@@ -116,7 +117,8 @@ impl Files {
         // It gets a segment's name only with a whole head, and is written to only once it has that name.
         let spare = Folder::name(self.spares.pop().unwrap_or(0), SPARE);
         let mut segment = self.folder.write(&spare)?;
-        segment.allocate(SEGMENT_SIZE + MAX_ENTRY.min(SEGMENT_SIZE as usize) as u64)?;
+        // With room for the batch that crosses the line.
+        segment.allocate(SEGMENT_SIZE + SEGMENT_SIZE / 32)?;
         segment.write_preamble(MAGIC)?;
         segment.write(&segment_head(salt, first))?;
         segment.sync()?;
