@@ -8,8 +8,10 @@ use crate::model::TableBuf;
 
 pub type Field = (String, Json);
 
-/// Arguments that hold a name, even one that looks like a number.
-const NAMES: [&str; 3] = ["alternate-exchange", "x-dead-letter-exchange", "x-dead-letter-routing-key"];
+/// Arguments that name an exchange.
+const EXCHANGES: [&str; 2] = ["alternate-exchange", "x-dead-letter-exchange"];
+/// Other arguments that hold a name, even one that looks like a number.
+const NAMES: [&str; 3] = ["hash-header", "hash-property", "x-dead-letter-routing-key"];
 /// Arguments in milliseconds, which may be given with a unit instead.
 const DURATIONS: [&str; 3] = ["x-consumer-timeout", "x-expires", "x-message-ttl"];
 
@@ -21,7 +23,10 @@ pub fn header(pair: &str) -> Result<Field> {
 pub fn argument(pair: &str) -> Result<Field> {
     let (key, text) = split(pair)?;
     let value = match typed(text) {
-        value if NAMES.contains(&key.as_str()) && !value.is_string() => text.into(),
+        value if EXCHANGES.contains(&key.as_str()) => {
+            values::target_exchange(value.as_str().unwrap_or(text))?.into()
+        }
+        value if NAMES.contains(&key.as_str()) => value.as_str().unwrap_or(text).into(),
         Json::String(text) if DURATIONS.contains(&key.as_str()) => values::ttl(&text)?.into(),
         value => value,
     };
@@ -98,6 +103,8 @@ mod tests {
         let value = |pair| argument(pair).unwrap().1;
         assert_eq!(value("x-dead-letter-routing-key=123"), json!("123"));
         assert_eq!(value(r#"x-dead-letter-routing-key="123""#), json!("123"));
+        assert_eq!(value("alternate-exchange=7"), json!("7"));
+        assert_eq!(value("x-dead-letter-exchange=amq.default"), json!(""));
         assert_eq!(value("x-message-ttl=1m"), json!(60_000));
         assert_eq!(value("x-message-ttl=250"), json!(250));
         assert_eq!(value("other=a=b"), json!("a=b"));

@@ -12,9 +12,10 @@ mod terminal;
 mod url;
 mod values;
 
+use std::env;
 use std::process::ExitCode;
 
-use clap::error::ContextValue;
+use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
 use tokio::runtime;
@@ -76,7 +77,7 @@ enum Command {
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
-    let cli = Cli::try_parse().unwrap_or_else(|error| without_secrets(error).exit());
+    let cli = Cli::try_parse().unwrap_or_else(|error| with_tip(without_secrets(error)).exit());
     match cli.command.run() {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
@@ -122,6 +123,28 @@ fn without_secrets(mut error: clap::Error) -> clap::Error {
             error.insert(kind, ContextValue::String(terminal::printable(&url::redact(&text))));
         }
     }
+    error
+}
+
+/// Replaces clap's guess at an unexpected argument where the mistake is a known one.
+fn with_tip(mut error: clap::Error) -> clap::Error {
+    let (ErrorKind::UnknownArgument, Some(argument)) = (error.kind(), error.get(ContextKind::InvalidArg))
+    else {
+        return error;
+    };
+    let command = env::args_os().nth(1).unwrap_or_default();
+    let tip = match (command.to_str().unwrap_or_default(), argument.to_string().as_str()) {
+        ("publish" | "consume", "--url") => "this command speaks AMQP: use --amqp-url amqp://HOST:5672",
+        ("exchange" | "queue" | "bind" | "unbind" | "binding", "--amqp-url") => {
+            "this command speaks HTTP: use --url http://HOST:15672"
+        }
+        ("consume", word) if !word.starts_with('-') => {
+            "a handler goes after --, as in: hutchmq consume billing -- ./handle.sh"
+        }
+        _ => return error,
+    };
+    error.remove(ContextKind::SuggestedArg);
+    error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
     error
 }
 

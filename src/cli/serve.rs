@@ -18,11 +18,12 @@ use crate::{Config, Server};
 #[derive(Args)]
 #[command(after_help = "\
 The user guest, password guest, works from this machine only.
-Ctrl-C and SIGTERM close the connections, sync and exit.
+Ctrl-C, SIGTERM and SIGHUP close the connections, sync and exit.
 
 Examples:
   hutchmq serve
   hutchmq serve --data-dir /var/lib/hutchmq
+  hutchmq serve --consumer-timeout 30m                         # take messages back from stuck consumers
   hutchmq serve --amqp 127.0.0.1:5673 --http 127.0.0.1:15673   # beside another broker")]
 pub struct Serve {
     /// Where definitions and messages are kept; created if missing

@@ -17,12 +17,21 @@ pub fn short(text: &str) -> Result<String> {
 }
 
 pub fn name(text: &str) -> Result<String> {
-    if text.is_empty() { Err(error!("a name cannot be empty")) } else { short(text) }
+    if text.is_empty() {
+        return Err(error!("a name cannot be empty"));
+    }
+    // The broker drops them, and would act on another name than the one that the command reports.
+    if text.contains(['\r', '\n']) {
+        return Err(error!(
+            "a name cannot hold a line break (remove it; a script may have CRLF line endings)"
+        ));
+    }
+    short(text)
 }
 
 /// An exchange to send messages to, by its name in AMQP.
 pub fn target_exchange(text: &str) -> Result<String> {
-    short(if text == DEFAULT_EXCHANGE { "" } else { text })
+    if matches!(text, "" | DEFAULT_EXCHANGE) { Ok(String::new()) } else { name(text) }
 }
 
 pub fn duration(text: &str) -> Result<Duration> {

@@ -84,6 +84,11 @@ impl Api {
         }
     }
 
+    /// Whether the broker says that there is no such thing, as opposed to failing to answer.
+    pub fn lacks(&self, route: &Route) -> bool {
+        self.send(Method::GET, route, None).is_ok_and(|response| response.status() == StatusCode::NOT_FOUND)
+    }
+
     /// Declares a queue or an exchange, and says what became of it.
     pub fn declare(&self, route: &Route, definition: &Json) -> Result<&'static str> {
         let (status, _) = self.request(Method::PUT, route, Some(definition))?;

@@ -31,7 +31,8 @@ pub struct Binding {
     /// The queue that they go to
     #[arg(value_parser = values::name)]
     destination: String,
-    /// The routing key. In a topic exchange, * is one word and # is any number of words
+    /// The routing key. In a topic exchange, * is one word and # is any number of words. In an
+    /// x-consistent-hash exchange it is a weight, such as 1
     #[arg(long, default_value = "", hide_default_value = true, value_parser = values::short)]
     key: String,
     /// The destination is an exchange, not a queue

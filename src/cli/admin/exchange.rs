@@ -54,12 +54,13 @@ enum Action {
 #[command(after_help = "\
 Examples:
   hutchmq exchange declare orders --type topic
-  hutchmq exchange declare events --type fanout --transient")]
+  hutchmq exchange declare events --type fanout --transient
+  hutchmq exchange declare shards --type x-consistent-hash --arg hash-header=user")]
 struct Declare {
     /// The exchange
     #[arg(value_parser = values::name)]
     name: String,
-    /// How it routes: direct, fanout, topic or headers
+    /// How it routes: direct, fanout, topic, headers or x-consistent-hash
     #[arg(long = "type", value_name = "TYPE", default_value = "direct", value_parser = values::name)]
     kind: String,
     /// Forget it when the broker restarts

@@ -3,12 +3,12 @@
 use clap::{Args, Subcommand};
 use serde_json::{Value as Json, json};
 
-use super::api::Route;
+use super::api::{Api, Route};
 use super::view::{self, Column};
 use super::{Common, binding};
 use crate::cli::error::Result;
 use crate::cli::fields::{self, Field};
-use crate::cli::values;
+use crate::cli::{terminal, values};
 
 #[derive(Args)]
 #[command(after_help = "\
@@ -64,8 +64,15 @@ Examples:
 #[derive(Args)]
 #[command(after_help = "\
 Examples:
-  hutchmq queue declare billing --max-priority 9 --message-ttl 1h --dead-letter-exchange dead
-  hutchmq queue declare scratch --transient --arg x-message-ttl=5000")]
+  hutchmq queue declare scratch --transient --max-priority 9 --message-ttl 1h
+  hutchmq queue declare ledger --arg x-queue-type=quorum
+  hutchmq queue declare inbox --arg x-max-length=1000 --arg x-overflow=reject-publish
+
+  # Keep what fails in 'billing' in the queue 'failed':
+  hutchmq exchange declare dead --type fanout
+  hutchmq queue declare failed
+  hutchmq bind dead failed
+  hutchmq queue declare billing --dead-letter-exchange dead --arg x-delivery-limit=5")]
 struct Declare {
     /// The queue
     #[arg(value_parser = values::name)]
@@ -76,7 +83,7 @@ struct Declare {
     /// Expire messages that have waited this long, such as 30s or 1h
     #[arg(long, value_name = "DURATION", value_parser = values::ttl)]
     message_ttl: Option<i64>,
-    /// Send rejected and expired messages to this exchange
+    /// Send rejected and expired messages to this exchange, which needs a queue bound to it
     #[arg(long, value_name = "EXCHANGE", value_parser = values::target_exchange)]
     dead_letter_exchange: Option<String>,
     /// Send them with this routing key instead of their own
@@ -108,6 +115,31 @@ impl Declare {
     }
 }
 
+/// Warns of a queue whose dead letters have no route. The broker allows that, because one may come later.
+fn check_dead_letter_route(api: &Api, arguments: &Json) {
+    let Some(exchange) = arguments["x-dead-letter-exchange"].as_str() else { return };
+    let route = || Route::one("exchange", exchange);
+    let is_dead_end = || {
+        api.get(&route().join(["bindings", "source"])).is_ok_and(|bindings| bindings == json!([]))
+            && api.get(&route()).is_ok_and(|found| found["arguments"]["alternate-exchange"].is_null())
+    };
+    let (fault, advice) = match (exchange, arguments["x-dead-letter-routing-key"].as_str()) {
+        ("", Some(key)) if api.lacks(&Route::one("queue", key)) => {
+            (format!("there is no queue '{key}'"), "create it with `hutchmq queue declare`")
+        }
+        ("", _) => return,
+        _ if api.lacks(&route()) => (
+            format!("there is no exchange '{exchange}'"),
+            "create it with `hutchmq exchange declare --type fanout`, then give it a queue with `hutchmq bind`",
+        ),
+        _ if is_dead_end() => {
+            (format!("nothing is bound to exchange '{exchange}'"), "give it a queue with `hutchmq bind`")
+        }
+        _ => return,
+    };
+    terminal::note(format_args!("warning: {fault}, so rejected and expired messages can be lost ({advice})"));
+}
+
 const NAME: Column = ("Name", |queue| view::text(&queue["name"]));
 const READY: Column = ("Ready", |queue| view::text(&queue["messages_ready"]));
 const UNACKED: Column = ("Unacked", |queue| view::text(&queue["messages_unacknowledged"]));
@@ -124,6 +156,9 @@ const DETAILS: &[Column] = &[
     ("Arguments", |queue| view::text(&queue["arguments"])),
     READY,
     UNACKED,
+    ("Dead letters waiting", |queue| {
+        if queue["messages_dlx"] == 0 { String::new() } else { view::text(&queue["messages_dlx"]) }
+    }),
     ("Size", |queue| view::size(&queue["message_bytes"])),
     CONSUMERS,
 ];
@@ -133,6 +168,7 @@ const CONSUMER: &[Column] = &[
     ("Prefetch", |consumer| view::text(&consumer["prefetch_count"])),
     ("Acks", |consumer| view::text(&consumer["ack_required"])),
     ("Exclusive", |consumer| view::text(&consumer["exclusive"])),
+    ("Active", |consumer| view::text(&consumer["active"])),
 ];
 
 impl Queues {
@@ -142,7 +178,10 @@ impl Queues {
         let route = |name: &str| Route::one("queue", name);
         match action {
             Action::Declare(queue) => {
-                common.report(api.declare(&route(&queue.name), &queue.definition()?)?, "queue", &queue.name)
+                let definition = queue.definition()?;
+                let result = api.declare(&route(&queue.name), &definition)?;
+                check_dead_letter_route(&api, &definition["arguments"]);
+                common.report(result, "queue", &queue.name)
             }
             Action::List => common.print(&api.get(&Route::all("queue"))?, |queues| {
                 let none = || "no queues (create one with `hutchmq queue declare NAME`)".to_owned();

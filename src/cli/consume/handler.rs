@@ -10,6 +10,7 @@ use rustix::fs::{Access, access};
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 
+use super::family::Family;
 use crate::cli::error::{Context, Result, error};
 
 pub struct Handler<'a> {
@@ -37,17 +38,17 @@ impl<'a> Handler<'a> {
         Err(error!("cannot run '{}': {fault}", program.display()))
     }
 
-    /// Runs the command to its end with `input` on its stdin. Dropping the future kills it.
+    /// Runs the command to its end with `input` on its stdin. Dropping the future kills its [`Family`].
     pub async fn run(&self, input: Vec<u8>) -> Result<ExitStatus> {
         let mut command = Command::new(self.program);
-        let child = command.args(self.arguments).stdin(Stdio::piped()).kill_on_drop(true).spawn();
-        let mut child = child.map_err(|cause| {
+        let child = command.args(self.arguments).stdin(Stdio::piped()).spawn();
+        let mut family = child.map(Family).map_err(|cause| {
             error!("cannot run '{}': {cause} (if it is a script, check its #! line)", self.program.display())
         })?;
-        let mut stdin = child.stdin.take().expect("stdin is piped");
+        let mut stdin = family.0.stdin.take().expect("stdin is piped");
         // A handler need not read its input: its exit status alone decides.
         let feeder = tokio::spawn(async move { stdin.write_all(&input).await });
-        let status = child.wait().await;
+        let status = family.0.wait().await;
         feeder.abort();
         status.context("cannot wait for the handler")
     }

@@ -1,5 +1,6 @@
 //! `hutchmq consume`.
 
+mod family;
 mod format;
 mod handler;
 mod stdout;
@@ -10,7 +11,7 @@ use std::ffi::OsString;
 use std::io::{self, IsTerminal};
 use std::time::Duration;
 
-use clap::{Args, value_parser};
+use clap::Args;
 use tokio::time::sleep;
 
 use self::format::Format;
@@ -28,11 +29,16 @@ use super::values;
 const PRINT_PREFETCH: u16 = 1000;
 /// News of a handler's death can overtake the signal that killed it, so a verdict waits this long.
 const SIGNAL_LAG: Duration = Duration::from_millis(10);
+const RETRY_ADVICE: &str = " (one that always fails holds up the queue; to give up on it, use --no-requeue, or \
+                            declare the queue with --arg x-delivery-limit=N)";
 
 #[derive(Args)]
 #[command(after_help = "\
 A message is acked once it is printed, or once its handler exits with 0.
-Ctrl-C and SIGTERM finish what is in hand and then stop; a second one stops at once.
+A message whose handler always fails is retried for ever and holds up those behind it, unless you use
+--no-requeue or declare the queue with --arg x-delivery-limit=N. Both dead-letter the message, which
+drops it unless the queue is set up as `hutchmq queue declare --help` shows.
+Ctrl-C, SIGTERM and SIGHUP finish what is in hand and then stop; another Ctrl-C or SIGTERM stops at once.
 
 Examples:
   hutchmq consume billing                             # print bodies until stopped
@@ -48,7 +54,7 @@ pub struct Consume {
     #[arg(last = true)]
     handler: Vec<OsString>,
     /// Stop after N messages, waiting for them if need be
-    #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..))]
+    #[arg(long, value_name = "N", value_parser = count)]
     count: Option<u64>,
     /// Give each message as a line of JSON, with its routing key and properties
     #[arg(long)]
@@ -130,8 +136,9 @@ impl Consume {
                 Verdict::Reject
             } else {
                 let pause = humantime::format_duration(self.requeue_after);
+                let advice = if worker.failed == 0 { RETRY_ADVICE } else { "" };
                 terminal::note(format_args!(
-                    "the handler failed ({status}); requeueing its message in {pause}"
+                    "the handler failed ({status}); requeueing its message in {pause}{advice}"
                 ));
                 worker.attend(stopping.run_until_cancelled(sleep(self.requeue_after))).await?;
                 Verdict::Requeue
@@ -140,4 +147,11 @@ impl Consume {
         }
         Ok(())
     }
+}
+
+fn count(text: &str) -> Result<u64> {
+    let count = text.parse().ok().filter(|count| *count > 0);
+    count.ok_or_else(|| {
+        error!("a count is a whole number, 1 or more (leave the flag out to go on until stopped)")
+    })
 }

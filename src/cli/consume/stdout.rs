@@ -33,9 +33,13 @@ pub async fn print(
         () = stalled => Err(io::Error::other("its reader has stalled")),
     };
     outcome.map_err(|cause| {
-        let advice =
-            if cause.kind() == ErrorKind::BrokenPipe { "; to take only a few, use --count" } else { "" };
-        error!("cannot write to stdout: {cause} (messages not yet written stay in the queue{advice})")
+        let fate = if cause.kind() == ErrorKind::BrokenPipe {
+            "messages already written to the pipe were acked, read or not, and the rest stay in the queue; \
+             to take only a few, use --count"
+        } else {
+            "messages not yet written stay in the queue"
+        };
+        error!("cannot write to stdout: {cause} ({fate})")
     })
 }
 

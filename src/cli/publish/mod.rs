@@ -29,7 +29,7 @@ const TRANSIENT: u8 = 1;
 #[command(group(ArgGroup::new("address").args(["exchange", "key"]).multiple(true).required(true)))]
 #[command(after_help = "\
 Messages are persistent, and the command succeeds once the broker has confirmed them all.
-It fails if a message reaches no queue.
+It fails if a message reaches no queue, or if a full queue with x-overflow=reject-publish refuses it.
 
 Examples:
   hutchmq publish --key billing hello                 # straight to the queue 'billing'
@@ -37,7 +37,7 @@ Examples:
   hutchmq publish --key scans --file scan.pdf --content-type application/pdf --header pages=3
   hutchmq publish --key billing < jobs.jsonl          # a message per line")]
 pub struct Publish {
-    /// The message. Without it or --file, each line of stdin that is not blank is a message
+    /// The message. If it is - or left out, each line of stdin that is not blank is a message
     #[arg(allow_negative_numbers = true)]
     body: Option<OsString>,
     /// The exchange. The default one routes to the queue that --key names
@@ -180,7 +180,8 @@ impl Publish {
                  list`, or add a route with `hutchmq bind`)"
             )),
             _ if ledger.refused > 0 => Err(error!(
-                "the broker refused {} (a queue may be full; check `hutchmq queue list` and the broker's log)",
+                "the broker refused {} (a queue with x-overflow=reject-publish may be full; check \
+                 `hutchmq queue list`, and publish again once there is room)",
                 messages(ledger.refused)
             )),
             _ => Ok(()),

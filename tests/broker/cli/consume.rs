@@ -32,13 +32,18 @@ pub fn large_body() -> String {
 
 #[test]
 fn count_takes_that_many_and_touches_no_other() {
-    let broker = Broker::start();
-    let client = with_messages(&broker, &numbered(0..2600));
-    for (from, to) in [(0, 1), (1, 4), (4, 2507)] {
-        let printed = cli(&broker, &format!("consume q --count {}", to - from)).succeeds();
-        assert_eq!(printed.lines().collect::<Vec<_>>(), numbered(from..to));
+    for kind in ["classic", "quorum"] {
+        let broker = Broker::start();
+        cli(&broker, &format!("queue declare q --arg x-queue-type={kind}")).succeeds();
+        let client = broker.connect();
+        client.send("q", numbered(0..2600).iter().map(String::as_str));
+        for (from, to) in [(0, 1), (1, 4), (4, 2507)] {
+            let printed = cli(&broker, &format!("consume q --count {}", to - from)).succeeds();
+            assert_eq!(printed.lines().collect::<Vec<_>>(), numbered(from..to));
+        }
+        assert_eq!(cli(&broker, "consume q --count 2 -- cat").succeeds(), "25072508");
+        assert_eq!(client.drain("q"), numbered(2509..2600));
     }
-    assert_eq!(client.drain("q"), numbered(2507..2600));
 }
 
 #[test]
@@ -98,7 +103,7 @@ fn what_cannot_be_written_stays_in_the_queue() {
     let client = with_messages(&broker, &[large_body()]);
     let (reader, writer) = pipe().unwrap();
     drop(reader);
-    cli(&broker, "consume q").stdout(writer).fails(&["cannot write to stdout", "--count"]);
+    cli(&broker, "consume q").stdout(writer).fails(&["cannot write to stdout", "were acked", "--count"]);
     cli(&broker, "consume q").stdout(File::open("/dev/null").unwrap()).fails(&["cannot write to stdout"]);
     assert_eq!(client.ready("q"), 1);
 }

@@ -13,22 +13,22 @@ use super::consume::{counts, large_body, with_messages};
 use super::run::{Cli, cli, outlast_heartbeats};
 use crate::support::{Broker, Endpoints, wait_for};
 
-fn shell(broker: &Endpoints, flags: &str, script: &str) -> Cli {
+pub fn shell(broker: &Endpoints, flags: &str, script: &str) -> Cli {
     cli(broker, &format!("consume q {flags} -- sh -c")).arg(script)
 }
 
 /// Keeps a handler running until it is opened or dropped.
-struct Gate(TempDir);
+pub struct Gate(TempDir);
 
 impl Gate {
-    fn handler(broker: &Endpoints, flags: &str) -> (Self, Cli) {
+    pub fn handler(broker: &Endpoints, flags: &str) -> (Self, Cli) {
         let gate = Self(TempDir::new().unwrap());
         let script = r#"echo started >&2; while [ -d "$GATE" ]; do sleep 0.02; done; cat"#;
         let consume = shell(broker, flags, script).env("GATE", gate.0.path().to_str().unwrap());
         (gate, consume)
     }
 
-    fn open(self) {
+    pub fn open(self) {
         self.0.close().unwrap();
     }
 }
@@ -57,10 +57,22 @@ fn a_failed_message_comes_back_after_a_pause() {
     let client = with_messages(&broker, &["a", "b"]);
     let started = Instant::now();
     let mut consumer = shell(&broker, "--count 2 --requeue-after 1100ms", "cat; exit 3").start();
-    consumer.fails(&["exit status: 3", "requeueing", "failed on 2 of 2 messages"]);
+    let stderr =
+        consumer.fails(&["exit status: 3", "requeueing", "--no-requeue", "failed on 2 of 2 messages"]);
+    assert_eq!(stderr.matches("x-delivery-limit").count(), 1, "{stderr}");
     assert!(started.elapsed() >= Duration::from_millis(2200));
     assert_eq!(consumer.stdout(), b"aa");
     assert_eq!(client.drain("q"), ["a again", "b"]);
+}
+
+#[test]
+fn a_delivery_limit_lets_the_queue_move_on() {
+    let broker = Broker::start();
+    cli(&broker, "queue declare q --arg x-delivery-limit=2").succeeds();
+    broker.connect().send("q", ["a", "b"]);
+    let mut consumer = shell(&broker, "--count 4 --requeue-after 0s", "cat; false").start();
+    consumer.fails(&["failed on 4 of 4"]);
+    assert_eq!(consumer.stdout(), b"aaab");
 }
 
 #[test]

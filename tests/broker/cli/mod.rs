@@ -6,4 +6,5 @@ mod publish;
 mod run;
 mod serve;
 mod setup;
+mod signals;
 mod usage;

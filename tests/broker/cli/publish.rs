@@ -1,9 +1,8 @@
 //! `hutchmq publish`.
 
-use std::io::{self, Read, Write};
-use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::fs;
+use std::io::Write;
 use std::process::Stdio;
-use std::{fs, thread};
 
 use rustix::process::Signal;
 use serde_json::json;
@@ -134,36 +133,15 @@ fn a_failure_midway_says_how_many_were_confirmed() {
 }
 
 #[test]
-fn a_refused_message_fails() {
+fn a_message_that_a_full_queue_refuses_fails() {
     let broker = Broker::start();
-    with_queue(&broker);
-    let refusing = Endpoints { amqp: turn_acks_into_nacks(broker.amqp), ..*broker };
-    cli(&refusing, "publish --key q").input("a\nb\n").fails(&["refused 2 messages", "0 confirmed"]);
-}
-
-/// Relays one connection to `broker`. The two methods differ only in their number.
-fn turn_acks_into_nacks(broker: SocketAddr) -> SocketAddr {
-    const ACK: [u8; 4] = [0, 60, 0, 80];
-    const NACK: [u8; 4] = [0, 60, 0, 120];
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let address = listener.local_addr().unwrap();
-    thread::spawn(move || -> io::Result<()> {
-        let (mut client, mut broker) = (listener.accept()?.0, TcpStream::connect(broker)?);
-        let (mut requests, mut onward) = (client.try_clone()?, broker.try_clone()?);
-        thread::spawn(move || io::copy(&mut requests, &mut onward));
-        loop {
-            let mut head = [0; 7];
-            broker.read_exact(&mut head)?;
-            let [_, _, _, size @ ..] = head;
-            let mut rest = vec![0; u32::from_be_bytes(size) as usize + 1];
-            broker.read_exact(&mut rest)?;
-            if rest.starts_with(&ACK) {
-                rest[..NACK.len()].copy_from_slice(&NACK);
-            }
-            client.write_all(&[&head, &*rest].concat())?;
-        }
-    });
-    address
+    cli(&broker, "queue declare q --arg x-max-length=1 --arg x-overflow=reject-publish").succeeds();
+    cli(&broker, "publish --key q").input("a\nb\n").fails(&[
+        "refused 1 message",
+        "x-overflow",
+        "2 messages sent, 1 confirmed",
+    ]);
+    assert_eq!(broker.connect().drain("q"), ["a"]);
 }
 
 #[test]

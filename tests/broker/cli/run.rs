@@ -27,8 +27,12 @@ pub fn cli(broker: &Endpoints, line: &str) -> Cli {
 
 /// For commands that need no broker, or are told where it is.
 pub fn offline(line: &str) -> Cli {
+    launch(hutchmq(), line)
+}
+
+/// `command` with the words of `line` added.
+pub fn launch(mut command: Command, line: &str) -> Cli {
     let (stdout, stderr) = (NamedTempFile::new().unwrap(), NamedTempFile::new().unwrap());
-    let mut command = hutchmq();
     command.args(line.split_whitespace()).stdin(Stdio::null());
     command.stdout(File::create(&stdout).unwrap()).stderr(File::create(&stderr).unwrap());
     Cli { command, stdout, stderr }
@@ -77,6 +81,12 @@ impl Cli {
     #[track_caller]
     pub fn succeeds(self) -> String {
         self.start().succeeds()
+    }
+
+    /// Succeeds, and returns stderr.
+    #[track_caller]
+    pub fn notes(self, saying: &[&str]) -> String {
+        self.start().exits(0, saying)
     }
 
     #[track_caller]

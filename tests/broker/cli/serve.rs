@@ -6,6 +6,8 @@ use std::net::TcpListener;
 use rustix::process::Signal;
 use tempfile::TempDir;
 
+use super::consume::with_messages;
+use super::handler::Gate;
 use super::run::{Cli, Running, cli, offline};
 use crate::support::{Endpoints, wait_until};
 
@@ -16,7 +18,7 @@ fn serve(folder: &TempDir, flags: &str) -> Cli {
     serve.env("HUTCHMQ_AMQP", "127.0.0.1:0").env("HUTCHMQ_HTTP", "localhost:0")
 }
 
-fn endpoints(server: &Running) -> Endpoints {
+pub fn endpoints(server: &Running) -> Endpoints {
     let address = |protocol| {
         let log = server.stderr();
         log.split_once(&format!("listening for {protocol} on "))?.1.split_once('\n')?.0.parse().ok()
@@ -63,10 +65,25 @@ fn a_taken_port_is_named_and_the_log_level_is_heeded() {
 }
 
 #[test]
+fn the_consumer_timeout_takes_a_message_back_from_a_slow_handler() {
+    let folder = TempDir::new().unwrap();
+    let server = serve(&folder, "--consumer-timeout 1s").start();
+    let broker = endpoints(&server);
+    let client = with_messages(&broker, &["a"]);
+    let (gate, consume) = Gate::handler(&broker, "");
+    let mut consumer = consume.start();
+    consumer.wait_for_stderr("started");
+    client.wait_for_ready("q", 1);
+    gate.open();
+    consumer.fails(&["timed out"]);
+}
+
+#[test]
 fn bad_settings_are_refused() {
     let folder = TempDir::new().unwrap();
     serve(&folder, "--amqp 5672").rejects_usage(&["HOST:PORT"]);
     serve(&folder, "").env("HUTCHMQ_LOG_LEVEL", "loud").rejects_usage(&["warn, info, debug"]);
+    serve(&folder, "--consumer-timeout 0s").rejects_usage(&["leave the flag out"]);
     fs::write(folder.path().join("a-file"), "").unwrap();
     serve(&folder, "--data-dir a-file").fails(&["a-file"]);
 }

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::run::cli;
-use crate::support::Broker;
+use crate::support::{Broker, wait_until};
 
 /// Each line with its runs of spaces cut to one.
 fn rows(table: &str) -> Vec<String> {
@@ -15,6 +15,9 @@ fn the_manuals_first_example_works() {
     let broker = Broker::start();
     let run = |line| cli(&broker, line);
     assert_eq!(run("exchange declare orders --type topic").succeeds(), "exchange 'orders' created\n");
+    for line in ["exchange declare dead --type fanout", "queue declare failed", "bind dead failed"] {
+        run(line).succeeds();
+    }
     run("queue declare billing --max-priority 9 --message-ttl 1h --dead-letter-exchange dead").succeeds();
     run("bind orders billing --key order.*.paid").succeeds();
     run("publish --exchange orders --key order.us.paid later").succeeds();
@@ -23,7 +26,9 @@ fn the_manuals_first_example_works() {
         .succeeds();
     assert_eq!(
         run("queue list").succeeds(),
-        "NAME     READY  UNACKED  CONSUMERS  FEATURES\nbilling      2        0          0  durable\n"
+        "NAME     READY  UNACKED  CONSUMERS  FEATURES\n\
+         billing      2        0          0  durable\n\
+         failed       0        0          0  durable\n"
     );
     assert_eq!(run("consume billing --count 1").succeeds(), "{\"id\": 7}\n");
     assert_eq!(run("consume billing --count 1 -- cat").succeeds(), "later");
@@ -98,7 +103,8 @@ fn a_queue_is_counted_purged_and_deleted() {
     for line in ["Ready 2", "Unacked 1", "Size 3 B", "Consumers:"] {
         assert!(shown.contains(&line.to_owned()), "{shown:?}");
     }
-    assert!(shown.last().unwrap().ends_with(" 1 yes no"), "{shown:?}");
+    assert!(shown.last().unwrap().ends_with(" 1 yes no yes"), "{shown:?}");
+    assert!(!shown.concat().contains("Dead letters"), "{shown:?}");
 
     run("queue delete q --if-empty").fails(&["not empty", "--if-empty"]);
     assert_eq!(run("queue purge q").succeeds(), "queue 'q' purged\n");
@@ -164,4 +170,53 @@ fn names_stay_text_in_urls_and_on_the_terminal() {
         output += &cli(&broker, "consume").arg(name).fails(&["no queue"]);
         assert!(!output.contains(['\u{1b}', '\u{9b}']), "{output:?}");
     }
+}
+
+#[test]
+fn a_declare_warns_until_dead_letters_have_a_route() {
+    let broker = Broker::start();
+    let run = |line| cli(&broker, line);
+    let declare = "queue declare q --dead-letter-exchange dead";
+    run(declare).notes(&["warning: there is no exchange 'dead'", "hutchmq exchange declare"]);
+    assert_eq!(run(declare).json()["result"], "unchanged");
+    run("exchange declare dead --type fanout").succeeds();
+    run(declare).notes(&["warning: nothing is bound to exchange 'dead'", "hutchmq bind"]);
+
+    let direct = "queue declare r --arg x-dead-letter-exchange= --dead-letter-routing-key failed";
+    run(direct).notes(&["warning: there is no queue 'failed'"]);
+    for line in [
+        "queue declare failed",
+        "bind dead failed",
+        declare,
+        direct,
+        "exchange declare detour --arg alternate-exchange=dead",
+        "queue declare s --dead-letter-exchange detour",
+    ] {
+        assert_eq!(run(line).notes(&[]), "", "{line}");
+    }
+}
+
+#[test]
+fn dead_letters_that_wait_are_shown() {
+    let broker = Broker::start();
+    let run = |line| cli(&broker, line);
+    run("queue declare q --dead-letter-exchange dead --arg x-queue-type=quorum \
+         --arg x-dead-letter-strategy=at-least-once --arg x-overflow=reject-publish")
+    .succeeds();
+    run("publish --key q a").succeeds();
+    run("consume q --count 1 --no-requeue -- false").fails(&["rejecting"]);
+    wait_until("the dead letter shows", || {
+        rows(&run("queue show q").succeeds()).contains(&"Dead letters waiting 1".to_owned())
+    });
+}
+
+#[test]
+fn a_consistent_hash_exchange_takes_any_header_name() {
+    let broker = Broker::start();
+    let run = |line| cli(&broker, line);
+    run("exchange declare shards --type x-consistent-hash --arg hash-header=7").succeeds();
+    run("queue declare q").succeeds();
+    run("bind shards q --key 1").succeeds();
+    run("publish --exchange shards --header 7=ann a").succeeds();
+    assert_eq!(broker.connect().drain("q"), ["a"]);
 }

@@ -36,7 +36,11 @@ fn bad_values_are_refused_with_the_rule_that_they_break() {
         ("publish --key q --header colour x", "KEY=VALUE"),
         ("publish x", "--key"),
         ("publish --key q --file f x", "cannot be used with"),
-        ("consume q --count 0", "--count"),
+        ("consume q --count 0", "1 or more"),
+        ("consume q ./handle.sh", "a handler goes after --"),
+        ("consume q --url x", "use --amqp-url"),
+        ("publish --key q --url=x", "use --amqp-url"),
+        ("queue list --amqp-url x", "use --url"),
         ("consume q --no-requeue", "HANDLER"),
         ("consume q --requeue-after 1s", "HANDLER"),
         (&format!("publish --key {long} x"), "the limit is 255"),
@@ -48,6 +52,23 @@ fn bad_values_are_refused_with_the_rule_that_they_break() {
         cli(&broker, line).rejects_usage(&[rule]);
     }
     cli(&broker, "queue delete").arg("").rejects_usage(&["cannot be empty"]);
+}
+
+#[test]
+fn a_name_cannot_hold_a_line_break() {
+    let broker = Broker::start();
+    for line in [
+        "queue declare",
+        "exchange declare",
+        "queue declare q --dead-letter-exchange",
+        "publish --exchange",
+        "consume",
+    ] {
+        for name in ["a\nb", "ab\r"] {
+            cli(&broker, line).arg(name).rejects_usage(&["line break"]);
+        }
+    }
+    cli(&broker, "queue declare q --arg").arg("x-dead-letter-exchange=a\nb").rejects_usage(&["line break"]);
 }
 
 #[test]
