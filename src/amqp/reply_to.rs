@@ -1,7 +1,6 @@
 //! Direct reply-to: a requester consumes from a made-up queue name, and names it in its requests.
 //!
-//! Behind the name is an ordinary auto-delete queue with a name that nobody can guess, so the engine
-//! knows nothing of this.
+//! Behind the name is an ordinary auto-delete queue with a name that nobody can guess.
 
 use super::channel::generated_name;
 use crate::model::{Call, Name, REPLY_QUEUES, Refusal, Reply, Subscription, TableBuf, Topology};

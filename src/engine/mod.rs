@@ -209,7 +209,7 @@ impl Engine {
             if let Some(queue) = self.queues.get_mut(&id) {
                 queue.awake = false;
                 self.advance(id);
-                self.expire_queue(id);
+                self.drop_if_due(id);
             }
         }
     }

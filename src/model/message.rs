@@ -156,7 +156,7 @@ fn split(bytes: &[u8]) -> Result<Parts<'_>, Malformed> {
     let properties = input.u32()?;
     input.take(if flags & HAS_TTL == 0 { 0 } else { TTL })?;
     Ok(Parts {
-        copies: if flags & HAS_COPIES == 0 { Table::default() } else { Table::parse(input.long()?)? },
+        copies: Table::unchecked(if flags & HAS_COPIES == 0 { &[] } else { input.long()? }),
         exchange: input.take(exchange.into())?,
         routing_key: input.take(routing_key.into())?,
         properties: input.take(properties as usize)?,

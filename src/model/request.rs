@@ -2,7 +2,7 @@
 
 use super::{
     Binding, ChannelNumber, DeliveryTag, ExchangeDefinition, Message, Name, Query, QueueDefinition, Refusal,
-    Reply, TableBuf,
+    Reply, Resource, TableBuf,
 };
 
 /// The front end's own note on a request. It comes back unread with the reply or the refusal.
@@ -101,6 +101,21 @@ pub enum Topology {
     DeleteQueue { name: Name, if_unused: bool, if_empty: bool },
     Bind(Binding),
     Unbind(Binding),
+}
+
+impl Call {
+    /// The queue that the call acts on, if any.
+    pub fn queue(&self) -> Option<&Name> {
+        match self {
+            Self::Subscribe(Subscription { queue, .. }) | Self::Get { queue, .. } | Self::Purge(queue) => {
+                Some(queue)
+            }
+            Self::Topology(Topology::DeclareQueue { definition, .. }) => Some(&definition.name),
+            Self::Topology(Topology::CheckQueue(name) | Topology::DeleteQueue { name, .. }) => Some(name),
+            Self::Topology(Topology::Bind(Binding { destination: Resource::Queue(name), .. })) => Some(name),
+            _ => None,
+        }
+    }
 }
 
 impl From<Control> for Call {

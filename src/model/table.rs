@@ -206,6 +206,11 @@ impl<'a> Table<'a> {
         validate(bytes, true, 1).map(|()| Self(bytes))
     }
 
+    /// For bytes that [`as_bytes`](Self::as_bytes) gave.
+    pub(super) fn unchecked(bytes: &'a [u8]) -> Self {
+        Self(bytes)
+    }
+
     pub fn as_bytes(self) -> &'a [u8] {
         self.0
     }

@@ -62,22 +62,16 @@ fn letter_without_a_route_does_not_hold_up_those_that_have_one() {
 #[test]
 fn letters_that_are_still_on_disk_leave_before_their_queue_goes() {
     let delete = || Topology::DeleteQueue { name: "q".into(), if_unused: false, if_empty: false };
-    for auto_delete in [true, false] {
+    for by_itself in [true, false] {
         let mut rig = Rig::new(TINY);
         rig.declare("dead", []);
-        let definition = QueueDefinition {
-            name: "q".into(),
-            durable: true,
-            auto_delete,
-            arguments: dead_letters_to("dead").into_iter().collect(),
-        };
-        rig.call(1, Topology::DeclareQueue { definition, exclusive: false, server_named: false });
+        rig.call(1, auto_delete("q", dead_letters_to("dead")));
         rig.subscribe(1, "q", "c", false);
         (0..100).for_each(|number| rig.publish("q", persistent(number)));
         rig.finish();
 
         rig.send(1, Command::Settle { tag: DeliveryTag(0), multiple: true, verdict: Verdict::Reject });
-        rig.call(1, if auto_delete { Call::Cancel { tag: "c".into() } } else { delete().into() });
+        rig.call(1, if by_itself { Call::Cancel { tag: "c".into() } } else { delete().into() });
         assert!(!rig.exists("q"));
         assert_eq!(rig.drain("dead"), Vec::from_iter(0..100));
     }
@@ -93,4 +87,76 @@ fn heads_dropped_from_a_backlog_on_disk_arrive_in_order() {
     rig.publish("q", Spec { padding: 392, ..persistent(100) });
     rig.finish();
     assert_eq!((rig.drain("dead"), rig.drain("q")), (Vec::from_iter(0..99), vec![99, 100]));
+}
+
+fn auto_delete<'a>(name: &str, arguments: impl IntoIterator<Item = (&'a str, Value<'a>)>) -> Topology {
+    let definition = QueueDefinition {
+        name: name.into(),
+        durable: true,
+        auto_delete: true,
+        arguments: arguments.into_iter().collect(),
+    };
+    Topology::DeclareQueue { definition, exclusive: false, server_named: false }
+}
+
+#[test]
+fn letter_that_a_full_queue_passes_on_survives_a_crash_at_any_point() {
+    for jobs in 0..12 {
+        let mut rig = Rig::new(TINY);
+        rig.declare("dead", []);
+        let full = [("x-max-length", Value::I64(0)), ("x-overflow", Value::text("reject-publish-dlx"))];
+        rig.declare("full", dead_letters_to("dead").into_iter().chain(full));
+        rig.declare("q", dead_letters_to("full"));
+        // So large that storage has no room for the second move until the first has been synced.
+        rig.publish("q", Spec { padding: 5000, ..persistent(1) });
+        let delivery = rig.get(1, "q", false).unwrap();
+        rig.settle(1, delivery.tag, Verdict::Reject);
+        JOBS.into_iter().cycle().take(jobs).for_each(|job| _ = rig.try_job(job).unwrap());
+        let mut rig = rig.cut_power();
+        assert_eq!([rig.drain("q"), rig.drain("full"), rig.drain("dead")].concat(), [1], "after {jobs} jobs");
+    }
+}
+
+#[test]
+fn closing_channel_gets_no_delivery_that_its_own_dead_letters_set_off() {
+    let mut rig = Rig::new(TINY);
+    rig.declare("target", room_for(1));
+    rig.call(
+        1,
+        auto_delete(
+            "source",
+            dead_letters_to("target").into_iter().chain([("x-delivery-limit", Value::I64(0))]),
+        ),
+    );
+    rig.call(2, Control::OpenChannel);
+    for (queue, number) in [("source", 1), ("target", 2)] {
+        rig.subscribe(2, queue, queue, false);
+        rig.publish(queue, persistent(number));
+    }
+    rig.call(2, Control::CloseChannel);
+    assert_eq!((rig.status("target").unacked, rig.drain("target")), (0, vec![2]));
+}
+
+#[test]
+fn redeclare_of_a_queue_that_is_going_waits_and_makes_a_new_one() {
+    let mut rig = Rig::new(TINY);
+    rig.declare("dead", []);
+    rig.call(1, auto_delete("q", dead_letters_to("dead")));
+    rig.subscribe(1, "q", "c", false);
+    (0..100).for_each(|number| rig.publish("q", persistent(number)));
+    rig.finish();
+    rig.send(1, Command::Settle { tag: DeliveryTag(0), multiple: true, verdict: Verdict::Reject });
+    rig.send(1, Call::Cancel { tag: "c".into() });
+    assert!(matches!(rig.call(1, auto_delete("q", [])), Reply::Queue { created: true, .. }));
+    assert_eq!(rig.drain("dead").len(), 100);
+}
+
+#[test]
+fn more_held_letters_than_a_slice_hold_up_neither_expiry_nor_consumers() {
+    let mut rig = Rig::new(crate::engine::Limits::default());
+    rig.declare("q", dead_letters_to("dead").into_iter().chain([QUORUM, AT_LEAST_ONCE]));
+    (0..20_000).for_each(|number| rig.publish("q", Spec { ttl: Some(10), ..persistent(number) }));
+    rig.publish("q", persistent(20_000));
+    rig.pass(10);
+    assert_eq!((rig.status("q").dead_letters, rig.drain("q")), (20_000, vec![20_000]));
 }

@@ -68,3 +68,11 @@ fn commit_that_one_queue_has_no_room_for_does_nothing() {
         assert_eq!(contents(rig), expected);
     }
 }
+
+#[test]
+fn waiting_consumer_takes_a_commit_larger_than_its_queues_limit() {
+    let mut rig = begun(Some(5));
+    rig.subscribe(1, "b", "c", false);
+    rig.call(1, COMMIT);
+    assert_eq!(rig.deliveries().len(), 30);
+}

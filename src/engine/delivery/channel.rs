@@ -83,12 +83,4 @@ impl Channel {
         let pending = self.transaction.iter().flat_map(|transaction| &transaction.settlements);
         self.unacked.iter().chain(pending.map(|(_, unacked, _)| *unacked))
     }
-
-    /// Drops the transaction's publishes, and makes what it settled unacked again.
-    pub fn roll_back(&mut self) {
-        let Some(transaction) = self.transaction.as_deref_mut().map(mem::take) else { return };
-        if !transaction.settlements.is_empty() {
-            self.unacked.restore(transaction.settlements.into_iter().map(|(tag, unacked, _)| (tag, unacked)));
-        }
-    }
 }

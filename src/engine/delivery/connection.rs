@@ -19,6 +19,8 @@ pub struct Connection {
     pub(super) parked: VecDeque<ConsumerRef>,
     /// The channels that owe confirms.
     confirming: Vec<ChannelNumber>,
+    /// The memory that its channels' transactions hold.
+    pub(super) uncommitted_bytes: usize,
     pub(super) touched: bool,
 }
 

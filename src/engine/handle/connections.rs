@@ -1,5 +1,7 @@
 //! Connections and channels come and go.
 
+use std::collections::BTreeSet;
+
 use super::Origin;
 use crate::engine::Engine;
 use crate::model::{ConnectionId, Refusal, Reply};
@@ -40,12 +42,13 @@ impl Engine {
             return;
         }
         client.confirm(self.storage.journal.committed());
-        client.channel(channel).roll_back();
+        client.roll_back(channel);
+        // The consumers go first, so that nothing that follows can be delivered to them.
+        let consumers: Vec<_> = client.channel(channel).tags.values().copied().collect();
+        let queues: BTreeSet<_> = consumers.into_iter().map(|who| self.remove_consumer(who).queue).collect();
         self.requeue_all(origin);
-        while let Some((_, &who)) = self.channel(origin).tags.first_key_value() {
-            self.unsubscribe(who);
-        }
         self.clients.remove_channel(connection, channel);
+        queues.into_iter().for_each(|queue| self.after_consumer_left(queue));
     }
 
     pub(super) fn close_connection(&mut self, connection: ConnectionId) {
@@ -53,7 +56,7 @@ impl Engine {
         channels.sort_unstable();
         channels.into_iter().for_each(|channel| self.close_channel(Origin { connection, channel }));
         while let Some(queue) = self.clients.touch(connection).exclusive_queues.pop_first() {
-            self.retire_queue(queue);
+            self.retire(queue);
         }
     }
 }

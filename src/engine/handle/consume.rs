@@ -6,8 +6,8 @@ use super::Origin;
 use crate::engine::Engine;
 use crate::engine::arguments::{Arguments, integer};
 use crate::engine::delivery::{Consumer, ConsumerRef, Prefetch, SharedLimit};
-use crate::engine::queue::{Kind, consumer_timeout};
-use crate::model::{Name, PrefetchScope, QueueDefinition, Refusal, Reply, Subscription, TableBuf};
+use crate::engine::queue::consumer_timeout;
+use crate::model::{Name, PrefetchScope, QueueDefinition, QueueId, Refusal, Reply, Subscription, TableBuf};
 
 impl Engine {
     pub(super) fn set_prefetch(&mut self, origin: Origin, count: u16, scope: PrefetchScope) {
@@ -54,22 +54,16 @@ impl Engine {
         let priority = Reverse(arguments.get("x-priority", integer)?.unwrap_or(0));
         let timeout =
             consumer_timeout(&arguments)?.or(queue.settings.consumer_timeout).or(self.consumer_timeout);
-        if shares_prefetch && queue.settings.kind == Kind::Quorum {
-            return Err(Refusal::GlobalPrefetchOnQuorum(queue.resource()));
-        }
-        let takes_turns = !queue.settings.single_active_consumer;
-        let may_be_alone =
-            queue.consumers.all.is_empty() && (takes_turns || queue.settings.kind == Kind::Quorum);
-        if queue.consumers.exclusive || exclusive && !may_be_alone {
+        queue.settings.check_subscribe(&queue.definition, exclusive, shares_prefetch)?;
+        if queue.consumers.exclusive || exclusive && !queue.consumers.all.is_empty() {
             return Err(Refusal::ExclusiveConsumer(queue.resource()));
         }
 
         let Origin { connection, channel } = origin;
         let who = ConsumerRef { priority, id: self.clients.new_consumer_id(), connection, channel };
-        queue.retiring = false;
         queue.consumers.exclusive = exclusive;
         queue.consumers.all.insert(who);
-        if takes_turns {
+        if !queue.settings.single_active_consumer {
             queue.consumers.line_up(who);
         }
         self.agenda.wake(queue);
@@ -93,17 +87,17 @@ impl Engine {
     /// The consumer keeps its unsettled deliveries. Cancelling one that is not there is no error.
     pub(super) fn cancel(&mut self, origin: Origin, tag: Name) -> Reply {
         if let Some(&who) = self.channel(origin).tags.get(&tag) {
-            self.unsubscribe(who);
+            let queue = self.remove_consumer(who).queue;
+            self.after_consumer_left(queue);
         }
         Reply::Consumer(tag)
     }
 
-    /// Removes a consumer, and with the last one an auto-delete queue.
-    pub(super) fn unsubscribe(&mut self, who: ConsumerRef) {
-        let id = self.remove_consumer(who).queue;
+    /// An auto-delete queue goes with its last consumer.
+    pub(super) fn after_consumer_left(&mut self, id: QueueId) {
         let queue = self.queue(id);
         if queue.definition.auto_delete && queue.consumers.all.is_empty() {
-            self.retire_queue(id);
+            self.retire(id);
         } else {
             self.renew(id);
             self.wake(id);

@@ -8,31 +8,22 @@ impl Engine {
     pub(in crate::engine) fn move_dead_letters(&mut self, id: QueueId) {
         for _ in 0..SLICE {
             let Some(queue) = self.queues.get_mut(&id) else { return };
-            let next = queue.dead_letters.next(self.now);
-            if queue.dead_letters.due() == 0 {
-                return self.agenda.wake_by(queue, queue.dead_letters.retry_at());
-            }
+            let held_up = queue.dead_letters.has_due();
+            let Some((lease, death)) = queue.dead_letters.pick(self.now) else {
+                let retry_at = queue.dead_letters.retry_at();
+                return if held_up { self.agenda.wake(queue) } else { self.agenda.wake_by(queue, retry_at) };
+            };
             if self.storage.is_full() {
                 self.agenda.on_room.insert(id);
                 return;
             }
-            if let Some(message) = queue.dead_letters.refused.pop_front() {
-                self.agenda.wake(queue);
-                let letter = self.address_dead_letter(id, &message, Death::Overflow, false);
-                self.enqueue(letter);
-                continue;
-            }
-
-            let Some((lease, death)) = next else { return };
             let Some(message) = queue.lane_of(&lease).message(&lease, &mut self.storage) else { return };
             // For the rest of its dead letters, and for whatever they held up.
             self.agenda.wake(queue);
             let must_arrive = queue.settings.dead_letter.as_ref().is_some_and(|target| target.at_least_once);
             let letter = self.address_dead_letter(id, &message, death, lease.durable);
             // All or none, so that a retry makes no duplicates.
-            let size = lease.body_size.into();
-            let refused =
-                must_arrive && (0..self.route.len()).any(|at| self.refuses(self.route[at], 1, size));
+            let refused = must_arrive && !self.find_full(lease.body_size).is_empty();
 
             let queue = self.queues.get_mut(&id).expect("routing deletes no queue");
             if refused || must_arrive && self.route.is_empty() {
@@ -40,7 +31,7 @@ impl Engine {
             } else {
                 queue.dead_letters.moved();
                 queue.lane_of(&lease).settle(&lease, &mut self.storage);
-                self.enqueue(letter);
+                self.offer(letter);
             }
         }
     }

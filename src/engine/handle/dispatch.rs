@@ -42,8 +42,7 @@ impl Engine {
         }
         let Some(queue) = self.queues.get_mut(&id) else { return };
         for _ in 0..SLICE {
-            // Too many dead letters hold the queue up, so that they do not grow with its backlog.
-            let may_deliver = queue.has_ready() && queue.dead_letters.due() < SLICE;
+            let may_deliver = queue.has_ready() && queue.dead_letters.room() > 0;
             let Some(who) = queue.consumers.next().filter(|_| may_deliver) else { return };
             let Some(mut taker) = self.clients.touch(who.connection).taker(who) else {
                 queue.consumers.skip();
@@ -66,13 +65,15 @@ impl Engine {
         self.agenda.wake(queue);
     }
 
-    /// Makes the first consumer the single active one. Another that was gets nothing more, and the first
-    /// waits until that one has settled what it holds, so that no two work at once.
+    /// Makes the first consumer the single active one. On a quorum queue it displaces one of lower priority,
+    /// which gets nothing more, and waits until that one has settled what it holds, so that no two work at once.
     fn elect(&mut self, id: QueueId) {
-        let consumers = &mut self.queues.get_mut(&id).expect("the queue was just looked up").consumers;
-        let Some(&first) = consumers.all.first().filter(|first| consumers.active != Some(**first)) else {
+        let Queue { consumers, settings, .. } =
+            &mut **self.queues.get_mut(&id).expect("the queue was just looked up");
+        let Some(&first) = consumers.all.first() else { return };
+        if consumers.active.is_some_and(|active| active == first || settings.kind == Kind::Classic) {
             return;
-        };
+        }
         if let Some(active) = consumers.active {
             consumers.stand_down(active);
             self.clients.touch(active.connection).unpark(active);
@@ -98,12 +99,12 @@ impl Engine {
         }
     }
 
-    /// Clears expired messages from the front, and says whether what is there then is still on disk.
-    pub(super) fn get_must_wait(&mut self, origin: Origin, name: &Name) -> bool {
+    /// Clears expired messages from the front, and returns whether the get must wait for the disk.
+    pub(super) fn prepare_get(&mut self, origin: Origin, name: &Name) -> bool {
         let Ok(id) = self.current_queue(origin.connection, name) else { return false };
         self.renew(id);
         let queue = self.queues.get_mut(&id).expect("the queue was just looked up");
-        for _ in queue.dead_letters.due()..SLICE {
+        for _ in 0..queue.dead_letters.room() {
             match queue.front(&mut self.storage) {
                 Front::Message(lease, _) if lease.deadline <= self.now => {
                     queue.take_and_discard(lease, Death::Expired, &mut self.storage);
@@ -115,7 +116,7 @@ impl Engine {
         true
     }
 
-    /// Follows [`get_must_wait`](Self::get_must_wait). The reply waits for the returned index.
+    /// Follows [`prepare_get`](Self::prepare_get). The reply waits for the returned index.
     pub(super) fn get(
         &mut self,
         origin: Origin,
@@ -124,9 +125,7 @@ impl Engine {
     ) -> Result<(Reply, Index), Refusal> {
         let id = self.accessible_queue(origin.connection, name)?;
         let queue = self.queues.get_mut(&id).expect("the queue was just looked up");
-        if queue.settings.kind == Kind::Quorum && queue.settings.single_active_consumer {
-            return Err(Refusal::GetFromSingleActive(queue.resource()));
-        }
+        queue.settings.check_get(&queue.definition)?;
         let client = self.clients.touch(origin.connection);
         let (Front::Message(lease, message), false) =
             (queue.front(&mut self.storage), client.outbox.abandoned)

@@ -1,16 +1,11 @@
-//! What leaves a queue by itself: messages that expire or overflow, and in the end an unused queue.
+//! What leaves a queue by itself: messages that expire or overflow.
 //!
 //! A queue's time to live ends at the front of each lane first, so only the fronts are watched. A
 //! message's own can end anywhere, so those are kept in order of deadlines.
 
-use std::time::Duration;
-
 use crate::engine::queue::Front;
 use crate::engine::{Engine, SLICE};
 use crate::model::{Deadline, Death, QueueId};
-
-/// How soon a queue that is due to go is looked at again, while overdue messages are still in it.
-const LINGER: Duration = Duration::from_millis(50);
 
 impl Engine {
     /// Brings one queue up to date before a request looks at it.
@@ -24,7 +19,7 @@ impl Engine {
     pub(in crate::engine) fn expire_heads(&mut self, id: QueueId) {
         let Some(queue) = self.queues.get_mut(&id) else { return };
         let Some(ttl) = queue.settings.message_ttl else { return };
-        let mut budget = SLICE.saturating_sub(queue.dead_letters.due());
+        let mut budget = queue.dead_letters.room();
         for at in 0..queue.lanes().len() {
             while budget > 0
                 && let Some(lease) = queue.lanes()[at].expired_front(ttl, self.now, &mut self.storage)
@@ -38,14 +33,14 @@ impl Engine {
             }
         }
         // With dead letters waiting, it is their move that wakes the queue.
-        if budget == 0 && queue.dead_letters.due() == 0 {
+        if budget == 0 && !queue.dead_letters.has_due() {
             self.agenda.wake(queue);
         }
     }
 
     pub(in crate::engine) fn drop_heads(&mut self, id: QueueId) {
         let Some(queue) = self.queues.get_mut(&id) else { return };
-        for _ in queue.dead_letters.due()..SLICE {
+        for _ in 0..queue.dead_letters.room() {
             // A consumer that is still in line has room, and gets the front at the queue's next turn.
             if !queue.must_drop_head() || queue.consumers.next().is_some() {
                 return;
@@ -53,7 +48,7 @@ impl Engine {
             let Front::Message(lease, _) = queue.front(&mut self.storage) else { return };
             queue.take_and_discard(lease, Death::Overflow, &mut self.storage);
         }
-        if queue.dead_letters.due() == 0 {
+        if !queue.dead_letters.has_due() {
             self.agenda.wake(queue);
         }
     }
@@ -84,38 +79,11 @@ impl Engine {
         let Some(queue) = self.queues.get_mut(&lane.queue) else { return true };
         // If a consumer has it, it expires when it comes back.
         let Some(lease) = queue.lane(lane.priority).lease_if_ready(deadline) else { return true };
-        if queue.dead_letters.due() >= SLICE {
+        if queue.dead_letters.room() == 0 {
             return false;
         }
         queue.take_and_discard(lease, Death::Expired, &mut self.storage);
         self.agenda.wake(queue);
         true
-    }
-
-    /// Deletes a queue that is retiring, or has been unused for its `x-expires`, once its overdue messages have left.
-    pub(in crate::engine) fn expire_queue(&mut self, id: QueueId) {
-        let Some(queue) = self.queues.get_mut(&id) else { return };
-        if queue.retiring {
-            return self.retire_queue(id);
-        }
-        let Some(period) = queue.settings.expires.filter(|_| queue.consumers.all.is_empty()) else { return };
-        let end = *queue.unused_since.get_or_insert(self.now) + period;
-        if end > self.now {
-            return self.agenda.wake_by(queue, end);
-        }
-        // Their move wakes the queue, and so does their next try.
-        if !queue.dead_letters.is_empty() {
-            return;
-        }
-        let has_ttl = queue.settings.message_ttl.is_some();
-        let overdue = queue
-            .lanes()
-            .iter()
-            .any(|lane| has_ttl && lane.ready().count > 0 && lane.fresh_until <= self.now);
-        if overdue || queue.has_ready() && !self.storage.deadlines.are_met_through(end) {
-            self.agenda.wake_by(queue, self.now + LINGER);
-        } else {
-            self.drop_queue(id);
-        }
     }
 }

@@ -13,6 +13,7 @@ mod list;
 mod publish;
 mod queues;
 mod recover;
+mod retire;
 mod settle;
 mod transactions;
 
@@ -50,7 +51,7 @@ impl Engine {
         let must_wait = match &request.command {
             Command::Publish { .. } => !may_ask || is_open && self.storage.is_congested(),
             Command::Settle { .. } => false,
-            Command::Call(call) => !may_ask || is_open && self.call_must_wait(origin, call),
+            Command::Call(call) => !may_ask || is_open && self.prepare(origin, call),
         };
         if must_wait {
             return Err(request);
@@ -73,16 +74,20 @@ impl Engine {
         Ok(())
     }
 
-    fn call_must_wait(&mut self, origin: Origin, call: &Call) -> bool {
-        match call {
-            Call::Get { queue, .. } => self.get_must_wait(origin, queue),
-            Call::Topology(Topology::DeleteQueue { name, .. })
-                if self.has_dead_letters_due(origin.connection, name) =>
-            {
-                true
+    /// Gets ready for a call, and returns whether it must wait.
+    fn prepare(&mut self, origin: Origin, call: &Call) -> bool {
+        let named = call.queue().and_then(|name| self.router.queue(name).ok());
+        if named.is_some_and(|id| self.queue(id).retired_at.is_some()) {
+            return true;
+        }
+        match (call, named) {
+            (Call::Get { queue, .. }, _) => self.prepare_get(origin, queue),
+            (Call::Topology(Topology::DeleteQueue { .. }), Some(id)) => {
+                self.catch_up(id);
+                self.queue(id).dead_letters.has_due() || self.storage.is_full()
             }
-            Call::Topology(_) => self.storage.is_full(),
-            Call::Transaction(TransactionStep::Commit) => self.storage.is_congested(),
+            (Call::Topology(_), _) => self.storage.is_full(),
+            (Call::Transaction(TransactionStep::Commit), _) => self.storage.is_congested(),
             _ => false,
         }
     }

@@ -3,8 +3,7 @@
 use super::Origin;
 use crate::engine::Engine;
 use crate::engine::delivery::{Outcome, Publish};
-use crate::engine::queue::Overflow;
-use crate::model::{AT_ONCE, EventKind, Message, QueueId, Queued, Refusal, Resource};
+use crate::model::{AT_ONCE, EventKind, Index, Message, QueueId, Queued, Refusal, Resource};
 
 impl Engine {
     #[inline]
@@ -21,65 +20,75 @@ impl Engine {
             Some(found) if found.internal => return Err(Refusal::InternalExchange(exchange())),
             Some(_) => {}
         }
-        if let Some(transaction) =
-            &mut self.clients.touch(origin.connection).channel(origin.channel).transaction
-        {
-            return transaction.publish(Publish { message, mandatory, route: self.route[..].into() });
+        let client = self.clients.touch(origin.connection);
+        if client.channel(origin.channel).transaction.is_some() {
+            return client
+                .defer(origin.channel, Publish { message, mandatory, route: self.route[..].into() });
         }
-        let outcome = self.enqueue_or_return(origin, message, mandatory);
+        let outcome = if mandatory && self.route.is_empty() {
+            self.give_back(origin, message);
+            Outcome { accepted: true, safe_at: AT_ONCE }
+        } else {
+            self.offer(message)
+        };
         self.clients.touch(origin.connection).published(origin.channel, outcome);
         Ok(())
     }
 
-    #[inline]
-    pub(super) fn enqueue_or_return(&mut self, origin: Origin, message: Message, mandatory: bool) -> Outcome {
-        if mandatory && self.route.is_empty() {
-            // Clients take the first confirm after a return to be for that message.
-            self.clients.touch(origin.connection).confirm(self.storage.journal.committed());
-            self.send(origin, AT_ONCE, EventKind::Returned(message));
-            return Outcome { accepted: true, safe_at: AT_ONCE };
-        }
-        self.enqueue(message)
+    /// Returns a mandatory message that has no route.
+    pub(super) fn give_back(&mut self, origin: Origin, message: Message) {
+        // Clients take the first confirm after a return to be for that message.
+        self.clients.touch(origin.connection).confirm(self.storage.journal.committed());
+        self.send(origin, AT_ONCE, EventKind::Returned(message));
     }
 
-    /// Puts `message` in each queue of the current route that takes it.
+    /// Puts `message` in each queue of the current route that has room for it.
     #[inline]
-    pub(super) fn enqueue(&mut self, message: Message) -> Outcome {
+    pub(super) fn offer(&mut self, message: Message) -> Outcome {
+        let full = self.find_full(message.body_size());
+        if full.is_empty() {
+            return Outcome { accepted: true, safe_at: self.enqueue(message) };
+        }
+        // To be dead-lettered it joins the queue and dies at once, so that it is never in memory alone.
+        self.route.retain(|id| full.binary_search(id).is_err() || self.queues[id].dead_letters_the_refused());
+        let safe_at = self.enqueue(message.clone());
+        for id in full {
+            let queue = self.queues.get_mut(&id).filter(|queue| queue.dead_letters_the_refused());
+            queue.into_iter().for_each(|queue| queue.discard_newest(&message, &mut self.storage));
+        }
+        Outcome { accepted: false, safe_at }
+    }
+
+    /// The queues of the current route that stay too full for a message once they have made room, in order.
+    #[inline]
+    pub(super) fn find_full(&mut self, body_size: u32) -> Vec<QueueId> {
+        let refuses = |engine: &Self, id: &QueueId| engine.queues[id].refuses(1, body_size.into());
+        let mut full: Vec<_> = self.route.iter().copied().filter(|id| refuses(self, id)).collect();
+        full.retain(|id| {
+            self.make_room(*id);
+            refuses(self, id)
+        });
+        full
+    }
+
+    /// Rids a queue of what its consumers have room for and of what has expired, which are not waiting.
+    pub(super) fn make_room(&mut self, id: QueueId) {
+        self.dispatch(id);
+        self.expire_heads(id);
+        self.wake(id);
+    }
+
+    /// Puts `message` in each queue of the current route. It is safe once the returned index has committed.
+    #[inline]
+    pub(super) fn enqueue(&mut self, message: Message) -> Index {
         self.storage.buffer.admit(&message, self.route.len());
-        let (size, mut accepted) = (message.body_size().into(), true);
         let queued = Queued { message, arrived: self.now };
         self.places.clear();
-        for at in 0..self.route.len() {
-            let id = self.route[at];
-            let refuses = self.refuses(id, 1, size);
-            let queue = self.queues.get_mut(&id).expect("a route names only queues that are there");
-            if !refuses {
-                self.places.extend(queue.push(queued.clone(), &mut self.storage));
-            } else if queue.settings.overflow == Overflow::RefuseAndDeadLetter
-                && queue.settings.dead_letter.is_some()
-            {
-                queue.dead_letters.refused.push_back(queued.message.clone());
-            }
-            accepted &= !refuses;
+        for id in &self.route {
+            let queue = self.queues.get_mut(id).expect("a route names only queues that are there");
+            self.places.extend(queue.push(queued.clone(), &mut self.storage));
             self.agenda.wake(queue);
         }
-        let safe_at = if self.places.is_empty() {
-            AT_ONCE
-        } else {
-            self.storage.journal.enqueue(&self.places, &queued)
-        };
-        Outcome { accepted, safe_at }
-    }
-
-    /// Whether a queue turns away this many messages, with bodies of this many bytes.
-    #[inline]
-    pub(super) fn refuses(&mut self, id: QueueId, count: u64, bytes: u64) -> bool {
-        let is_full = |engine: &Self| engine.queues.get(&id).is_some_and(|queue| queue.refuses(count, bytes));
-        is_full(self) && {
-            // What its consumers have room for, or has expired, is not waiting.
-            self.dispatch(id);
-            self.expire_heads(id);
-            is_full(self)
-        }
+        if self.places.is_empty() { AT_ONCE } else { self.storage.journal.enqueue(&self.places, &queued) }
     }
 }

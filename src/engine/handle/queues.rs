@@ -1,12 +1,11 @@
 //! Declaring, purging and deleting queues.
 
-use super::Origin;
 use super::exchanges::RESERVED;
 use crate::engine::Engine;
-use crate::engine::queue::{Kind, Queue, Settings};
+use crate::engine::queue::{Queue, Settings};
 use crate::model::{
-    AT_ONCE, BindingFilter, ConnectionId, Definition, DefinitionKey, EventKind, Index, Name, QUEUE_TYPE,
-    QueueDefinition, QueueId, Refusal, Reply, Resource, Value,
+    AT_ONCE, ConnectionId, Definition, Index, Name, QUEUE_TYPE, QueueDefinition, QueueId, Refusal, Reply,
+    Resource, Value,
 };
 
 impl Engine {
@@ -62,9 +61,7 @@ impl Engine {
             return self.check_queue(connection, &name);
         }
 
-        if Settings::parse(&wanted)?.kind == Kind::Quorum {
-            check_quorum(&wanted, exclusive, server_named)?;
-        }
+        Settings::parse(&wanted)?.check_declare(&wanted, exclusive, server_named)?;
         let (id, durable) = (self.next_queue, wanted.durable);
         self.define(Definition::Queue(id, wanted), durable)?;
         if exclusive {
@@ -85,15 +82,6 @@ impl Engine {
             ready: queue.ready(),
             consumers: queue.consumers.all.len(),
         })
-    }
-
-    /// Starts a queue's `x-expires` again.
-    pub(super) fn renew(&mut self, id: QueueId) {
-        let queue = self.queues.get_mut(&id).expect("the queue was just looked up");
-        if let Some(period) = queue.settings.expires {
-            queue.unused_since = Some(self.now);
-            self.agenda.wake_by(queue, self.now + period);
-        }
     }
 
     /// Drops the ready messages. The reply waits for the returned index, so that they cannot come back.
@@ -119,12 +107,7 @@ impl Engine {
         };
         let queue = self.queue(id);
         let ready = queue.ready();
-        if queue.settings.kind == Kind::Quorum && (if_unused || if_empty) {
-            return Err(Refusal::ConditionalDeleteOfQuorum(
-                queue.resource(),
-                if if_unused { "if-unused" } else { "if-empty" },
-            ));
-        }
+        queue.settings.check_delete(&queue.definition, if_unused, if_empty)?;
         if if_empty && ready > 0 {
             return Err(Refusal::NotEmpty(queue.resource()));
         }
@@ -134,49 +117,4 @@ impl Engine {
         self.drop_queue(id);
         Ok(Reply::Dropped(ready))
     }
-
-    /// What has died in a queue is no longer the queue's to lose, so a delete waits for it to leave.
-    pub(super) fn has_dead_letters_due(&mut self, connection: ConnectionId, name: &Name) -> bool {
-        self.current_queue(connection, name).is_ok_and(|id| self.queue(id).dead_letters.due() > 0)
-    }
-
-    /// Deletes a queue that has lost its last consumer or its owner, once its dead letters have left.
-    pub(super) fn retire_queue(&mut self, id: QueueId) {
-        self.move_dead_letters(id);
-        let queue = self.queue(id);
-        queue.retiring = true;
-        if queue.dead_letters.due() == 0 {
-            self.drop_queue(id);
-        }
-    }
-
-    /// Removes a queue with its messages and bindings, and tells its consumers.
-    pub(super) fn drop_queue(&mut self, id: QueueId) {
-        while let Some(&who) = self.queue(id).consumers.all.first() {
-            let consumer = self.remove_consumer(who).tag;
-            let to = Origin { connection: who.connection, channel: who.channel };
-            self.send(to, AT_ONCE, EventKind::Cancelled { consumer });
-        }
-        let queue = self.queue(id);
-        let (resource, durable, owner) = (queue.resource(), queue.definition.durable, queue.owner);
-        if let Some(owner) = owner {
-            self.clients.disown(owner, id);
-        }
-        let unused = self.drop_bindings(&BindingFilter::To(resource));
-        self.drop_exchanges(unused);
-        self.undefine(DefinitionKey::Queue(id), durable);
-    }
-}
-
-/// Refuses what RabbitMQ's quorum queues refuse.
-fn check_quorum(queue: &QueueDefinition, exclusive: bool, server_named: bool) -> Result<(), Refusal> {
-    if server_named {
-        return Err(Refusal::ServerNamedQuorum);
-    }
-    let properties =
-        [(queue.auto_delete, "auto-delete"), (exclusive, "exclusive-owner"), (!queue.durable, "non-durable")];
-    let invalid = properties.into_iter().find(|(asked, _)| *asked);
-    invalid.map_or(Ok(()), |(_, property)| {
-        Err(Refusal::InvalidProperty(Resource::Queue(queue.name.clone()), property))
-    })
 }

@@ -2,11 +2,11 @@
 //! all of it or none, whatever queues it touches.
 
 use std::collections::BTreeMap;
-use std::mem;
 
 use super::Origin;
 use crate::engine::Engine;
 use crate::engine::delivery::{Publish, Transaction};
+use crate::engine::queue::Queue;
 use crate::model::{AT_ONCE, Index, QueueId, Refusal, TransactionStep};
 
 impl Engine {
@@ -17,35 +17,47 @@ impl Engine {
             (TransactionStep::Begin, _) if channel.confirms.is_some() => return Err(Refusal::ConfirmsAreOn),
             (TransactionStep::Begin, _) => _ = channel.transaction.get_or_insert_default(),
             (_, None) => return Err(Refusal::NoTransaction),
-            (TransactionStep::Rollback, Some(_)) => channel.roll_back(),
+            (TransactionStep::Rollback, Some(_)) => {
+                self.clients.touch(origin.connection).roll_back(origin.channel)
+            }
             (TransactionStep::Commit, Some(_)) => return self.commit(origin),
         }
         Ok(AT_ONCE)
     }
 
     fn commit(&mut self, origin: Origin) -> Result<Index, Refusal> {
-        let transaction = self.channel(origin).transaction.as_deref_mut().ok_or(Refusal::NoTransaction)?;
-        let publishes = mem::take(&mut transaction.publishes);
-        let demands = demands(&publishes);
-        // A refusal closes the channel, which gives back what the transaction had settled.
-        if demands.into_iter().any(|(queue, (count, bytes))| self.refuses(queue, count, bytes)) {
-            return Err(Refusal::TransactionRefused);
+        let transaction = self.channel(origin).transaction.as_deref().ok_or(Refusal::NoTransaction)?;
+        for (id, (count, bytes)) in demands(&transaction.publishes) {
+            self.make_room(id);
+            // A consumer that waits takes messages as they come, so they may pass the limit on their way.
+            let refuses = |queue: &Queue| {
+                queue.refuses(count, bytes) && (queue.has_ready() || queue.consumers.next().is_none())
+            };
+            if self.queues.get(&id).is_some_and(|queue| refuses(queue)) {
+                // This closes the channel, which gives back what the transaction had settled.
+                return Err(Refusal::TransactionRefused);
+            }
         }
 
+        let Transaction { publishes, settlements, .. } =
+            self.clients.touch(origin.connection).end_transaction(origin.channel);
         let mut safe_at = AT_ONCE;
         for Publish { message, mandatory, route } in publishes {
             self.route.clear();
             self.route.extend(route.into_iter().filter(|queue| self.queues.contains_key(queue)));
-            safe_at = safe_at.max(self.enqueue_or_return(origin, message, mandatory).safe_at);
+            if mandatory && self.route.is_empty() {
+                self.give_back(origin, message);
+            } else {
+                safe_at = safe_at.max(self.enqueue(message));
+            }
         }
-        let Transaction { settlements, .. } =
-            *self.channel(origin).transaction.replace(Box::default()).unwrap_or_default();
         for (_, unacked, verdict) in settlements {
             if unacked.lease.durable {
                 safe_at = self.storage.journal.sync();
             }
             self.settle_one(origin, unacked, verdict);
         }
+        self.agenda.is_behind = true;
         Ok(safe_at)
     }
 }

@@ -1,11 +1,11 @@
 //! The messages that have died in a queue and not yet reached the next, in order of death.
 
 use std::collections::VecDeque;
-use std::mem;
 use std::time::Duration;
 
 use super::Lease;
-use crate::model::{Death, Message, Timestamp};
+use crate::engine::SLICE;
+use crate::model::{Death, Timestamp};
 
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
 
@@ -19,10 +19,8 @@ pub struct DeadLetters {
     /// These found no taker, or came after one that did not, and wait for `retry_at`.
     held: VecDeque<(Lease, Death)>,
     retry_at: Timestamp,
-    /// The held letters are being tried again. One that fails for want of a route does not stop the rest.
-    retrying: bool,
-    /// Publishes that the queue refused, and never held.
-    pub refused: VecDeque<Message>,
+    /// How many of the held are still to be tried in this round. Those that fail again go to the back.
+    untried: usize,
     /// The sum of the body sizes of the due and the held.
     bytes: u64,
 }
@@ -34,42 +32,48 @@ impl DeadLetters {
     }
 
     #[inline]
-    pub fn due(&self) -> usize {
-        self.due.len() + self.refused.len()
+    pub fn has_due(&self) -> bool {
+        !self.due.is_empty()
     }
 
-    /// The number of those that still lie in the queue's lanes, and the sum of their body sizes.
+    /// How many more may die before these have moved, so that they do not grow with the queue's backlog.
+    #[inline]
+    pub fn room(&self) -> usize {
+        SLICE.saturating_sub(self.due.len())
+    }
+
+    /// Their number, and the sum of their body sizes.
     pub fn tally(&self) -> (u64, u64) {
         ((self.due.len() + self.held.len()) as u64, self.bytes)
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.due() == 0 && self.held.is_empty()
-    }
-
-    /// The next letter to try.
+    /// Picks the letter to try next. New ones wait behind any that are held, which keeps their order.
     #[inline]
-    pub fn next(&mut self, now: Timestamp) -> Option<(Lease, Death)> {
-        self.retrying &= !self.due.is_empty();
-        if !self.held.is_empty() && !self.retrying {
+    pub fn pick(&mut self, now: Timestamp) -> Option<(Lease, Death)> {
+        if self.untried == 0 && !self.held.is_empty() {
             self.held.append(&mut self.due);
-            if self.retry_at <= now {
-                self.due = mem::take(&mut self.held);
-                self.retrying = true;
-            }
+            self.untried = if self.retry_at <= now { self.held.len() } else { 0 };
         }
-        self.due.front().copied()
+        if self.untried > 0 { self.held.front() } else { self.due.front() }.copied()
     }
 
-    /// The letter that [`next`](Self::next) gave is gone.
+    /// The letter that was picked is gone.
     pub fn moved(&mut self) {
-        self.bytes -= self.due.pop_front().map_or(0, |(lease, _)| lease.body_size.into());
+        let from = if self.untried > 0 { &mut self.held } else { &mut self.due };
+        self.bytes -= from.pop_front().map_or(0, |(lease, _)| lease.body_size.into());
+        self.untried = self.untried.saturating_sub(1);
     }
 
-    /// The letter that [`next`](Self::next) gave stays. If a full queue `refused` it, none may overtake it.
+    /// The letter that was picked stays. If a full queue `refused` it, none may overtake it. One that only
+    /// lacks a route does not stop the rest.
     pub fn hold(&mut self, refused: bool, now: Timestamp) {
-        self.held.extend(self.due.pop_front());
-        self.retrying &= !refused;
+        if self.untried == 0 {
+            self.held.extend(self.due.pop_front());
+        } else {
+            let passed = if refused { self.untried } else { 1 };
+            self.held.rotate_left(passed);
+            self.untried -= passed;
+        }
         self.retry_at = now + (RETRY_PAUSE + PAUSE_PER_LETTER * self.held.len() as u32);
     }
 

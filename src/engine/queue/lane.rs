@@ -158,6 +158,17 @@ impl Lane {
         ready.then(|| Lease { place, deadline: at, body_size, durable: self.keeps(persistent) })
     }
 
+    /// The lease on `message`, which was the last to be inserted.
+    pub fn lease_on_newest(&self, message: &Message) -> Lease {
+        let place = self.place(Sequence(self.shelf.next().0 - 1));
+        Lease {
+            place,
+            deadline: Timestamp::NEVER,
+            body_size: message.body_size(),
+            durable: self.keeps(message.is_persistent()),
+        }
+    }
+
     /// The leased message, or `None` while it is being read from disk.
     pub fn message(&self, lease: &Lease, storage: &mut Storage) -> Option<Message> {
         self.shelf.fetch(lease.place.sequence, storage).map(|queued| queued.message)

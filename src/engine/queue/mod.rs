@@ -3,6 +3,7 @@
 mod consumers;
 mod dead_letters;
 mod lane;
+mod refusals;
 mod settings;
 mod shelf;
 mod tally;
@@ -12,7 +13,8 @@ use std::mem;
 use consumers::Consumers;
 use dead_letters::DeadLetters;
 pub use lane::{Lane, Lease};
-pub use settings::{Kind, Overflow, Settings, consumer_timeout};
+use settings::Overflow;
+pub use settings::{Kind, Settings, consumer_timeout};
 use shelf::Keeps;
 
 use super::storage::Storage;
@@ -33,8 +35,8 @@ pub struct Queue {
     /// Since when it has had no consumer and no declare or get, once the engine has noticed that.
     pub unused_since: Option<Timestamp>,
 
-    /// It goes as soon as its last dead letters have left.
-    pub retiring: bool,
+    /// When it lost its last consumer or its owner. It goes as soon as its dead letters have left.
+    pub retired_at: Option<Timestamp>,
 
     /// One for each priority that has been used, highest first.
     lanes: Vec<Lane>,
@@ -65,7 +67,7 @@ impl Queue {
             settings,
             owner: None,
             unused_since: None,
-            retiring: false,
+            retired_at: None,
             lanes: Vec::new(),
             streak: 0,
             warned: false,
@@ -139,6 +141,27 @@ impl Queue {
     #[inline]
     pub fn must_drop_head(&self) -> bool {
         self.settings.overflow == Overflow::DropHead && self.would_exceed(0, 0)
+    }
+
+    /// Whether anything has died here, or should have by `now`, that has not had its chance to leave.
+    pub fn owes_dead_letters(&self, now: Timestamp, own_deadlines_met: bool) -> bool {
+        let may_be_overdue = |lane: &Lane| {
+            !own_deadlines_met || self.settings.message_ttl.is_some() && lane.fresh_until <= now
+        };
+        let overdue = self.lanes.iter().any(|lane| lane.ready().count > 0 && may_be_overdue(lane));
+        self.settings.dead_letter.is_some()
+            && (self.dead_letters.has_due() || self.must_drop_head() || overdue)
+    }
+
+    /// Whether a message that it turns away is dead-lettered.
+    pub fn dead_letters_the_refused(&self) -> bool {
+        self.settings.overflow == Overflow::RefuseAndDeadLetter && self.settings.dead_letter.is_some()
+    }
+
+    /// Discards `message`, which has just been pushed.
+    pub fn discard_newest(&mut self, message: &Message, storage: &mut Storage) {
+        let lease = self.lane(self.settings.lane_for(message.priority())).lease_on_newest(message);
+        self.take_and_discard(lease, Death::Overflow, storage);
     }
 
     /// Adds a message at the back of its priority. Returns its place if the journal must record that.

@@ -166,8 +166,8 @@ impl Router {
             exchange.matcher.find(message, parts, &mut self.scratch, &mut |target| {
                 matched = true;
                 match target {
-                    Target::Queue(queue) => queues.push(*queue),
-                    Target::Exchange(name) => pending.push(name),
+                    Target::Queue(queue) => push_unique(queues, *queue),
+                    Target::Exchange(name) => push_unique(&mut pending, name),
                 }
             });
             pending.extend(exchange.alternate.as_ref().filter(|_| !matched));
@@ -188,4 +188,16 @@ impl Router {
         }
         Some(&first.definition)
     }
+}
+
+/// Pushes `item`. Repeats are dropped whenever the list would have to grow, since many keys may match the
+/// same bindings.
+#[inline]
+fn push_unique<T: Ord>(list: &mut Vec<T>, item: T) {
+    if list.len() == list.capacity() {
+        list.sort_unstable();
+        list.dedup();
+        list.reserve(list.len());
+    }
+    list.push(item);
 }

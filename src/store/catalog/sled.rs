@@ -20,6 +20,8 @@ const CACHE_BYTES: u64 = 1 << 20;
 const PLAIN_KEY: usize = 32;
 const PIECE: usize = 2 << 10;
 
+const INCOMPLETE: Malformed = Malformed("a piece of a value is missing");
+
 pub struct SledCatalog {
     db: sled::Db,
     path: PathBuf,
@@ -55,15 +57,18 @@ fn prefix(key: &[u8]) -> Vec<u8> {
 impl Catalog for SledCatalog {
     fn scan(&self, visit: &mut dyn FnMut(&[u8]) -> Result<(), Malformed>) -> Result<()> {
         let mut value = Vec::new();
-        for piece in self.db.iter().values() {
-            let piece = piece.map_err(failed(&self.path))?;
+        for found in self.db.iter() {
+            let (key, piece) = found.map_err(failed(&self.path))?;
+            if !key.ends_with(&((value.len() / PIECE) as u32).to_be_bytes()) {
+                return Err(failed(&self.path)(INCOMPLETE));
+            }
             value.extend_from_slice(&piece);
             if piece.len() < PIECE {
                 visit(&value).map_err(failed(&self.path))?;
                 value.clear();
             }
         }
-        Ok(())
+        if value.is_empty() { Ok(()) } else { Err(failed(&self.path)(INCOMPLETE)) }
     }
 
     fn write(&mut self, writes: Vec<Write>) -> Result<()> {
