@@ -73,7 +73,9 @@ impl Channel {
     pub fn translate(&mut self, method: Method<'_>, terms: &Terms) -> Result<Option<Command>, Fault> {
         Ok(match method {
             Method::BasicPublish { exchange, routing_key, mandatory, immediate: false } => {
-                self.assembly.begin(exchange, routing_key, mandatory);
+                // As in RabbitMQ, a responder is not troubled with the news that its requester has gone.
+                let is_reply = || exchange.is_empty() && routing_key.starts_with(REPLY_QUEUES.as_bytes());
+                self.assembly.begin(exchange, routing_key, mandatory && !is_reply());
                 None
             }
             Method::BasicAck { delivery_tag, multiple } => settle(delivery_tag, multiple, Verdict::Ack),

@@ -160,3 +160,35 @@ fn more_held_letters_than_a_slice_hold_up_neither_expiry_nor_consumers() {
     rig.pass(10);
     assert_eq!((rig.status("q").dead_letters, rig.drain("q")), (20_000, vec![20_000]));
 }
+
+#[test]
+fn full_queue_delays_no_other_and_each_gets_every_letter_once() {
+    let mut rig = Rig::new(TINY);
+    rig.declare("open", []);
+    rig.declare("full", room_for(2));
+    ["open", "full"].into_iter().for_each(|queue| rig.bind("amq.fanout", queue));
+    rig.declare("q", [("x-dead-letter-exchange", Value::text("amq.fanout")), QUORUM, AT_LEAST_ONCE]);
+    (0..10).for_each(|number| rig.publish("q", persistent(number)));
+    reject_all(&mut rig, "q");
+    assert_eq!(rig.drain("open"), Vec::from_iter(0..10));
+
+    let mut late = Vec::new();
+    for _ in 0..5 {
+        late.extend(rig.drain("full"));
+        rig.pass(1100);
+    }
+    assert_eq!((late, rig.status("open").ready, rig.status("q").dead_letters), (Vec::from_iter(0..10), 0, 0));
+}
+
+#[test]
+fn route_that_appears_in_the_middle_of_a_round_gets_the_letters_in_order() {
+    let mut rig = Rig::new(TINY);
+    rig.declare("q", dead_letters_to("dead").into_iter().chain([QUORUM, AT_LEAST_ONCE]));
+    (0..100).for_each(|number| rig.publish("q", persistent(number)));
+    reject_all(&mut rig, "q");
+    let mut rig = rig.restart(0);
+    (0..4).for_each(|_| _ = rig.try_job(Job::Read).unwrap());
+    rig.declare("dead", []);
+    rig.pass(3000);
+    assert_eq!(rig.drain("dead"), Vec::from_iter(0..100));
+}

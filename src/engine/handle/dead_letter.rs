@@ -1,39 +1,61 @@
 //! Dead-lettering. A message leaves its queue and joins the next in the same journal batch, so a crash
 //! finds it in one or the other.
 
+use crate::engine::queue::Letter;
 use crate::engine::{Engine, SLICE, death};
 use crate::model::{Death, Message, Properties, QueueId};
 
 impl Engine {
     pub(in crate::engine) fn move_dead_letters(&mut self, id: QueueId) {
+        let Some(letters) = self.queues.get(&id).map(|queue| &queue.dead_letters) else { return };
+        let held_up = letters.has_due();
+        if !held_up && !letters.has_held() {
+            return;
+        }
+        let unblocked =
+            letters.blocked().any(|full| self.queues.get(&full).is_none_or(|queue| !queue.refuses(1, 0)));
         for _ in 0..SLICE {
-            let Some(queue) = self.queues.get_mut(&id) else { return };
-            let held_up = queue.dead_letters.has_due();
-            let Some((lease, death)) = queue.dead_letters.pick(self.now) else {
-                let retry_at = queue.dead_letters.retry_at();
-                return if held_up { self.agenda.wake(queue) } else { self.agenda.wake_by(queue, retry_at) };
+            let queue = self.queues.get_mut(&id).expect("moving dead letters deletes no queue");
+            let Some(letter) = queue.dead_letters.pick(self.now, self.router.revision, unblocked) else {
+                let look_again_at = queue.dead_letters.look_again_at(self.now);
+                return if held_up {
+                    self.agenda.wake(queue)
+                } else {
+                    self.agenda.wake_by(queue, look_again_at)
+                };
             };
             if self.storage.is_full() {
                 self.agenda.on_room.insert(id);
                 return;
             }
-            let Some(message) = queue.lane_of(&lease).message(&lease, &mut self.storage) else { return };
+            let Some(message) = queue.lane_of(&letter.lease).message(&letter.lease, &mut self.storage) else {
+                return;
+            };
             // For the rest of its dead letters, and for whatever they held up.
             self.agenda.wake(queue);
-            let must_arrive = queue.settings.dead_letter.as_ref().is_some_and(|target| target.at_least_once);
-            let letter = self.address_dead_letter(id, &message, death, lease.durable);
-            // All or none, so that a retry makes no duplicates.
-            let refused = must_arrive && !self.find_full(lease.body_size).is_empty();
+            self.move_dead_letter(id, &letter, &message);
+        }
+    }
 
-            let queue = self.queues.get_mut(&id).expect("routing deletes no queue");
-            if refused || must_arrive && self.route.is_empty() {
-                queue.dead_letters.hold(refused, self.now);
-            } else {
-                queue.dead_letters.moved();
-                queue.lane_of(&lease).settle(&lease, &mut self.storage);
-                self.offer(letter);
+    fn move_dead_letter(&mut self, id: QueueId, Letter { lease, death, served }: &Letter, message: &Message) {
+        let message = self.address_dead_letter(id, message, *death, lease.durable);
+        if self.queue(id).settings.holds_dead_letters() {
+            let is_unrouted = self.route.is_empty() && served.is_empty();
+            self.route.retain(|target| !served.contains(target));
+            let mut full = self.find_full(lease.body_size);
+            let letters = &mut self.queues.get_mut(&id).expect("routing deletes no queue").dead_letters;
+            full.extend(self.route.extract_if(.., |target| letters.is_blocked(*target)));
+            self.route.retain(|target| !full.contains(target));
+            if is_unrouted || !full.is_empty() {
+                letters.hold(&self.route, full, self.now, self.router.revision);
+                self.enqueue(message);
+                return;
             }
         }
+        let queue = self.queues.get_mut(&id).expect("routing deletes no queue");
+        queue.dead_letters.moved();
+        queue.lane_of(lease).settle(lease, &mut self.storage);
+        self.offer(message);
     }
 
     /// Makes a dead letter of a message that died in queue `id`, and makes its route the current one.

@@ -43,6 +43,7 @@ impl Engine {
     }
 
     pub(super) fn install(&mut self, definition: Definition) -> Result<(), Refusal> {
+        self.router.revise();
         match definition {
             Definition::Exchange(exchange) => self.router.add_exchange(exchange)?,
             Definition::Queue(id, queue) => {
@@ -57,6 +58,7 @@ impl Engine {
     }
 
     pub(super) fn uninstall(&mut self, key: &DefinitionKey) {
+        self.router.revise();
         match key {
             DefinitionKey::Exchange(name) => self.router.exchanges.remove(name),
             DefinitionKey::Queue(id) => {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::Origin;
 use crate::engine::Engine;
-use crate::model::{AT_ONCE, BindingFilter, DefinitionKey, EventKind, QueueId, Timestamp};
+use crate::model::{AT_ONCE, BindingFilter, DefinitionKey, EventKind, QueueId};
 
 /// How soon a queue that is due to go is looked at again, while it still owes dead letters.
 const LINGER: Duration = Duration::from_millis(10);
@@ -32,9 +32,7 @@ impl Engine {
         let end = match (queue.retired_at, queue.settings.expires) {
             (Some(retired_at), _) => retired_at,
             // Held dead letters keep it, and their next try wakes it.
-            (None, Some(period))
-                if queue.consumers.all.is_empty() && queue.dead_letters.retry_at() == Timestamp::NEVER =>
-            {
+            (None, Some(period)) if queue.consumers.all.is_empty() && !queue.dead_letters.has_held() => {
                 *queue.unused_since.get_or_insert(self.now) + period
             }
             _ => return,

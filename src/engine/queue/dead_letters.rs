@@ -1,39 +1,65 @@
 //! The messages that have died in a queue and not yet reached the next, in order of death.
+//!
+//! With at-least-once dead-lettering, a letter that has no route or finds a queue full is held. The held
+//! are tried again in rounds, and only when the routes have changed or one of those queues has room.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
 use super::Lease;
 use crate::engine::SLICE;
-use crate::model::{Death, Timestamp};
+use crate::engine::router::Revision;
+use crate::model::{Death, QueueId, Timestamp};
 
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
 
-/// Each held letter lengthens the pause by this, so that retries take a bounded share of the engine.
+/// Each held letter lengthens the pause by this, so that rounds take a bounded share of the engine.
 const PAUSE_PER_LETTER: Duration = Duration::from_micros(100);
+
+#[derive(Clone)]
+pub struct Letter {
+    pub lease: Lease,
+    pub death: Death,
+    /// The queues that already have it. A restart forgets these, and they get it again.
+    pub served: Vec<QueueId>,
+}
 
 #[derive(Default)]
 pub struct DeadLetters {
     /// These move as soon as their bodies are in memory and storage has room.
-    due: VecDeque<(Lease, Death)>,
-    /// These found no taker, or came after one that did not, and wait for `retry_at`.
-    held: VecDeque<(Lease, Death)>,
-    retry_at: Timestamp,
-    /// How many of the held are still to be tried in this round. Those that fail again go to the back.
-    untried: usize,
+    due: VecDeque<Letter>,
+    held: Option<Box<Held>>,
     /// The sum of the body sizes of the due and the held.
     bytes: u64,
+}
+
+#[derive(Default)]
+struct Held {
+    letters: VecDeque<Letter>,
+    /// How many are still to be tried in this round. Those that fail again go to the back.
+    untried: usize,
+    retry_at: Timestamp,
+    /// The routes that they were tried with, and whether any of them had none.
+    revision: Revision,
+    unrouted: bool,
+    /// The queues that turned one away. No later letter may overtake it there.
+    blocked: BTreeSet<QueueId>,
 }
 
 impl DeadLetters {
     pub fn push(&mut self, lease: Lease, death: Death) {
         self.bytes += u64::from(lease.body_size);
-        self.due.push_back((lease, death));
+        self.due.push_back(Letter { lease, death, served: Vec::new() });
     }
 
     #[inline]
     pub fn has_due(&self) -> bool {
         !self.due.is_empty()
+    }
+
+    #[inline]
+    pub fn has_held(&self) -> bool {
+        self.held.is_some()
     }
 
     /// How many more may die before these have moved, so that they do not grow with the queue's backlog.
@@ -44,40 +70,68 @@ impl DeadLetters {
 
     /// Their number, and the sum of their body sizes.
     pub fn tally(&self) -> (u64, u64) {
-        ((self.due.len() + self.held.len()) as u64, self.bytes)
+        ((self.due.len() + self.held.as_ref().map_or(0, |held| held.letters.len())) as u64, self.bytes)
     }
 
-    /// Picks the letter to try next. New ones wait behind any that are held, which keeps their order.
-    #[inline]
-    pub fn pick(&mut self, now: Timestamp) -> Option<(Lease, Death)> {
-        if self.untried == 0 && !self.held.is_empty() {
-            self.held.append(&mut self.due);
-            self.untried = if self.retry_at <= now { self.held.len() } else { 0 };
+    pub fn blocked(&self) -> impl Iterator<Item = QueueId> {
+        self.held.iter().flat_map(|held| held.blocked.iter().copied())
+    }
+
+    pub fn is_blocked(&self, queue: QueueId) -> bool {
+        self.held.as_ref().is_some_and(|held| held.blocked.contains(&queue))
+    }
+
+    /// Picks the letter to try next. `unblocked` says that a queue that was full has room.
+    pub fn pick(&mut self, now: Timestamp, revision: Revision, unblocked: bool) -> Option<Letter> {
+        let Some(held) = &mut self.held else { return self.due.front().cloned() };
+        let rerouted = held.revision != revision;
+        if rerouted && held.unrouted {
+            // An earlier letter may have a route now, so all that are later wait behind it for a new round.
+            held.letters.rotate_left(std::mem::take(&mut held.untried));
+            held.letters.append(&mut self.due);
         }
-        if self.untried > 0 { self.held.front() } else { self.due.front() }.copied()
+        if held.untried == 0 && held.retry_at <= now && (rerouted || unblocked) {
+            (held.untried, held.revision, held.unrouted) = (held.letters.len(), revision, false);
+            held.blocked.clear();
+        }
+        if held.untried > 0 { held.letters.front() } else { self.due.front() }.cloned()
     }
 
-    /// The letter that was picked is gone.
+    fn take_picked(&mut self) -> Letter {
+        let letter = match self.held.as_mut().filter(|held| held.untried > 0) {
+            Some(held) => {
+                held.untried -= 1;
+                held.letters.pop_front()
+            }
+            None => self.due.pop_front(),
+        };
+        letter.expect("a letter is picked before it is moved or held")
+    }
+
+    /// The letter that was picked has reached all of its queues.
     pub fn moved(&mut self) {
-        let from = if self.untried > 0 { &mut self.held } else { &mut self.due };
-        self.bytes -= from.pop_front().map_or(0, |(lease, _)| lease.body_size.into());
-        self.untried = self.untried.saturating_sub(1);
+        self.bytes -= u64::from(self.take_picked().lease.body_size);
+        self.held.take_if(|held| held.letters.is_empty());
     }
 
-    /// The letter that was picked stays. If a full queue `refused` it, none may overtake it. One that only
-    /// lacks a route does not stop the rest.
-    pub fn hold(&mut self, refused: bool, now: Timestamp) {
-        if self.untried == 0 {
-            self.held.extend(self.due.pop_front());
-        } else {
-            let passed = if refused { self.untried } else { 1 };
-            self.held.rotate_left(passed);
-            self.untried -= passed;
+    /// The letter that was picked has reached the queues `served`, and waits for those that are `full`, or
+    /// if there are none, for a route.
+    pub fn hold(&mut self, served: &[QueueId], full: Vec<QueueId>, now: Timestamp, revision: Revision) {
+        let is_retry = self.held.as_ref().is_none_or(|held| held.untried > 0);
+        let mut letter = self.take_picked();
+        letter.served.extend(served);
+        let held = self.held.get_or_insert_with(|| Box::new(Held { revision, ..Held::default() }));
+        held.letters.push_back(letter);
+        held.unrouted |= full.is_empty();
+        held.blocked.extend(full);
+        if is_retry {
+            held.retry_at = now + (RETRY_PAUSE + PAUSE_PER_LETTER * held.letters.len() as u32);
         }
-        self.retry_at = now + (RETRY_PAUSE + PAUSE_PER_LETTER * self.held.len() as u32);
     }
 
-    pub fn retry_at(&self) -> Timestamp {
-        if self.held.is_empty() { Timestamp::NEVER } else { self.retry_at }
+    /// When to see whether the held letters can move.
+    pub fn look_again_at(&self, now: Timestamp) -> Timestamp {
+        let at = |held: &Held| if held.retry_at > now { held.retry_at } else { now + RETRY_PAUSE };
+        self.held.as_deref().map_or(Timestamp::NEVER, at)
     }
 }

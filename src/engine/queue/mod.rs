@@ -12,6 +12,7 @@ use std::mem;
 
 use consumers::Consumers;
 use dead_letters::DeadLetters;
+pub use dead_letters::Letter;
 pub use lane::{Lane, Lease};
 use settings::Overflow;
 pub use settings::{Kind, Settings, consumer_timeout};
@@ -132,9 +133,10 @@ impl Queue {
     #[inline]
     pub fn refuses(&self, count: u64, bytes: u64) -> bool {
         self.settings.overflow != Overflow::DropHead && {
-            let holds = self.settings.dead_letter.as_ref().is_some_and(|target| target.at_least_once);
-            let (held, held_bytes) = if holds { self.dead_letters.tally() } else { (0, 0) };
-            self.would_exceed(count + held, bytes + held_bytes)
+            let held = if self.settings.holds_dead_letters() { self.dead_letters.tally() } else { (0, 0) };
+            // As in RabbitMQ, a quorum queue takes the publish that carries it past its limit.
+            let (count, bytes) = if self.settings.kind == Kind::Quorum { (0, 0) } else { (count, bytes) };
+            self.would_exceed(count + held.0, bytes + held.1)
         }
     }
 

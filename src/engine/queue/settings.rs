@@ -171,6 +171,11 @@ impl Settings {
         }
     }
 
+    #[inline]
+    pub fn holds_dead_letters(&self) -> bool {
+        self.dead_letter.as_ref().is_some_and(|target| target.at_least_once)
+    }
+
     /// Whether a redelivery carries `x-delivery-count`.
     pub fn shows_delivery_count(&self) -> bool {
         self.kind == Kind::Quorum || self.delivery_limit.is_some()

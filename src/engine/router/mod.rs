@@ -38,7 +38,12 @@ pub struct Exchange {
     matcher: Matcher,
 }
 
+/// Changes whenever a route may have.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Revision(u64);
+
 pub struct Router {
+    pub revision: Revision,
     pub exchanges: Directory<Exchange>,
     /// Also the bindings of the default exchange.
     pub queues: Directory<QueueId>,
@@ -51,6 +56,7 @@ pub struct Router {
 impl Router {
     pub fn new() -> Self {
         let mut router = Self {
+            revision: Revision::default(),
             exchanges: Directory::default(),
             queues: Directory::default(),
             bindings: BTreeSet::new(),
@@ -64,6 +70,10 @@ impl Router {
             router.add_exchange(exchange).expect("these have no arguments to refuse");
         }
         router
+    }
+
+    pub fn revise(&mut self) {
+        self.revision.0 += 1;
     }
 
     pub fn add_exchange(&mut self, definition: ExchangeDefinition) -> Result<(), Refusal> {
