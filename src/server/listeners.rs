@@ -4,12 +4,14 @@ use std::io;
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use axum::serve::{Listener, ListenerExt};
 use rustix::net::sockopt;
-use tokio::net::{TcpListener, TcpSocket};
-use tokio::time::{sleep, timeout};
+use tokio::net::TcpSocket;
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use super::gate::Gate;
 use super::{Cause, Config};
 use crate::broker::Broker;
 use crate::{amqp, http};
@@ -24,13 +26,10 @@ const KEEPALIVE_PROBES: u32 = 6;
 /// How long clients have to hear of a stop before their sockets are closed on them.
 const GRACE: Duration = Duration::from_secs(2);
 
-/// Accepting fails while the process is out of file descriptors, and would fail again at once.
-const ACCEPT_PAUSE: Duration = Duration::from_millis(250);
-
 /// Clients that connect to these wait in the system's backlog until the listeners start.
 pub struct Sockets {
-    amqp: (TcpListener, SocketAddr),
-    http: (TcpListener, SocketAddr),
+    amqp: (Gate, SocketAddr),
+    http: (Gate, SocketAddr),
 }
 
 impl Sockets {
@@ -79,7 +78,7 @@ impl Listeners {
     }
 }
 
-fn listen(address: SocketAddr, flag: &'static str) -> Result<(TcpListener, SocketAddr), Cause> {
+fn listen(address: SocketAddr, flag: &'static str) -> Result<(Gate, SocketAddr), Cause> {
     let bind = || -> io::Result<_> {
         let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
         socket.set_reuseaddr(true)?;
@@ -91,35 +90,29 @@ fn listen(address: SocketAddr, flag: &'static str) -> Result<(TcpListener, Socke
         sockopt::set_tcp_keepcnt(&socket, KEEPALIVE_PROBES)?;
         socket.bind(address)?;
         let bound = socket.local_addr()?;
-        Ok((socket.listen(BACKLOG)?, bound))
+        Ok((Gate(socket.listen(BACKLOG)?), bound))
     };
     bind().map_err(|source| Cause::Listen { address, flag, source })
 }
 
-async fn accept_amqp(listener: TcpListener, broker: Broker, tasks: Tasks) {
+async fn accept_amqp(mut gate: Gate, broker: Broker, tasks: Tasks) {
     loop {
-        let accepted = tokio::select! {
-            accepted = listener.accept() => accepted,
+        let (mut stream, peer) = tokio::select! {
+            accepted = gate.accept() => accepted,
             () = broker.stopped() => return,
         };
-        match accepted {
-            Ok((mut stream, peer)) => {
-                let broker = broker.clone();
-                tasks.spawn(async move {
-                    let (reader, writer) = stream.split();
-                    amqp::serve(reader, writer, peer, broker).await;
-                });
-            }
-            Err(error) => {
-                tracing::warn!("cannot accept a connection: {error}");
-                sleep(ACCEPT_PAUSE).await;
-            }
-        }
+        let broker = broker.clone();
+        tasks.spawn(async move {
+            let (reader, writer) = stream.split();
+            amqp::serve(reader, writer, peer, broker).await;
+        });
     }
 }
 
-async fn serve_http(listener: TcpListener, broker: Broker) {
+async fn serve_http(gate: Gate, broker: Broker) {
     let routes = http::routes(broker.clone()).into_make_service_with_connect_info::<SocketAddr>();
+    // axum gives the peer's address for a listener that is not its own only through this.
+    let listener = gate.tap_io(|_| {});
     // It retries after every error, so it returns only when told to.
     let _ = axum::serve(listener, routes).with_graceful_shutdown(async move { broker.stopped().await }).await;
 }

@@ -2,6 +2,7 @@
 
 mod config;
 mod error;
+mod gate;
 mod listeners;
 
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};

@@ -1,10 +1,11 @@
 //! Starting and stopping `hutchmq serve`.
 
 use std::fs;
+use std::net::TcpStream;
 
 use rustix::process::Signal;
 
-use crate::support::Process;
+use crate::support::{Process, wait_until};
 
 const SHUTDOWN: &str = "CONNECTION_FORCED - broker forced connection closure with reason 'shutdown'";
 
@@ -70,4 +71,21 @@ fn folder_of_a_newer_format_is_refused_and_left_as_it_is() {
     fs::write(&format, "hutchmq 1\n").unwrap();
     broker.start_again();
     assert_eq!(broker.connect().drain("jobs"), ["kept"]);
+}
+
+#[test]
+fn connections_cannot_use_up_the_descriptors_that_the_store_needs() {
+    let mut broker = Process::start();
+    let client = broker.connect();
+    client.declare("jobs");
+    broker.limit_open_files(100);
+    let idle: Vec<_> = (0..150).map(|_| TcpStream::connect(broker.http).unwrap()).collect();
+    wait_until("a connection is refused", || broker.log().contains("too many open files"));
+
+    // More than a journal segment and a write buffer, so the store opens new files.
+    client.send("jobs", ["x".repeat(40 << 20)]);
+    broker.stop();
+    drop(idle);
+    broker.start_again();
+    assert_eq!(broker.connect().ready("jobs"), 1);
 }

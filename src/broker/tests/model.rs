@@ -12,6 +12,8 @@ use crate::testing::seeded;
 /// Name, highest priority, TTL, and whether dead letters are kept.
 const QUEUES: [(&str, u8, Option<u64>, bool); 3] =
     [("plain", 0, None, false), ("urgent", 3, None, true), ("brief", 2, Some(40), true)];
+/// Only `urgent` has a delivery limit.
+const DELIVERY_LIMIT: (usize, u8) = (1, 2);
 const CHANNELS: [ChannelNumber; 2] = [2, 3];
 
 #[derive(Clone, Debug)]
@@ -78,6 +80,7 @@ struct Held {
     spec: Spec,
     deadline: u64,
     delivered: bool,
+    requeues: u8,
     /// The channel, tag and consumer of its unsettled delivery.
     with: Option<(ChannelNumber, DeliveryTag, Option<Name>)>,
 }
@@ -125,7 +128,10 @@ impl Model {
     }
 
     fn requeue(&mut self, wanted: impl Fn(&Held) -> bool) {
-        self.held.iter_mut().filter(|held| wanted(held)).for_each(|held| held.with = None);
+        for held in self.held.iter_mut().filter(|held| wanted(held)) {
+            (held.with, held.requeues) = (None, held.requeues.saturating_add(1));
+        }
+        self.discard(|held| held.queue == DELIVERY_LIMIT.0 && held.requeues > DELIVERY_LIMIT.1);
     }
 
     /// Checks that a delivery is the one that was due, and records it.
@@ -134,6 +140,9 @@ impl Model {
         let held = &mut self.held[at];
         assert_eq!((number(&delivery.message), delivery.redelivered), (held.spec.number, held.delivered));
         assert_eq!(delivery.message.parts().body.len(), 4 + held.spec.padding);
+        let count =
+            (queue == DELIVERY_LIMIT.0 && held.requeues > 0).then_some(Value::I64(held.requeues.into()));
+        assert_eq!(delivery.message.headers().get("x-delivery-count"), count);
         held.delivered = true;
         held.with = with.map(|(channel, consumer)| (channel, delivery.tag, consumer));
         if held.with.is_none() {
@@ -143,7 +152,7 @@ impl Model {
 
     fn restart(&mut self, rig: &mut Rig) {
         self.consumers.clear();
-        self.requeue(|_| true);
+        self.held.iter_mut().for_each(|held| held.with = None);
         self.held.retain(|held| held.spec.persistent);
         self.dead.retain(|spec| spec.persistent);
         CHANNELS.into_iter().for_each(|channel| _ = rig.call(channel, Control::OpenChannel));
@@ -163,7 +172,14 @@ impl Model {
                             .chain(QUEUES[queue].2)
                             .min()
                             .map_or(u64::MAX, |ttl| self.now + ttl);
-                        self.held.push(Held { queue, spec, deadline, delivered: false, with: None });
+                        self.held.push(Held {
+                            queue,
+                            spec,
+                            deadline,
+                            delivered: false,
+                            requeues: 0,
+                            with: None,
+                        });
                     }
                 }
             }
@@ -282,7 +298,8 @@ proptest! {
         for (name, max_priority, ttl, dead_letters) in QUEUES {
             let ttl = ttl.map(|ttl| ("x-message-ttl", Value::I64(ttl as i64)));
             let dead_letters = dead_letters_to("dead").into_iter().filter(|_| dead_letters);
-            rig.declare(name, dead_letters.chain(ttl).chain([("x-max-priority", Value::U8(max_priority))]));
+            let limit = (name == QUEUES[DELIVERY_LIMIT.0].0).then_some(("x-delivery-limit", Value::U8(DELIVERY_LIMIT.1)));
+            rig.declare(name, dead_letters.chain(ttl).chain(limit).chain([("x-max-priority", Value::U8(max_priority))]));
             rig.bind("amq.fanout", name);
         }
         model.restart(&mut rig);

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, ExitStatus};
 use std::thread;
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Resource, Rlimit, Signal, kill_process, prlimit};
 use tempfile::{NamedTempFile, TempDir};
 
 use super::{Endpoints, hutchmq, wait_until};
@@ -34,6 +34,15 @@ impl Process {
 
     pub fn data_dir(&self) -> &Path {
         self.folder.path()
+    }
+
+    pub fn limit_open_files(&self, limit: u64) {
+        let limit = Rlimit { current: Some(limit), maximum: Some(limit) };
+        prlimit(Some(Pid::from_child(&self.run.child)), Resource::Nofile, limit).unwrap();
+    }
+
+    pub fn log(&self) -> String {
+        self.run.log()
     }
 
     pub fn signal(&self, signal: Signal) {
