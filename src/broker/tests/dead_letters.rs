@@ -192,3 +192,15 @@ fn route_that_appears_in_the_middle_of_a_round_gets_the_letters_in_order() {
     rig.pass(3000);
     assert_eq!(rig.drain("dead"), Vec::from_iter(0..100));
 }
+
+#[test]
+fn full_queue_takes_letters_that_nothing_holds_only_if_it_is_a_quorum_queue() {
+    for (kind, arrivals) in [(None, 1), (Some(QUORUM), 5)] {
+        let mut rig = Rig::new(TINY);
+        rig.declare("dead", room_for(1).into_iter().chain(kind));
+        rig.declare("q", dead_letters_to("dead"));
+        (0..5).for_each(|number| rig.publish("q", persistent(number)));
+        reject_all(&mut rig, "q");
+        assert_eq!(rig.drain("dead"), Vec::from_iter(0..arrivals));
+    }
+}

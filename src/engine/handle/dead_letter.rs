@@ -1,7 +1,7 @@
 //! Dead-lettering. A message leaves its queue and joins the next in the same journal batch, so a crash
 //! finds it in one or the other.
 
-use crate::engine::queue::Letter;
+use crate::engine::queue::{Kind, Letter};
 use crate::engine::{Engine, SLICE, death};
 use crate::model::{Death, Message, Properties, QueueId};
 
@@ -39,23 +39,25 @@ impl Engine {
 
     fn move_dead_letter(&mut self, id: QueueId, Letter { lease, death, served }: &Letter, message: &Message) {
         let message = self.address_dead_letter(id, message, *death, lease.durable);
-        if self.queue(id).settings.holds_dead_letters() {
-            let is_unrouted = self.route.is_empty() && served.is_empty();
-            self.route.retain(|target| !served.contains(target));
-            let mut full = self.find_full(lease.body_size);
-            let letters = &mut self.queues.get_mut(&id).expect("routing deletes no queue").dead_letters;
-            full.extend(self.route.extract_if(.., |target| letters.is_blocked(*target)));
+        let is_unrouted = self.route.is_empty() && served.is_empty();
+        self.route.retain(|target| !served.contains(target));
+        let mut full = self.find_full(lease.body_size);
+
+        let queue = self.queues.get_mut(&id).expect("routing deletes no queue");
+        if queue.settings.holds_dead_letters() {
+            full.extend(self.route.extract_if(.., |target| queue.dead_letters.is_blocked(*target)));
             self.route.retain(|target| !full.contains(target));
             if is_unrouted || !full.is_empty() {
-                letters.hold(&self.route, full, self.now, self.router.revision);
+                queue.dead_letters.hold(&self.route, full, self.now, self.router.revision);
                 self.enqueue(message);
                 return;
             }
         }
-        let queue = self.queues.get_mut(&id).expect("routing deletes no queue");
         queue.dead_letters.moved();
         queue.lane_of(lease).settle(lease, &mut self.storage);
-        self.offer(message);
+        // As in RabbitMQ, a full quorum queue still takes a dead letter that would otherwise be lost.
+        full.retain(|target| self.queues[target].settings.kind != Kind::Quorum);
+        self.offer(message, full);
     }
 
     /// Makes a dead letter of a message that died in queue `id`, and makes its route the current one.

@@ -29,7 +29,8 @@ impl Engine {
             self.give_back(origin, message);
             Outcome { accepted: true, safe_at: AT_ONCE }
         } else {
-            self.offer(message)
+            let full = self.find_full(message.body_size());
+            self.offer(message, full)
         };
         self.clients.touch(origin.connection).published(origin.channel, outcome);
         Ok(())
@@ -42,10 +43,9 @@ impl Engine {
         self.send(origin, AT_ONCE, EventKind::Returned(message));
     }
 
-    /// Puts `message` in each queue of the current route that has room for it.
+    /// Puts `message` in each queue of the current route but those that are `full`, which are in order.
     #[inline]
-    pub(super) fn offer(&mut self, message: Message) -> Outcome {
-        let full = self.find_full(message.body_size());
+    pub(super) fn offer(&mut self, message: Message, full: Vec<QueueId>) -> Outcome {
         if full.is_empty() {
             return Outcome { accepted: true, safe_at: self.enqueue(message) };
         }
