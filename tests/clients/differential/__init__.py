@@ -1,0 +1,1 @@
+"""Holds HutchMQ against RabbitMQ on random sequences of operations."""

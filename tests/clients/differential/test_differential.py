@@ -1,0 +1,49 @@
+"""HutchMQ and RabbitMQ answer random sequences of operations alike.
+
+    RABBITMQ_URL=amqp://guest:guest@127.0.0.1:5672/%2f pytest -s tests/clients/differential
+
+RABBITMQ_URL           a RabbitMQ 4.2 with its consistent hash plugin, and the vhost `/`
+DIFFERENTIAL_SEED      the first seed (0)
+DIFFERENTIAL_SEQUENCES how many seeds to try from there (30)
+DIFFERENTIAL_LENGTH    the random steps in a sequence (60)
+"""
+
+import os
+from collections import Counter
+
+import pytest
+
+from .compare import Brokers
+from .generate import sequence
+from support import Broker
+
+RABBITMQ_URL = os.environ.get("RABBITMQ_URL", "")
+FIRST_SEED = int(os.environ.get("DIFFERENTIAL_SEED", "0"))
+SEQUENCES = int(os.environ.get("DIFFERENTIAL_SEQUENCES", "30"))
+LENGTH = int(os.environ.get("DIFFERENTIAL_LENGTH", "60"))
+
+
+@pytest.mark.skipif(not RABBITMQ_URL, reason="RABBITMQ_URL is not set")
+@pytest.mark.timeout(0)  # The run is as long as it is asked to be, and each read has its own limit.
+def test_brokers_agree(broker: Broker) -> None:
+    brokers = Brokers(broker.amqp_url, RABBITMQ_URL)
+    agreed = 0
+    excused: Counter[str] = Counter()
+    for seed in range(FIRST_SEED, FIRST_SEED + SEQUENCES):
+        try:
+            result = brokers.check(sequence(seed, LENGTH))
+        except OSError as error:
+            error.add_note(f"DIFFERENTIAL_SEED={seed} DIFFERENTIAL_LENGTH={LENGTH}")
+            raise
+        if result.fault:
+            pytest.fail(
+                f"the brokers differ with DIFFERENTIAL_SEED={seed} DIFFERENTIAL_LENGTH={LENGTH}, "
+                f"which shrinks to\n{brokers.shrink(result.fault)}",
+                pytrace=False,
+            )
+        agreed += result.agreed
+        if result.excuse:
+            excused[result.excuse] += 1
+    print(f"\n{agreed} operations agreed in {SEQUENCES} sequences, {excused.total()} of them cut short:")
+    for reason, count in excused.most_common():
+        print(f"{count:6}  {reason}")
