@@ -80,3 +80,26 @@ fn purge_gives_the_disk_back() {
     assert_eq!(broker.connect().purge("jobs"), MESSAGES);
     wait_for(0, || bytes_in_runs(&broker));
 }
+
+#[test]
+fn damaged_run_stops_the_broker_which_names_the_file_and_tells_its_clients() {
+    let mut broker = Process::start();
+    fill(&broker, PERSISTENT_ONLY);
+    broker.stop();
+    let runs = fs::read_dir(broker.path("shard-0/runs")).unwrap();
+    let oldest = runs.map(|file| file.unwrap().path()).min().unwrap();
+    let mut bytes = fs::read(&oldest).unwrap();
+    bytes[BODY_SIZE / 2] ^= 1;
+    fs::write(&oldest, bytes).unwrap();
+
+    broker.start_again();
+    let (mut reader, bystander) = (broker.raw(), broker.raw());
+    reader.send(get("jobs"));
+    let text = "INTERNAL_ERROR - the broker is stopping because its storage failed. \
+                For details see the broker logfile.";
+    reader.expect_connection_error(541, text, (0, 0));
+    bystander.expect_connection_error(541, text, (0, 0));
+    assert_eq!(broker.wait().code(), Some(1));
+    let log = broker.log();
+    assert!(log.contains(&format!("{} is damaged at offset", oldest.display())), "{log}");
+}

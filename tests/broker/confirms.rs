@@ -12,10 +12,6 @@ fn confirming(broker: &Broker) -> Raw {
     raw
 }
 
-fn mandatory(exchange: &str, key: &str) -> basic::Publish {
-    basic::Publish { mandatory: true, ..publish(exchange, key) }
-}
-
 #[test]
 fn each_publish_is_confirmed_once() {
     let broker = Broker::start();

@@ -169,3 +169,29 @@ fn heartbeats_keep_a_connection_and_silence_loses_it() {
     client.wait_for_ready("jobs", 2);
     assert_eq!(client.drain("jobs"), ["a again", "b"]);
 }
+
+#[test]
+fn update_secret_is_answered_and_the_connection_goes_on() {
+    let broker = Broker::start();
+    let mut raw = broker.raw();
+    let update = connection::UpdateSecret { new_secret: "guest".into(), reason: "rotation".into() };
+    raw.call::<connection::UpdateSecretOk>(update);
+    raw.call::<queue::DeclareOk>(declare("jobs"));
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn tcp_keepalive_watches_a_client_without_heartbeats() {
+    const KEEPALIVE_TIMER: &str = "02";
+    let broker = Broker::start();
+    let raw = broker.dial().tuned(131_072, 0);
+    let [local, remote] = [broker.amqp, raw.local_address()].map(|end| format!(":{:04X}", end.port()));
+
+    // The retransmission timer hides it until the client's TCP has acknowledged everything.
+    crate::support::wait_for(Some(KEEPALIVE_TIMER.to_owned()), || {
+        let sockets = std::fs::read_to_string("/proc/net/tcp").unwrap();
+        let mut rows = sockets.lines().map(|line| Vec::from_iter(line.split_whitespace()));
+        let accepted = rows.find(|row| row[1].ends_with(&local) && row[2].ends_with(&remote))?;
+        Some(accepted[5].split_once(':')?.0.to_owned())
+    });
+}

@@ -1,27 +1,15 @@
-//! Where rejected and expired messages go, and what they say of it.
+//! Where messages go that die in a queue, and what they say of it.
 
-use lapin::message::Delivery;
 use lapin::options::BasicNackOptions;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::support::{Broker, Client, Process, persistent, table, to_json};
-
-/// Declares `jobs`, whose dead letters keep their keys and reach the queue `dead`.
-fn declare_jobs(client: &Client) {
-    client.declare_with("jobs", table! { "x-dead-letter-exchange": "amq.fanout" });
-    client.declare("dead");
-    client.bind("amq.fanout", "dead", "");
-}
-
-fn headers(delivery: &Delivery) -> Value {
-    to_json(delivery.properties.headers().as_ref().unwrap())
-}
+use crate::support::{Broker, Process, deaths, from_json, headers, label, persistent, table};
 
 #[test]
 fn rejected_message_tells_its_story() {
     let broker = Broker::start();
     let client = broker.connect();
-    declare_jobs(&client);
+    client.declare_with_dead_letters("jobs", table! {});
     client.bind("amq.topic", "jobs", "#");
     let properties = persistent().with_message_id("7".into()).with_headers(table! { "mine": 1 });
     client.publish_with("amq.topic", "order.paid", "a", properties);
@@ -90,12 +78,79 @@ fn retry_loop_counts_deaths_by_queue_and_reason_latest_first() {
 
     (0..3).for_each(|_| client.reject(&consumer.receive()));
 
-    let headers = headers(&consumer.receive());
-    let deaths = headers["x-death"].as_array().unwrap();
-    let summary: Value =
-        deaths.iter().map(|death| json!([death["queue"], death["reason"], death["count"]])).collect();
-    assert_eq!(summary, json!([["pause", "expired", 3], ["jobs", "rejected", 3]]));
+    let delivery = consumer.receive();
+    assert_eq!(deaths(&delivery), json!([["pause", "expired", 3], ["jobs", "rejected", 3]]));
+    let headers = headers(&delivery);
     assert_eq!([&headers["x-first-death-queue"], &headers["x-last-death-queue"]], ["jobs", "pause"]);
+}
+
+#[test]
+fn one_message_can_die_for_all_four_reasons() {
+    let broker = Broker::start();
+    let client = broker.connect();
+    for (queue, next, mut arguments) in [
+        ("picky", "brief", json!({})),
+        ("brief", "full", json!({ "x-message-ttl": 1 })),
+        ("full", "strict", json!({ "x-max-length": 0 })),
+        ("strict", "dead", json!({ "x-queue-type": "quorum", "x-delivery-limit": 0 })),
+    ] {
+        arguments["x-dead-letter-exchange"] = json!("");
+        arguments["x-dead-letter-routing-key"] = json!(next);
+        client.declare_with(queue, from_json(&arguments));
+    }
+    client.declare("dead");
+    client.send("picky", ["a"]);
+
+    client.reject(&client.get("picky"));
+    client.requeue(&client.consume("strict").receive());
+
+    let dead = client.consume("dead").receive();
+    let expected = json!([
+        ["strict", "delivery_limit", 1],
+        ["full", "maxlen", 1],
+        ["brief", "expired", 1],
+        ["picky", "rejected", 1],
+    ]);
+    assert_eq!(deaths(&dead), expected);
+    let headers = headers(&dead);
+    assert_eq!(
+        [&headers["x-first-death-reason"], &headers["x-last-death-reason"]],
+        ["rejected", "delivery_limit"]
+    );
+}
+
+#[test]
+fn history_that_a_client_sends_is_replaced() {
+    let broker = Broker::start();
+    let client = broker.connect();
+    client.declare_with_dead_letters("jobs", table! { "x-message-ttl": 1 });
+    let history = table! { "x-death": [{ "queue": "dead", "reason": "expired", "count": 7 }] };
+
+    client.send_with("jobs", "a", persistent().with_headers(history));
+    assert_eq!(deaths(&client.consume("dead").receive()), json!([["jobs", "expired", 1]]));
+}
+
+#[test]
+fn queues_that_overflow_into_each_other_drop_the_message() {
+    let broker = Broker::start();
+    let client = broker.connect();
+    client.declare("dead");
+    for (queue, next) in [("ping", "pong"), ("pong", "ping")] {
+        client.declare_with(
+            queue,
+            table! { "x-max-length": 0, "x-dead-letter-exchange": "amq.direct", "x-dead-letter-routing-key": next },
+        );
+        client.bind("amq.direct", queue, queue);
+    }
+    client.bind("amq.direct", "dead", "ping");
+    let mut dead = client.consume("dead");
+
+    for body in ["a", "b", "c"] {
+        client.send("ping", [body]);
+        let letter = dead.receive();
+        assert_eq!(label(&letter), body);
+        assert_eq!(deaths(&letter), json!([["pong", "maxlen", 1], ["ping", "maxlen", 1]]));
+    }
 }
 
 #[test]
@@ -119,7 +174,7 @@ fn cycle_without_a_rejection_ends() {
 fn only_a_refusal_without_requeue_makes_a_dead_letter() {
     let broker = Broker::start();
     let client = broker.connect();
-    declare_jobs(&client);
+    client.declare_with_dead_letters("jobs", table! {});
     client.send("jobs", ["acked", "a", "b", "requeued", "purged"]);
     let [acked, _a, b, requeued] = [(); 4].map(|()| client.get("jobs"));
 
@@ -148,7 +203,7 @@ fn kill_among_rejections_leaves_each_message_in_exactly_one_queue() {
     const MESSAGES: u32 = 1000;
     let mut broker = Process::start();
     let client = broker.connect();
-    declare_jobs(&client);
+    client.declare_with_dead_letters("jobs", table! {});
     client.send("jobs", 0..MESSAGES);
     let mut consumer = client.consume("jobs");
     let deliveries: Vec<_> = (0..MESSAGES).map(|_| consumer.receive()).collect();

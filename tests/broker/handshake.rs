@@ -33,8 +33,27 @@ fn greeting_offers_both_mechanisms_and_the_extensions() {
         "consumer_cancel_notify",
         "authentication_failure_close",
         "per_consumer_qos",
+        "consumer_priorities",
+        "direct_reply_to",
+        "exchange_exchange_bindings",
     ] {
         assert_eq!(capabilities[name], true, "{name}");
+    }
+}
+
+#[test]
+fn greeting_names_hutchmq_and_the_rabbitmq_release_that_it_follows() {
+    let broker = Broker::start();
+    let properties = to_json(&broker.dial().greet().server_properties);
+
+    for (name, value) in [
+        ("product", "HutchMQ"),
+        ("version", "4.2.0"),
+        ("hutchmq_version", env!("CARGO_PKG_VERSION")),
+        ("platform", "Rust"),
+        ("cluster_name", "hutchmq"),
+    ] {
+        assert_eq!(properties[name], value, "{name}");
     }
 }
 

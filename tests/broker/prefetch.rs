@@ -2,7 +2,8 @@
 
 use lapin::options::BasicConsumeOptions;
 
-use crate::support::{Broker, Client, METHOD, frame, label, numbered};
+use crate::support::methods::*;
+use crate::support::{Broker, Client, METHOD, frame, label, numbered, table};
 
 /// A client of a broker whose queue `jobs` holds the numbers 0 to 9.
 fn with_ten_jobs(broker: &Broker) -> Client {
@@ -114,4 +115,26 @@ fn limit_in_bytes_is_not_implemented() {
     let mut raw = broker.raw();
     raw.write(&frame(METHOD, 1, &[0, 60, 0, 10, 0, 0, 4, 0, 0, 0, 0]));
     raw.expect_connection_error(540, "NOT_IMPLEMENTED - prefetch_size!=0 (1024)", (60, 10));
+}
+
+/// Celery raises the limit for each task that it holds for later.
+#[test]
+fn only_py_amqp_changes_the_limit_of_running_consumers() {
+    let qos = |prefetch_count| basic::Qos { prefetch_count, global: false };
+    for (product, ready) in [("py-amqp", 7), ("another", 9)] {
+        let broker = Broker::start();
+        let client = with_ten_jobs(&broker);
+        let mut login = start_ok("PLAIN", b"\0guest\0guest");
+        login.client_properties = table! { "product": product };
+        let mut raw = broker.dial();
+        raw.greet();
+        let offer = raw.call(login);
+        let mut raw = raw.accept(offer, 131_072, 0);
+        raw.call::<basic::QosOk>(qos(1));
+        raw.call::<basic::ConsumeOk>(consume("jobs", "worker"));
+        raw.delivery();
+
+        raw.call::<basic::QosOk>(qos(3));
+        assert_eq!(client.ready("jobs"), ready, "{product}");
+    }
 }

@@ -1,7 +1,7 @@
 //! The kinds of queue, and declaring, purging and deleting them.
 
 use lapin::options::QueueDeclareOptions;
-use lapin::types::{AMQPValue, FieldTable};
+use lapin::types::AMQPValue;
 
 use crate::support::methods::*;
 use crate::support::{Broker, table, wait_for};
@@ -9,10 +9,6 @@ use crate::support::{Broker, table, wait_for};
 const LOCKED: &str = "RESOURCE_LOCKED - cannot obtain exclusive access to locked queue 'mine' in vhost '/'. \
                       It could be originally declared on another connection or the exclusive property value \
                       does not match that of the original declaration.";
-
-fn jobs_with(arguments: FieldTable) -> queue::Declare {
-    queue::Declare { arguments, ..declare("jobs") }
-}
 
 #[test]
 fn declare_counts_ready_messages_and_consumers() {
@@ -85,21 +81,21 @@ fn amq_names_are_reserved() {
 fn redeclare_must_be_equivalent() {
     let broker = Broker::start();
     let mut raw = broker.raw();
-    let jobs = || jobs_with(table! { "x-message-ttl": 1000 });
+    let jobs = || declare_with("jobs", table! { "x-message-ttl": 1000 });
     raw.call::<queue::DeclareOk>(jobs());
 
     for (method, argument, difference) in [
         (queue::Declare { durable: false, ..jobs() }, "durable", "'false' but current is 'true'"),
         (queue::Declare { auto_delete: true, ..jobs() }, "auto_delete", "'true' but current is 'false'"),
-        (jobs_with(table! { "x-message-ttl": 5 }), "x-message-ttl", "'5' but current is '1000'"),
+        (declare_with("jobs", table! { "x-message-ttl": 5 }), "x-message-ttl", "'5' but current is '1000'"),
         (declare("jobs"), "x-message-ttl", "none but current is the value '1000' of type 'long'"),
         (
-            jobs_with(table! { "x-message-ttl": 1000, "x-max-priority": 9 }),
+            declare_with("jobs", table! { "x-message-ttl": 1000, "x-max-priority": 9 }),
             "x-max-priority",
             "the value '9' of type 'long' but current is none",
         ),
         (
-            jobs_with(table! { "x-message-ttl": 1000, "x-dead-letter-exchange": "dead" }),
+            declare_with("jobs", table! { "x-message-ttl": 1000, "x-dead-letter-exchange": "dead" }),
             "x-dead-letter-exchange",
             "the value 'dead' of type 'longstr' but current is none",
         ),
@@ -138,10 +134,10 @@ fn invalid_arguments_are_refused() {
         let name = arguments.inner().keys().next().unwrap();
         let text =
             format!("PRECONDITION_FAILED - invalid arg '{name}' for queue 'jobs' in vhost '/': {reason}");
-        raw.assert_closes_channel(jobs_with(arguments), 406, &text);
+        raw.assert_closes_channel(declare_with("jobs", arguments), 406, &text);
     }
     let text = "PRECONDITION_FAILED - invalid type 'long' for arg 'x-dead-letter-exchange' in queue 'jobs' in vhost '/'";
-    raw.assert_closes_channel(jobs_with(table! { "x-dead-letter-exchange": 1 }), 406, text);
+    raw.assert_closes_channel(declare_with("jobs", table! { "x-dead-letter-exchange": 1 }), 406, text);
     assert!(!broker.connect().has_queue("jobs"));
 }
 

@@ -8,9 +8,10 @@ use futures_util::StreamExt;
 use lapin::message::Delivery;
 use lapin::options::*;
 use lapin::types::FieldTable;
-use lapin::{BasicProperties, Channel, Confirmation, Connection, ErrorKind, ExchangeKind, Queue};
+use lapin::{BasicProperties, Channel, Confirmation, Connection};
+use serde_json::{Value, json};
 
-use super::{block_on, table, wait_for};
+use super::{block_on, table, to_json};
 
 pub fn persistent() -> BasicProperties {
     BasicProperties::default().with_delivery_mode(2)
@@ -23,6 +24,17 @@ pub fn transient() -> BasicProperties {
 /// A delivery as tests compare it: `"body"`, or `"body again"` if it is marked redelivered.
 pub fn label(delivery: &Delivery) -> String {
     format!("{}{}", String::from_utf8_lossy(&delivery.data), if delivery.redelivered { " again" } else { "" })
+}
+
+/// Null if there are none.
+pub fn headers(delivery: &Delivery) -> Value {
+    delivery.properties.headers().as_ref().map(to_json).unwrap_or_default()
+}
+
+/// The `x-death` header, as `[queue, reason, count]` for each entry.
+pub fn deaths(delivery: &Delivery) -> Value {
+    let summary = |death: &Value| json!([death["queue"], death["reason"], death["count"]]);
+    headers(delivery)["x-death"].as_array().into_iter().flatten().map(summary).collect()
 }
 
 pub fn numbered(numbers: Range<u32>) -> Vec<String> {
@@ -64,104 +76,6 @@ impl Client {
         block_on(self.connection.close(200, "OK".into())).unwrap();
     }
 
-    #[track_caller]
-    pub fn declare(&self, queue: &str) {
-        self.declare_with(queue, table! {});
-    }
-
-    #[track_caller]
-    pub fn declare_with(&self, queue: &str, arguments: FieldTable) {
-        block_on(self.channel.queue_declare(queue.into(), QueueDeclareOptions::durable(), arguments))
-            .unwrap();
-    }
-
-    /// Returns the queue's name.
-    #[track_caller]
-    pub fn declare_as(&self, queue: &str, options: QueueDeclareOptions) -> String {
-        block_on(self.channel.queue_declare(queue.into(), options, table! {})).unwrap().name().to_string()
-    }
-
-    #[track_caller]
-    pub fn declare_exchange(&self, exchange: &str, kind: &str) {
-        self.declare_exchange_as(
-            exchange,
-            kind,
-            ExchangeDeclareOptions { durable: true, ..Default::default() },
-        );
-    }
-
-    #[track_caller]
-    pub fn declare_exchange_as(&self, exchange: &str, kind: &str, options: ExchangeDeclareOptions) {
-        let kind = ExchangeKind::Custom(kind.into());
-        block_on(self.channel.exchange_declare(exchange.into(), kind, options, table! {})).unwrap();
-    }
-
-    #[track_caller]
-    pub fn bind(&self, exchange: &str, queue: &str, key: &str) {
-        let (queue, exchange, key) = (queue.into(), exchange.into(), key.into());
-        block_on(self.channel.queue_bind(queue, exchange, key, Default::default(), table! {})).unwrap();
-    }
-
-    #[track_caller]
-    pub fn unbind(&self, exchange: &str, queue: &str, key: &str) {
-        block_on(self.channel.queue_unbind(queue.into(), exchange.into(), key.into(), table! {})).unwrap();
-    }
-
-    /// Returns the number of messages that went.
-    #[track_caller]
-    pub fn purge(&self, queue: &str) -> u32 {
-        block_on(self.channel.queue_purge(queue.into(), Default::default())).unwrap()
-    }
-
-    /// Returns the number of messages that went with the queue.
-    #[track_caller]
-    pub fn delete(&self, queue: &str) -> u32 {
-        block_on(self.channel.queue_delete(queue.into(), Default::default())).unwrap()
-    }
-
-    #[track_caller]
-    pub fn delete_exchange(&self, exchange: &str) {
-        block_on(self.channel.exchange_delete(exchange.into(), Default::default())).unwrap();
-    }
-
-    #[track_caller]
-    pub fn has_queue(&self, queue: &str) -> bool {
-        self.new_channel().look_up(queue).map_err(assert_not_found).is_ok()
-    }
-
-    #[track_caller]
-    pub fn has_exchange(&self, exchange: &str) -> bool {
-        let (probe, options) =
-            (self.new_channel(), ExchangeDeclareOptions { passive: true, ..Default::default() });
-        let found = probe.channel.exchange_declare(exchange.into(), ExchangeKind::Direct, options, table! {});
-        block_on(found).map_err(assert_not_found).is_ok()
-    }
-
-    /// The number of messages that wait for a consumer.
-    #[track_caller]
-    pub fn ready(&self, queue: &str) -> u32 {
-        self.look_up(queue).unwrap().message_count()
-    }
-
-    #[track_caller]
-    pub fn wait_for_ready(&self, queue: &str, count: u32) {
-        wait_for(count, || self.ready(queue));
-    }
-
-    #[track_caller]
-    pub fn consumers(&self, queue: &str) -> u32 {
-        self.look_up(queue).unwrap().consumer_count()
-    }
-
-    #[track_caller]
-    fn look_up(&self, queue: &str) -> lapin::Result<Queue> {
-        block_on(self.channel.queue_declare(
-            queue.into(),
-            QueueDeclareOptions::default().passive(),
-            table! {},
-        ))
-    }
-
     /// Publishes straight to a queue, and waits until all is confirmed.
     #[track_caller]
     pub fn send(&self, queue: &str, bodies: impl IntoIterator<Item: Display>) {
@@ -172,6 +86,12 @@ impl Client {
         for confirm in confirms {
             assert_eq!(block_on(confirm).unwrap(), Confirmation::Ack(None));
         }
+    }
+
+    /// Publishes straight to a queue, and returns whether that was acked rather than nacked.
+    #[track_caller]
+    pub fn offer(&self, queue: &str, body: &str) -> bool {
+        block_on(self.start_publish("", queue, body, persistent())).unwrap().is_ack()
     }
 
     #[track_caller]
@@ -243,6 +163,12 @@ impl Client {
     }
 
     #[track_caller]
+    pub fn consume_with(&self, queue: &str, arguments: FieldTable) -> Consumer {
+        let started = self.channel.basic_consume(queue.into(), "".into(), Default::default(), arguments);
+        Consumer(block_on(started).unwrap())
+    }
+
+    #[track_caller]
     pub fn cancel(&self, consumer: &Consumer) {
         block_on(self.channel.basic_cancel(consumer.0.tag(), Default::default())).unwrap();
     }
@@ -272,10 +198,6 @@ impl Client {
     pub fn reject(&self, delivery: &Delivery) {
         block_on(self.channel.basic_reject(delivery.delivery_tag, Default::default())).unwrap();
     }
-}
-
-fn assert_not_found(error: lapin::Error) {
-    assert!(matches!(error.kind(), ErrorKind::ProtocolError(error) if error.get_id() == 404), "{error}");
 }
 
 pub struct Consumer(lapin::Consumer);

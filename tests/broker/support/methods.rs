@@ -1,7 +1,8 @@
 //! Methods for the frame-level client, as `lapin`'s protocol types with everyday defaults.
 
 use lapin::protocol::AMQPClass;
-pub use lapin::protocol::{basic, channel, confirm, connection, exchange, queue};
+pub use lapin::protocol::{basic, channel, confirm, connection, exchange, queue, tx};
+use lapin::types::FieldTable;
 
 /// The arguments of one method.
 pub trait Method: Sized {
@@ -27,13 +28,14 @@ macro_rules! methods {
 }
 
 methods! {
-    Connection connection: Start StartOk Tune TuneOk Open OpenOk Close CloseOk;
+    Connection connection: Start StartOk Tune TuneOk Open OpenOk Close CloseOk UpdateSecret UpdateSecretOk;
     Channel channel: Open OpenOk Flow FlowOk Close CloseOk;
     Exchange exchange: Declare DeclareOk Delete DeleteOk;
     Queue queue: Declare DeclareOk Bind BindOk Unbind UnbindOk Purge PurgeOk Delete DeleteOk;
     Basic basic: Qos QosOk Consume ConsumeOk Cancel CancelOk Publish Return Deliver Get GetOk GetEmpty
         Ack Reject Nack Recover RecoverAsync RecoverOk;
     Confirm confirm: Select SelectOk;
+    Tx tx: Select SelectOk Commit CommitOk Rollback RollbackOk;
 }
 
 pub fn start_ok(mechanism: &str, response: &[u8]) -> connection::StartOk {
@@ -62,6 +64,10 @@ pub fn delete_exchange(name: &str) -> exchange::Delete {
 
 pub fn declare(queue: &str) -> queue::Declare {
     queue::Declare { queue: queue.into(), durable: true, ..Default::default() }
+}
+
+pub fn declare_with(queue: &str, arguments: FieldTable) -> queue::Declare {
+    queue::Declare { arguments, ..declare(queue) }
 }
 
 pub fn look_up(queue: &str) -> queue::Declare {
@@ -96,6 +102,10 @@ pub fn delete(queue: &str) -> queue::Delete {
 
 pub fn publish(exchange: &str, key: &str) -> basic::Publish {
     basic::Publish { exchange: exchange.into(), routing_key: key.into(), ..Default::default() }
+}
+
+pub fn mandatory(exchange: &str, key: &str) -> basic::Publish {
+    basic::Publish { mandatory: true, ..publish(exchange, key) }
 }
 
 pub fn consume(queue: &str, tag: &str) -> basic::Consume {

@@ -11,16 +11,17 @@ pub mod methods;
 mod process;
 mod raw;
 mod table;
+mod topology;
 mod wait;
 
 pub use binary::hutchmq;
 pub use broker::{Broker, Endpoints};
-pub use client::{Client, label, numbered, persistent, transient};
+pub use client::{Client, deaths, headers, label, numbered, persistent, transient};
 pub use http::{Api, Reply};
 pub use process::Process;
 pub use raw::{
-    BODY, Content, HEADER, HEARTBEAT, METHOD, NO_PROPERTIES, PERSISTENT_ONLY, Raw, frame, header_frame,
-    method_frame,
+    BODY, Content, HEADER, HEARTBEAT, METHOD, NO_PROPERTIES, PERSISTENT_ONLY, Raw, encoded, frame,
+    header_frame, method_frame,
 };
 pub(crate) use table::table;
 pub use table::{from_json, to_json};

@@ -17,14 +17,20 @@ pub struct Process {
     run: Run,
     endpoints: Endpoints,
     folder: TempDir,
+    flags: &'static [&'static str],
 }
 
 impl Process {
     #[track_caller]
     pub fn start() -> Self {
+        Self::start_with(&[])
+    }
+
+    #[track_caller]
+    pub fn start_with(flags: &'static [&'static str]) -> Self {
         let folder = TempDir::new().unwrap();
-        let mut run = Run::spawn(folder.path());
-        Self { endpoints: run.endpoints(), run, folder }
+        let mut run = Run::spawn(folder.path(), flags);
+        Self { endpoints: run.endpoints(), run, folder, flags }
     }
 
     /// The path of a file or folder in the data folder.
@@ -41,6 +47,7 @@ impl Process {
         prlimit(Some(Pid::from_child(&self.run.child)), Resource::Nofile, limit).unwrap();
     }
 
+    /// What the latest run has written to stderr.
     pub fn log(&self) -> String {
         self.run.log()
     }
@@ -69,7 +76,7 @@ impl Process {
     /// Starts on the same folder, and on new ports, once the last run has ended.
     #[track_caller]
     pub fn start_again(&mut self) {
-        self.run = Run::spawn(self.folder.path());
+        self.run = Run::spawn(self.folder.path(), self.flags);
         self.endpoints = self.run.endpoints();
     }
 
@@ -88,7 +95,7 @@ impl Process {
     /// What another broker on the same folder says as it fails to start.
     #[track_caller]
     pub fn failed_start(&self) -> String {
-        let mut run = Run::spawn(self.folder.path());
+        let mut run = Run::spawn(self.folder.path(), self.flags);
         assert_eq!(run.wait().code(), Some(1));
         run.log()
     }
@@ -108,11 +115,12 @@ struct Run {
 }
 
 impl Run {
-    fn spawn(data_dir: &Path) -> Self {
+    fn spawn(data_dir: &Path, flags: &[&str]) -> Self {
         let log = NamedTempFile::new().unwrap();
         let child = hutchmq()
             .args(["serve", "--amqp", "127.0.0.1:0", "--http", "127.0.0.1:0", "--data-dir"])
             .arg(data_dir)
+            .args(flags)
             .stderr(File::create(&log).unwrap())
             .spawn()
             .unwrap();

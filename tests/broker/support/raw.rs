@@ -7,10 +7,11 @@ use std::any::type_name;
 use std::io::{BufReader, ErrorKind, Read, Write};
 use std::net::{SocketAddr, TcpStream};
 
+use lapin::BasicProperties;
 use lapin::protocol::{AMQPClass, gen_class, parse_class};
 
 use super::PATIENCE;
-use super::methods::{Method, basic, channel, connection, open, start_ok};
+use super::methods::{Method, basic, channel, connection, get, open, start_ok};
 
 pub const METHOD: u8 = 1;
 pub const HEADER: u8 = 2;
@@ -23,6 +24,11 @@ pub const NO_PROPERTIES: &[u8] = &[0, 0];
 pub const PERSISTENT_ONLY: &[u8] = &[0x10, 0, 2];
 
 const FRAME_OVERHEAD: usize = 8;
+
+/// Properties as they are written in a header frame.
+pub fn encoded(properties: &BasicProperties) -> Vec<u8> {
+    basic::gen_properties(properties)(Vec::new().into()).unwrap().write
+}
 
 pub fn frame(kind: u8, channel: u16, payload: &[u8]) -> Vec<u8> {
     [&[kind][..], &channel.to_be_bytes(), &(payload.len() as u32).to_be_bytes(), payload, &[0xCE]].concat()
@@ -72,6 +78,10 @@ impl Raw {
         Self { socket: BufReader::new(socket), frame_max: 4096 }
     }
 
+    pub fn local_address(&self) -> SocketAddr {
+        self.socket.get_ref().local_addr().unwrap()
+    }
+
     #[track_caller]
     pub fn greet(&mut self) -> connection::Start {
         self.write(b"AMQP\0\0\x09\x01");
@@ -88,6 +98,12 @@ impl Raw {
     #[track_caller]
     pub fn tuned(mut self, frame_max: u32, heartbeat: u16) -> Self {
         let offer = self.log_in();
+        self.accept(offer, frame_max, heartbeat)
+    }
+
+    /// Goes through the rest of the handshake after a login, and opens channel 1.
+    #[track_caller]
+    pub fn accept(mut self, offer: connection::Tune, frame_max: u32, heartbeat: u16) -> Self {
         self.send(connection::TuneOk { channel_max: offer.channel_max, frame_max, heartbeat });
         self.frame_max = frame_max as usize;
         self.call::<connection::OpenOk>(open("/"));
@@ -193,6 +209,20 @@ impl Raw {
             body.extend_from_slice(&self.read_frame_of(BODY).payload);
         }
         Content { properties: header[12..].to_vec(), body }
+    }
+
+    /// The next delivery, with its body as text.
+    #[track_caller]
+    pub fn delivery(&mut self) -> (basic::Deliver, String) {
+        (self.expect(), String::from_utf8(self.content().body).unwrap())
+    }
+
+    /// Takes the next message of a queue, leaves it unacked, and returns its tag.
+    #[track_caller]
+    pub fn hold(&mut self, queue: &str) -> u64 {
+        let got: basic::GetOk = self.call(get(queue));
+        self.content();
+        got.delivery_tag
     }
 
     /// Waits for the broker to hang up, and returns what it sent until then.

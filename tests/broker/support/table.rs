@@ -14,15 +14,22 @@ pub(crate) use table;
 pub fn from_json(object: &Value) -> FieldTable {
     let mut table = FieldTable::default();
     for (key, value) in object.as_object().unwrap() {
-        let value = match value {
-            Value::Bool(flag) => AMQPValue::Boolean(*flag),
-            Value::Number(number) => AMQPValue::LongLongInt(number.as_i64().unwrap()),
-            Value::String(text) => AMQPValue::LongString(text.as_str().into()),
-            other => panic!("no field type for {other}"),
-        };
-        table.insert(key.as_str().into(), value);
+        table.insert(key.as_str().into(), value_from_json(value));
     }
     table
+}
+
+fn value_from_json(value: &Value) -> AMQPValue {
+    match value {
+        Value::Null => AMQPValue::Void,
+        Value::Bool(flag) => AMQPValue::Boolean(*flag),
+        Value::Number(number) => AMQPValue::LongLongInt(number.as_i64().unwrap()),
+        Value::String(text) => AMQPValue::LongString(text.as_str().into()),
+        Value::Array(items) => {
+            AMQPValue::FieldArray(Vec::from_iter(items.iter().map(value_from_json)).into())
+        }
+        Value::Object(_) => AMQPValue::FieldTable(from_json(value)),
+    }
 }
 
 /// Every timestamp reads as `"a timestamp"`, so that the result does not depend on the clock.
