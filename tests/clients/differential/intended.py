@@ -10,6 +10,8 @@ from .difference import Difference, Queue, plain
 from .steps import Outcome
 from .wire import Fields
 
+PARTIAL_COMMIT = "PRECONDITION_FAILED - partial tx completion"
+
 
 class Mend(NamedTuple):
     """A difference that leaves the brokers in the same state, so the sequence goes on."""
@@ -76,10 +78,13 @@ def paired_deaths(d: Difference, theirs: Outcome) -> Iterator[tuple[Fields, Fiel
 
 
 def keys_recorded(d: Difference) -> Outcome:
+    """RabbitMQ strikes the BCC keys from each death's keys, also where one is the routing key."""
     theirs = deepcopy(d.theirs)
-    blind = {step.fields.get("body") for step in d.steps if "BCC" in step.fields.get("headers", {})}
+    blind = {step.fields.get("body"): step.fields.get("headers", {}).get("BCC") for step in d.steps}
     for our, their, message in paired_deaths(d, theirs):
-        if message["body"] in blind and their is not deaths(message)[-1] and not their["routing-keys"]:
+        bcc = blind.get(message["body"])
+        missing = set(our["routing-keys"]) ^ set(their["routing-keys"])
+        if isinstance(bcc, list) and not missing.difference(bcc) and set(bcc) & set(our["routing-keys"]):
             their["routing-keys"] = our["routing-keys"]
     return theirs
 
@@ -144,14 +149,11 @@ def dropped_by_age(d: Difference, queue: Queue) -> bool:
     return any_high and any(each.quorum and each.drops_head for each in sources)
 
 
-def overshot_further(d: Difference, queue: Queue) -> bool:
-    """RabbitMQ lets dead letters into a full quorum queue, and is late to let publishers in again."""
-    if not (queue.quorum and queue.refuses_when_full):
-        return False
-    refused = any(method == "basic.nack" for method, _ in d.theirs.receipts)
-    if d.surplus(queue) < 0:
-        return d.step.method in ("basic.publish", "tx.commit") and (refused or not d.theirs.receipts)
-    return d.surplus(queue) > 0 and d.scene.before.queues.get(queue.name, (0, 0))[0] > 0
+def open_again_sooner(d: Difference, queue: Queue) -> bool:
+    """RabbitMQ goes on refusing a publisher until a full quorum queue is down to 80%."""
+    refused = not d.theirs.receipts or any(method == "basic.nack" for method, _ in d.theirs.receipts)
+    publishes = d.step.method in ("basic.publish", "tx.commit")
+    return queue.quorum and queue.refuses_when_full and publishes and refused and d.surplus(queue) < 0
 
 
 def trimmed_before_redelivery(d: Difference, queue: Queue) -> bool:
@@ -174,7 +176,13 @@ def exclusive_on_quorum(d: Difference) -> bool:
 
 
 def transaction_refused(d: Difference) -> bool:
-    return "partial tx completion" in d.ours.error and d.ours.error == d.theirs.error
+    return d.ours.error == d.theirs.error == PARTIAL_COMMIT
+
+
+def quorum_limit_in_commit(d: Difference) -> bool:
+    """RabbitMQ's channel learns late that a quorum queue is full, and late that it has room."""
+    one_refuses = {d.ours.error, d.theirs.error} == {"", PARTIAL_COMMIT}
+    return one_refuses and any(queue.quorum and queue.refuses_when_full for queue in d.queues)
 
 
 def delivery_limit_on_classic(d: Difference) -> bool:
@@ -204,7 +212,8 @@ INTENDED: list[Mend | Parting] = [
     Mend("every unknown exchange type is called unknown", reworded("invalid (exchange type)", r"unknown \1")),
     Mend("a queue type is named without Erlang's brackets", reworded('<<"quorum">>', "quorum")),
     Mend("an error text leaves out the items of an array or table", reworded(r"'\[\{.*?\}\]'", "'[...]'")),
-    Mend("a death records its routing key, though that once was a BCC", keys_recorded),
+    Mend("an error text quotes an empty key like any other", reworded("<<>>$", '<<"">>')),
+    Mend("a death records its routing key, even if that is also a BCC key", keys_recorded),
     Mend("a message that is both expired and over a limit dies as expired", expired_first),
     Mend(
         "a publish's properties are checked before its exchange",
@@ -227,10 +236,11 @@ INTENDED: list[Mend | Parting] = [
     Parting("x-delivery-limit works on classic queues", delivery_limit_on_classic),
     Parting("exclusive consumers are honoured on quorum queues", exclusive_on_quorum),
     Parting("a transaction that a full queue refuses applies nothing", transaction_refused),
+    Parting("a commit finds a quorum queue full exactly when it is", quorum_limit_in_commit),
     Parting("a commit requeues before it delivers", at_a_queue(committed_at_once)),
     Parting("a consumer timeout or delivery limit must be a number", cannot_be_honoured),
     Parting("a closing channel gets no deliveries", at_a_queue(delivered_while_closing)),
-    Parting("a quorum queue overshoots its limit by one message, no more", at_a_queue(overshot_further)),
+    Parting("a quorum queue takes more as soon as it is back at its limit", at_a_queue(open_again_sooner)),
     Parting("messages expire in the middle of a queue", at_a_queue(expired_behind_the_head)),
     Parting("a requeued message returns to its own place", at_a_queue(requeued_out_of_place)),
     Parting("quorum queues serve two high to one normal, whatever their age", at_a_queue(served_by_age)),

@@ -1,6 +1,6 @@
 """HutchMQ and RabbitMQ answer random sequences of operations alike.
 
-    RABBITMQ_URL=amqp://guest:guest@127.0.0.1:5672/%2f pytest -s tests/clients/differential
+    RABBITMQ_URL=amqp://guest:guest@127.0.0.1:5672/%2f pytest tests/clients/differential
 
 RABBITMQ_URL           a RabbitMQ 4.2 with its consistent hash plugin, and the vhost `/`
 DIFFERENTIAL_SEED      the first seed (0)
@@ -25,7 +25,7 @@ LENGTH = int(os.environ.get("DIFFERENTIAL_LENGTH", "60"))
 
 @pytest.mark.skipif(not RABBITMQ_URL, reason="RABBITMQ_URL is not set")
 @pytest.mark.timeout(0)  # The run is as long as it is asked to be, and each read has its own limit.
-def test_brokers_agree(broker: Broker) -> None:
+def test_brokers_agree(broker: Broker, capsys: pytest.CaptureFixture[str]) -> None:
     brokers = Brokers(broker.amqp_url, RABBITMQ_URL)
     agreed = 0
     excused: Counter[str] = Counter()
@@ -44,6 +44,7 @@ def test_brokers_agree(broker: Broker) -> None:
         agreed += result.agreed
         if result.excuse:
             excused[result.excuse] += 1
-    print(f"\n{agreed} operations agreed in {SEQUENCES} sequences, {excused.total()} of them cut short:")
-    for reason, count in excused.most_common():
-        print(f"{count:6}  {reason}")
+    with capsys.disabled():
+        print(f"\n{agreed} operations agreed in {SEQUENCES} sequences, {excused.total()} of them cut short:")
+        for reason, count in excused.most_common():
+            print(f"{count:6}  {reason}")

@@ -72,6 +72,11 @@ class TestAsInRabbitMQ:
         assert receipts(outcome) == ["basic.return"]
         assert outcome.queues == {"@q": (0, 0)}
 
+    def test_full_quorum_queue_takes_dead_letters(self, client: Client) -> None:
+        client.declare("@q", TO_DEAD | {"x-max-length": 0})
+        client.declare("@dead", QUORUM | {"x-max-length": 0, "x-overflow": "reject-publish"})
+        assert [client.publish("@q").queues["@dead"] for _ in range(2)] == [(1, 0), (2, 0)]
+
     def test_mandatory_reply_to_a_requester_who_has_gone_is_not_returned(self, client: Client) -> None:
         client.request()
         client("channel.close", code=200)
@@ -160,10 +165,13 @@ class TestKeptOnPurpose:
         client("basic.publish", routing_key="@q", body="high", priority=9)
         assert bodies(client("basic.get", queue="@q")) == ["normal"]
 
-    def test_full_quorum_queue_refuses_dead_letters_too(self, client: Client) -> None:
-        client.declare("@q", TO_DEAD | {"x-max-length": 0})
-        client.declare("@dead", QUORUM | {"x-max-length": 0, "x-overflow": "reject-publish"})
-        assert [client.publish("@q").queues["@dead"] for _ in range(2)] == [(1, 0), (1, 0)]
+    def test_death_records_the_routing_key_first_though_it_is_a_blind_copy_too(self, client: Client) -> None:
+        client.declare("@q", {"x-dead-letter-exchange": ""})
+        client("basic.publish", routing_key="@q", headers={"CC": ["@open"], "BCC": ["@q"]})
+        client("basic.get", queue="@q")
+        client("basic.reject", tag=Held(0))
+        [letter] = client("basic.get", queue="@q").messages
+        assert letter["headers"]["x-death"][0]["routing-keys"] == ["@q", "@open"]
 
     def test_global_prefetch_limits_a_running_quorum_consumer(self, client: Client) -> None:
         client.declare("@q", QUORUM)
@@ -181,6 +189,20 @@ class TestKeptOnPurpose:
         client.publish("@q", "second")
         client("basic.reject", tag=Held(0), requeue=True)
         assert bodies(client("tx.commit")) == ["first", "second"]
+
+    def test_commit_to_a_quorum_queue_past_its_limit_is_refused(self, client: Client) -> None:
+        client.declare("@q", QUORUM | {"x-max-length": 1, "x-overflow": "reject-publish"})
+        client("tx.select")
+        client.publish("@q")
+        client.publish("@q")
+        assert client("tx.commit").queues == {"@q": (2, 0)}
+        client.publish("@q")
+        assert "partial tx completion" in client("tx.commit").error
+
+    def test_refusal_of_an_empty_weight_quotes_it(self, client: Client) -> None:
+        client.declare("@q", {})
+        client("exchange.declare", exchange="@x", type="x-consistent-hash")
+        assert client("queue.bind", queue="@q", exchange="@x").error.endswith('an integer: <<"">>')
 
     def test_requester_can_declare_its_own_reply_address(self, client: Client) -> None:
         client.request()
