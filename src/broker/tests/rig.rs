@@ -178,11 +178,11 @@ impl Rig {
     pub fn try_finish(&mut self) -> Result<(), StoreError> {
         self.turn();
         for _ in 0..10_000 {
-            let mut busy = self.engine.poll_timeout().is_some_and(|time| time <= self.now);
+            let mut busy = false;
             for job in JOBS {
                 busy |= self.try_job(job)?;
             }
-            if !busy {
+            if !busy && self.engine.poll_timeout().is_none_or(|time| time > self.now) {
                 assert!(self.requests.is_empty(), "a request waits for nothing");
                 return Ok(());
             }
