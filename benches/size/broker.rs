@@ -1,0 +1,130 @@
+//! `hutchmq serve` as a process, and what the system says about it.
+
+use std::io::{BufRead, BufReader};
+use std::net::SocketAddr;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::time::Instant;
+use std::{env, fs, thread};
+
+use rustix::process::{Pid, Signal, kill_process};
+use tempfile::TempDir;
+
+use crate::client::Client;
+use crate::report::{Count, MiB};
+
+pub struct Broker {
+    child: Child,
+    binary: PathBuf,
+    folder: TempDir,
+    pub address: SocketAddr,
+    /// Just before the latest process was started.
+    pub started: Instant,
+}
+
+impl Broker {
+    pub fn start(binary: &Path) -> Self {
+        let (folder, started) = (TempDir::with_prefix("hutchmq-size-").unwrap(), Instant::now());
+        let (child, address) = spawn(binary, folder.path());
+        Self { child, binary: binary.into(), folder, address, started }
+    }
+
+    pub fn start_again(&mut self) {
+        self.started = Instant::now();
+        (self.child, self.address) = spawn(&self.binary, self.folder.path());
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.child), signal).unwrap();
+    }
+
+    pub fn stop(&mut self) {
+        self.signal(Signal::TERM);
+        assert!(self.child.wait().unwrap().success(), "the broker did not stop cleanly");
+    }
+
+    pub fn kill(&mut self) {
+        self.signal(Signal::KILL);
+        self.child.wait().unwrap();
+    }
+
+    pub fn connect(&self) -> Client {
+        Client::connect(self.address, 0)
+    }
+
+    fn proc(&self, name: &str) -> PathBuf {
+        format!("/proc/{}/{name}", self.child.id()).into()
+    }
+
+    /// The most that the latest process has had resident.
+    pub fn peak(&self) -> MiB {
+        MiB::of(1024 * total(&fs::read_to_string(self.proc("status")).unwrap(), "VmHWM"))
+    }
+
+    /// Of all threads, voluntary or not.
+    pub fn context_switches(&self) -> u64 {
+        let threads = fs::read_dir(self.proc("task")).unwrap().flatten();
+        let statuses = threads.flat_map(|thread| fs::read_to_string(thread.path().join("status")));
+        statuses.map(|status| total(&status, "ctxt_switches")).sum()
+    }
+
+    /// Without sockets, pipes and the like.
+    pub fn open_files(&self) -> Count {
+        let descriptors = fs::read_dir(self.proc("fd")).unwrap().flatten();
+        let targets = descriptors.flat_map(|descriptor| fs::read_link(descriptor.path()));
+        let folder = self.folder.path().canonicalize().unwrap();
+        Count(targets.filter(|target| target.starts_with(&folder)).count() as f64)
+    }
+
+    pub fn disk(&self) -> u64 {
+        allocated(self.folder.path())
+    }
+
+    pub fn disk_beside_journal(&self) -> u64 {
+        self.disk() - allocated(&self.folder.path().join("shard-0/journal"))
+    }
+}
+
+impl Drop for Broker {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
+
+/// Returns once the broker listens. Its warnings and errors go to our stderr.
+fn spawn(binary: &Path, folder: &Path) -> (Child, SocketAddr) {
+    let mut command = Command::new(binary);
+    command.args(["serve", "--amqp", "127.0.0.1:0", "--http", "127.0.0.1:0", "--data-dir"]).arg(folder);
+    // Whoever runs this may have set up a broker of their own.
+    command
+        .env_clear()
+        .envs(env::vars_os().filter(|(name, _)| !name.as_encoded_bytes().starts_with(b"HUTCHMQ_")));
+    let child = command.stderr(Stdio::piped()).spawn();
+    let mut child = child.unwrap_or_else(|cause| panic!("cannot start {}: {cause}", binary.display()));
+
+    let mut log =
+        BufReader::new(child.stderr.take().unwrap()).lines().map_while(Result::ok).inspect(|line| {
+            if !line.contains(" INFO ") {
+                eprintln!("  broker: {line}");
+            }
+        });
+    let address = log.find_map(|line| line.split_once("listening for AMQP on ")?.1.parse().ok());
+    thread::spawn(|| log.for_each(drop));
+    (child, address.expect("the broker exited instead of starting"))
+}
+
+/// The sum of the fields of a `status` file whose names end in `name`.
+fn total(status: &str, name: &str) -> u64 {
+    let fields =
+        status.lines().filter_map(|line| line.split_once(':')).filter(|(key, _)| key.ends_with(name));
+    fields.map(|(_, value)| value.trim_end_matches("kB").trim().parse::<u64>().unwrap()).sum()
+}
+
+/// As `du` counts. A file may be deleted while we look.
+fn allocated(path: &Path) -> u64 {
+    let inside: u64 =
+        fs::read_dir(path).into_iter().flatten().flatten().map(|entry| allocated(&entry.path())).sum();
+    inside + fs::metadata(path).map_or(0, |metadata| metadata.blocks() * 512)
+}
