@@ -25,14 +25,18 @@ fn wall_time() -> Timestamp {
 impl Clock {
     /// `stored` is the latest time in the store.
     pub fn new(stored: Timestamp) -> Self {
-        Self { read_at: Instant::now(), time: wall_time().max(stored) }
+        Self::starting(Instant::now(), wall_time(), stored)
+    }
+
+    pub(super) fn starting(instant: Instant, wall: Timestamp, stored: Timestamp) -> Self {
+        Self { read_at: instant, time: wall.max(stored) }
     }
 
     pub fn now(&mut self) -> Timestamp {
         self.advance(Instant::now(), wall_time())
     }
 
-    fn advance(&mut self, instant: Instant, wall: Timestamp) -> Timestamp {
+    pub(super) fn advance(&mut self, instant: Instant, wall: Timestamp) -> Timestamp {
         // Whole microseconds only. The rest counts next time.
         let elapsed = instant.duration_since(self.read_at).as_micros() as u64;
         self.read_at += Duration::from_micros(elapsed);

@@ -1,5 +1,7 @@
 //! The little that the journal and the runs need from a file system, so that tests can bring one that
 //! loses what was not synced.
+//!
+//! Whatever only passes a sync on is `#[track_caller]`, so that the simulator can leave out each in turn.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -16,7 +18,10 @@ pub trait Disk: Send + Sync {
     fn remove(&self, path: &Path) -> io::Result<()>;
     fn list(&self, folder: &Path) -> io::Result<Vec<String>>;
     /// Makes the names in a folder durable.
+    #[track_caller]
     fn sync_folder(&self, folder: &Path) -> io::Result<()>;
+    /// Bytes that no client can guess.
+    fn random(&self, into: &mut [u8]) -> io::Result<()>;
 }
 
 pub trait DiskFile: Write + Send {
@@ -24,6 +29,7 @@ pub trait DiskFile: Write + Send {
     fn read_at(&self, offset: u64, into: &mut [u8]) -> io::Result<()>;
     /// Gives the file exactly this size, with its blocks reserved.
     fn allocate(&self, size: u64) -> io::Result<()>;
+    #[track_caller]
     fn sync(&self) -> io::Result<()>;
 }
 
@@ -48,6 +54,10 @@ impl Disk for RealDisk {
 
     fn sync_folder(&self, folder: &Path) -> io::Result<()> {
         File::open(folder)?.sync_all()
+    }
+
+    fn random(&self, into: &mut [u8]) -> io::Result<()> {
+        getrandom::fill(into).map_err(io::Error::other)
     }
 }
 

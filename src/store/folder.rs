@@ -64,6 +64,7 @@ impl Folder {
         self.disk.remove(&path).cannot("delete", &path)
     }
 
+    #[track_caller]
     pub fn sync(&self) -> Result<()> {
         self.disk.sync_folder(&self.path).cannot("sync", &self.path)
     }
@@ -102,6 +103,7 @@ impl File {
         }
     }
 
+    #[track_caller]
     pub fn sync(&self) -> Result<()> {
         self.inner.sync().cannot("sync", &self.path)
     }
@@ -138,6 +140,7 @@ impl FileWriter {
         self.inner.flush().cannot("write", &self.path)
     }
 
+    #[track_caller]
     pub fn sync(&mut self) -> Result<()> {
         self.flush()?;
         self.inner.get_ref().sync().cannot("sync", &self.path)

@@ -6,6 +6,8 @@ mod damage;
 mod dead_letters;
 mod delivery;
 mod expiry;
+mod jobs;
 mod model;
 mod rig;
+mod simulator;
 mod transactions;

@@ -1,13 +1,14 @@
 //! A driver for tests: the test says when time passes and when the disk does its work.
 
 use std::collections::VecDeque;
-use std::mem;
 use std::time::Duration;
 
+use super::jobs::Jobs;
+pub use super::jobs::{JOBS, Job};
 use crate::engine::{Engine, Limits};
 use crate::model::*;
+use crate::store::StoreError;
 use crate::store::memory::Memory;
-use crate::store::{Store, StoreError};
 
 /// So small that a dozen messages spill, and reading them back evicts pages.
 pub const TINY: Limits = Limits { write_buffer: 2000, journal: 3000, uncommitted: 1500, cache: 600 };
@@ -22,6 +23,23 @@ pub struct Spec {
     pub priority: u8,
     pub ttl: Option<u64>,
     pub padding: usize,
+}
+
+impl Spec {
+    pub fn body(self) -> Vec<u8> {
+        [&self.number.to_be_bytes()[..], &vec![b'.'; self.padding]].concat()
+    }
+
+    pub fn message(self, exchange: &str, key: &str) -> Message {
+        let expiration = self.ttl.map(|ttl| ttl.to_string());
+        let properties = Properties {
+            delivery_mode: self.persistent.then_some(PERSISTENT),
+            priority: Some(self.priority),
+            expiration: expiration.as_deref().map(str::as_bytes),
+            ..Properties::default()
+        };
+        Message::for_test(exchange, key, properties, &self.body())
+    }
 }
 
 pub fn persistent(number: u32) -> Spec {
@@ -43,26 +61,14 @@ pub fn room_for(count: i64) -> [(&'static str, Value<'static>); 2] {
     [("x-max-length", Value::I64(count)), ("x-overflow", Value::text("reject-publish"))]
 }
 
-/// The kinds of work that the store's threads do, each in its own time.
-#[derive(Clone, Copy, Debug)]
-pub enum Job {
-    Append,
-    Sync,
-    Read,
-    Checkpoint,
-}
-
-pub const JOBS: [Job; 4] = [Job::Append, Job::Sync, Job::Read, Job::Checkpoint];
-
 pub struct Rig {
     pub disk: Memory,
     pub now: Timestamp,
     pub events: Vec<Event>,
     limits: Limits,
     pub engine: Engine,
-    store: Store,
+    jobs: Jobs,
     requests: VecDeque<Request>,
-    awaited: bool,
 }
 
 impl Rig {
@@ -71,20 +77,11 @@ impl Rig {
         Self::open(Memory::default(), Timestamp(1_000_000), limits).unwrap()
     }
 
-    fn open(disk: Memory, now: Timestamp, limits: Limits) -> Result<Self, StoreError> {
+    pub fn open(disk: Memory, now: Timestamp, limits: Limits) -> Result<Self, StoreError> {
         let mut engine = Engine::new(limits);
-        let store = disk.open(&mut engine)?;
+        let jobs = Jobs::new(disk.open(&mut engine)?);
         engine.handle_connected(CLIENT);
-        let mut rig = Self {
-            disk,
-            now,
-            events: Vec::new(),
-            limits,
-            engine,
-            store,
-            requests: VecDeque::new(),
-            awaited: false,
-        };
+        let mut rig = Self { disk, now, events: Vec::new(), limits, engine, jobs, requests: VecDeque::new() };
         rig.send(1, Control::OpenChannel);
         rig.events.clear();
         Ok(rig)
@@ -92,8 +89,8 @@ impl Rig {
 
     /// Ends the process where it stands, lets `meanwhile` happen, and starts another on the same disk.
     pub fn try_kill(self, meanwhile: impl FnOnce(&Memory, &mut Timestamp)) -> Result<Self, StoreError> {
-        let Self { disk, mut now, limits, store, .. } = self;
-        drop(store);
+        let Self { disk, mut now, limits, jobs, .. } = self;
+        drop(jobs);
         meanwhile(&disk, &mut now);
         Self::open(disk, now, limits)
     }
@@ -112,7 +109,7 @@ impl Rig {
         self.engine.handle_stop();
         self.finish();
         assert!(self.engine.is_stopped());
-        self.store.journal.delete().unwrap();
+        self.jobs.close().unwrap();
         self.disk.cut_power(|| false);
         Self::open(self.disk, self.now + Duration::from_millis(down_for), self.limits).unwrap()
     }
@@ -143,33 +140,11 @@ impl Rig {
 
     /// Does one job, if there is one of that kind.
     pub fn try_job(&mut self, job: Job) -> Result<bool, StoreError> {
-        let Self { engine, store, .. } = self;
-        match job {
-            Job::Append => {
-                let Some(batch) = engine.poll_batch() else { return Ok(false) };
-                store.journal.append(&batch)?;
-                store.journal.flush()?;
-                self.awaited |= batch.awaited;
-            }
-            Job::Sync if mem::take(&mut self.awaited) => engine.handle_committed(store.journal.sync()?),
-            Job::Sync => return Ok(false),
-            Job::Read => match (engine.poll_read(), engine.poll_dead_run()) {
-                (None, None) => return Ok(false),
-                (read, dead) => {
-                    read.map(|read| store.runs.read(read))
-                        .transpose()?
-                        .into_iter()
-                        .for_each(|page| engine.handle_loaded(page));
-                    dead.map(|run| store.runs.delete(run)).transpose()?;
-                }
-            },
-            Job::Checkpoint => {
-                let Some(checkpoint) = engine.poll_checkpoint() else { return Ok(false) };
-                store.checkpointer.write(&checkpoint)?;
-                engine.handle_checkpointed();
-                store.journal.trim(checkpoint.head.index)?;
-            }
+        self.jobs.collect(&mut self.engine);
+        if !self.jobs.run(job)? {
+            return Ok(false);
         }
+        self.jobs.answer(&mut self.engine);
         self.turn();
         Ok(true)
     }
@@ -241,22 +216,8 @@ impl Rig {
 
     /// Publishes on channel 1, to the exchange of that name if `to` starts with `amq.`, else to the queue.
     pub fn publish(&mut self, to: &str, spec: Spec) {
-        let expiration = spec.ttl.map(|ttl| ttl.to_string());
-        let properties = Properties {
-            delivery_mode: spec.persistent.then_some(PERSISTENT),
-            priority: Some(spec.priority),
-            expiration: expiration.as_deref().map(str::as_bytes),
-            ..Properties::default()
-        };
-        let body = [&spec.number.to_be_bytes()[..], &vec![b'.'; spec.padding]].concat();
         let (exchange, key) = if to.starts_with("amq.") { (to, "") } else { ("", to) };
-        self.send(
-            1,
-            Command::Publish {
-                message: Message::for_test(exchange, key, properties, &body),
-                mandatory: true,
-            },
-        );
+        self.send(1, Command::Publish { message: spec.message(exchange, key), mandatory: true });
     }
 
     pub fn subscribe(&mut self, channel: ChannelNumber, queue: &str, tag: &str, no_ack: bool) {

@@ -15,6 +15,7 @@ pub trait Catalog: Send {
     fn scan(&self, visit: &mut dyn FnMut(&[u8]) -> Result<(), Malformed>) -> Result<()>;
     /// Makes all of the writes or, in a crash, none.
     fn write(&mut self, batch: Vec<Write>) -> Result<()>;
+    #[track_caller]
     fn sync(&mut self) -> Result<()>;
 }
 
@@ -29,6 +30,7 @@ pub fn load(catalog: &dyn Catalog, mut visit: impl FnMut(Item) -> Result<(), Mal
     catalog.scan(&mut |value| visit(take_encoded(&mut Cursor(value))?))
 }
 
+#[track_caller]
 pub fn commit(catalog: &mut dyn Catalog, head: Head, changes: &Changes) -> Result<()> {
     let head = Some(Item::Head(head));
     let items = changes.iter().chain([(&ItemKey::Head, &head)]);

@@ -1,7 +1,6 @@
 //! Appending to the journal, and reusing the segments that a checkpoint has made unnecessary.
 
 use std::collections::VecDeque;
-use std::io;
 
 use super::entry::{Entry, Salt, segment_head};
 use super::{MAGIC, SEGMENT, segment_name};
@@ -75,6 +74,7 @@ impl JournalWriter {
     }
 
     /// Makes what was appended durable, and returns its last index.
+    #[track_caller]
     pub fn sync(&mut self) -> Result<Index> {
         self.segment.sync()?;
         self.synced = self.written;
@@ -110,9 +110,7 @@ impl JournalWriter {
 impl Files {
     fn start_segment(&mut self, first: Index) -> Result<(FileWriter, Salt)> {
         let mut salt = Salt::default();
-        getrandom::fill(&mut salt)
-            .map_err(io::Error::other)
-            .cannot("get random bytes for", &self.folder.path)?;
+        self.folder.disk.random(&mut salt).cannot("get random bytes for", &self.folder.path)?;
 
         // It gets a segment's name only with a whole head, and is written to only once it has that name.
         let spare = Folder::name(self.spares.pop().unwrap_or(0), SPARE);

@@ -1,0 +1,118 @@
+//! The work of the store's threads, done a job at a time when a test says so.
+
+use std::collections::VecDeque;
+use std::mem;
+
+use crate::engine::Engine;
+use crate::model::{Batch, Checkpoint, Index, Read, RunId};
+use crate::store::{Store, StoreError};
+
+/// The kinds of work that the store's threads do, each in its own time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Job {
+    Append,
+    Sync,
+    Trim,
+    Read,
+    Checkpoint,
+}
+
+pub const JOBS: [Job; 5] = [Job::Append, Job::Sync, Job::Trim, Job::Read, Job::Checkpoint];
+
+impl Job {
+    /// Jobs of one thread have the same number. If one fails, none of them is done again.
+    pub fn thread(self) -> usize {
+        match self {
+            Self::Append | Self::Sync | Self::Trim => 0,
+            other => other as usize,
+        }
+    }
+}
+
+/// One queue for both, so that no run is deleted before a read that was asked for earlier.
+enum RunJob {
+    Read(Read),
+    Delete(RunId),
+}
+
+/// Tells the engine that a job is done.
+type Answer = Box<dyn FnOnce(&mut Engine)>;
+
+pub struct Jobs {
+    store: Store,
+    batches: VecDeque<Batch>,
+    awaited: bool,
+    trim: Option<Index>,
+    runs: VecDeque<RunJob>,
+    checkpoint: Option<Checkpoint>,
+    answers: VecDeque<Answer>,
+}
+
+impl Jobs {
+    pub fn new(store: Store) -> Self {
+        Self {
+            store,
+            batches: VecDeque::new(),
+            awaited: false,
+            trim: None,
+            runs: VecDeque::new(),
+            checkpoint: None,
+            answers: VecDeque::new(),
+        }
+    }
+
+    /// Takes on all that the engine wants done.
+    pub fn collect(&mut self, engine: &mut Engine) {
+        self.batches.extend(std::iter::from_fn(|| engine.poll_batch()));
+        self.runs.extend(std::iter::from_fn(|| engine.poll_read()).map(RunJob::Read));
+        self.runs.extend(std::iter::from_fn(|| engine.poll_dead_run()).map(RunJob::Delete));
+        self.checkpoint = self.checkpoint.take().or_else(|| engine.poll_checkpoint());
+    }
+
+    /// Does one job, if there is one of that kind. The engine does not hear of it yet.
+    pub fn run(&mut self, job: Job) -> Result<bool, StoreError> {
+        let Self { store, answers, .. } = self;
+        match job {
+            Job::Append => {
+                let Some(batch) = self.batches.pop_front() else { return Ok(false) };
+                store.journal.append(&batch)?;
+                store.journal.flush()?;
+                self.awaited |= batch.awaited;
+            }
+            Job::Sync if mem::take(&mut self.awaited) => {
+                let index = store.journal.sync()?;
+                answers.push_back(Box::new(move |engine| engine.handle_committed(index)));
+            }
+            Job::Sync => return Ok(false),
+            Job::Trim => {
+                let Some(index) = self.trim.take() else { return Ok(false) };
+                store.journal.trim(index)?;
+            }
+            Job::Read => match self.runs.pop_front() {
+                None => return Ok(false),
+                Some(RunJob::Read(read)) => {
+                    let loaded = store.runs.read(read)?;
+                    answers.push_back(Box::new(|engine| engine.handle_loaded(loaded)));
+                }
+                Some(RunJob::Delete(run)) => store.runs.delete(run)?,
+            },
+            Job::Checkpoint => {
+                let Some(checkpoint) = self.checkpoint.take() else { return Ok(false) };
+                store.checkpointer.write(&checkpoint)?;
+                self.trim = Some(checkpoint.head.index);
+                answers.push_back(Box::new(Engine::handle_checkpointed));
+            }
+        }
+        Ok(true)
+    }
+
+    /// Tells the engine of the oldest job that it has not heard of, if there is one.
+    pub fn answer(&mut self, engine: &mut Engine) -> bool {
+        self.answers.pop_front().map(|answer| answer(engine)).is_some()
+    }
+
+    /// Ends a clean stop.
+    pub fn close(self) -> Result<(), StoreError> {
+        self.store.journal.delete()
+    }
+}

@@ -1,0 +1,190 @@
+//! The workload: clients that act at random on what they have heard.
+
+use std::collections::BTreeSet;
+
+use fastrand::Rng;
+
+use super::act::{Act, Channel, Defined, Taker};
+use super::mix::{DEAD, Mix, Queue, pick};
+use super::process::{NO_ACK, News, Process};
+use crate::model::{ChannelNumber, DeliveryTag, TransactionStep, Verdict};
+
+#[derive(Clone, Copy)]
+enum Urge {
+    Publish,
+    Get,
+    Subscribe,
+    Cancel,
+    Settle,
+    EndTransaction,
+    Reopen,
+    Reconnect,
+    Purge,
+    Redefine,
+}
+
+/// How often each comes on average. A life leaves some out and makes others many times as common.
+const URGES: [(Urge, usize); 10] = [
+    (Urge::Publish, 30),
+    (Urge::Get, 10),
+    (Urge::Subscribe, 3),
+    (Urge::Cancel, 2),
+    (Urge::Settle, 25),
+    (Urge::EndTransaction, 6),
+    (Urge::Reopen, 1),
+    (Urge::Reconnect, 1),
+    (Urge::Purge, 1),
+    (Urge::Redefine, 1),
+];
+
+struct Client {
+    channel: Channel,
+    transactional: bool,
+    consumers: Vec<u32>,
+    unacked: Vec<DeliveryTag>,
+}
+
+pub struct Clients<'a> {
+    mix: &'a Mix,
+    random: Rng,
+    urges: Vec<Urge>,
+    /// The share of takers that need no ack.
+    no_ack: f64,
+    /// Each connection has two: one with confirms, and one with transactions.
+    clients: Vec<Client>,
+    /// By their tags.
+    consumers: Vec<Taker>,
+    channels: ChannelNumber,
+    pub published: u32,
+}
+
+impl<'a> Clients<'a> {
+    /// Connects them, and declares whatever is not `defined`.
+    pub fn new(
+        mix: &'a Mix,
+        mut random: Rng,
+        published: u32,
+        defined: &BTreeSet<Defined>,
+        process: &mut Process<'_>,
+    ) -> Self {
+        let mut urges = vec![Urge::Get];
+        URGES
+            .iter()
+            .for_each(|(urge, usual)| urges.extend(vec![*urge; usual * pick(&mut random, &[0, 1, 1, 4])]));
+        let no_ack = pick(&mut random, &[0.0, 0.0, 0.1, 0.5]);
+        let (clients, consumers) = Default::default();
+        let mut this = Self { mix, random, urges, no_ack, clients, consumers, channels: 0, published };
+        (0..mix.connections).for_each(|_| this.connect(process));
+
+        let queues = (0..mix.queues.len()).map(Defined::Queue);
+        let all = queues.chain([Defined::Exchange]).chain((1..mix.queues.len()).map(Defined::Binding));
+        for missing in all.filter(|wanted| !defined.contains(wanted)) {
+            process.send(this.clients[0].channel, Act::Define(missing));
+        }
+        this
+    }
+
+    fn connect(&mut self, process: &mut Process<'_>) {
+        let connection = process.connect();
+        [false, true].into_iter().for_each(|transactional| self.open(connection, transactional, process));
+    }
+
+    fn open(&mut self, connection: usize, transactional: bool, process: &mut Process<'_>) {
+        self.channels += 1;
+        let channel = (connection, self.channels);
+        let mode = if transactional { Act::Transaction(TransactionStep::Begin) } else { Act::EnableConfirms };
+        let prefetch = Act::Prefetch(pick(&mut self.random, &[0, 1, 3, 10]));
+        [Act::Open, mode, prefetch].into_iter().for_each(|act| process.send(channel, act));
+        self.clients.push(Client { channel, transactional, consumers: Vec::new(), unacked: Vec::new() });
+    }
+
+    fn reopen(&mut self, at: usize, process: &mut Process<'_>) {
+        let Client { channel, transactional, .. } = self.clients.remove(at);
+        process.send(channel, Act::Close);
+        self.open(channel.0, transactional, process);
+    }
+
+    pub fn listen(&mut self, process: &mut Process<'_>) {
+        for (channel, news) in std::mem::take(&mut process.news) {
+            let Some(at) = self.clients.iter().position(|client| client.channel == channel) else { continue };
+            match news {
+                News::Delivered(consumer, _) if self.consumers[consumer.parse::<usize>().unwrap()].no_ack => {
+                }
+                News::Got(NO_ACK, _) => {}
+                News::Delivered(_, tag) | News::Got(_, tag) => self.clients[at].unacked.push(tag),
+                News::Closed => self.reopen(at, process),
+            }
+        }
+    }
+
+    /// Any but the queue of dead letters.
+    fn source(&mut self) -> Queue {
+        self.random.usize(DEAD + 1..self.mix.queues.len())
+    }
+
+    fn taker(&mut self) -> Taker {
+        Taker { queue: self.random.usize(..self.mix.queues.len()), no_ack: self.random.f64() < self.no_ack }
+    }
+
+    pub fn act(&mut self, process: &mut Process<'_>) {
+        let at = self.random.usize(..self.clients.len());
+        let (channel, transactional) = (self.clients[at].channel, self.clients[at].transactional);
+        let acts = match pick(&mut self.random, &self.urges) {
+            Urge::Publish => (0..pick(&mut self.random, &[1, 1, 2, 6])).map(|_| self.publish()).collect(),
+            Urge::Get => vec![Act::Get(self.taker())],
+            Urge::Subscribe => {
+                let (tag, taker) = (self.consumers.len() as u32, self.taker());
+                self.consumers.push(taker);
+                self.clients[at].consumers.push(tag);
+                vec![Act::Subscribe(tag, taker)]
+            }
+            Urge::Cancel => self.clients[at].consumers.pop().map(Act::Cancel).into_iter().collect(),
+            Urge::Settle => (0..self.random.u8(1..4)).filter_map(|_| self.settle(at)).collect(),
+            Urge::EndTransaction if !transactional => return,
+            Urge::EndTransaction if self.random.u8(..5) == 0 => {
+                vec![Act::Transaction(TransactionStep::Rollback)]
+            }
+            Urge::EndTransaction => vec![Act::Transaction(TransactionStep::Commit)],
+            Urge::Reopen => return self.reopen(at, process),
+            Urge::Reconnect => {
+                self.clients.retain(|client| client.channel.0 != channel.0);
+                self.connect(process);
+                vec![Act::Disconnect]
+            }
+            Urge::Purge => vec![Act::Purge(self.taker().queue)],
+            Urge::Redefine => self.redefine(),
+        };
+        acts.into_iter().for_each(|act| process.send(channel, act));
+    }
+
+    fn publish(&mut self) -> Act {
+        self.published += 1;
+        let to = self.random.bool().then(|| self.source());
+        Act::Publish(to, self.mix.message(self.published, &mut self.random))
+    }
+
+    fn settle(&mut self, at: usize) -> Option<Act> {
+        let unacked = &mut self.clients[at].unacked;
+        let tag = self.random.choice(unacked.iter().copied())?;
+        let multiple = self.random.u8(..8) == 0;
+        unacked.retain(|other| if multiple { *other > tag } else { *other != tag });
+        let verdict =
+            pick(&mut self.random, &[Verdict::Ack, Verdict::Ack, Verdict::Requeue, Verdict::Reject]);
+        Some(Act::Settle { tag, multiple, verdict })
+    }
+
+    /// Removes a definition, and mostly puts it back.
+    fn redefine(&mut self) -> Vec<Act> {
+        let queue = self.source();
+        let all = [Defined::Queue(queue), Defined::Exchange, Defined::Binding(queue)];
+        let removal = Act::Undefine(pick(&mut self.random, &[all[0], all[0], all[1], all[2]]));
+        let is_restored = self.random.u8(..4) > 0;
+        [removal].into_iter().chain(all.map(Act::Define).into_iter().filter(|_| is_restored)).collect()
+    }
+
+    /// Disconnects them all, which gives back what they hold.
+    pub fn leave(&mut self, process: &mut Process<'_>) {
+        let confirming = self.clients.drain(..).filter(|client| !client.transactional);
+        confirming.for_each(|client| process.send(client.channel, Act::Disconnect));
+    }
+}

@@ -1,0 +1,50 @@
+//! All that the engine was asked and all that it said in one life, step by step.
+
+use std::fmt;
+
+use super::act::{Act, Channel};
+use crate::broker::tests::rig::number;
+use crate::model::{Delivery, EventKind, Reply, Timestamp};
+
+/// One call of the engine. A journal batch holds whole steps, so a crash falls between two.
+pub struct Step {
+    pub now: Timestamp,
+    /// The request that was served, if any. The step's deliveries to consumers came before its effect.
+    pub request: Option<(Channel, Act)>,
+    pub events: Vec<Said>,
+}
+
+pub struct Said {
+    pub channel: Channel,
+    pub kind: EventKind,
+    /// It reached its client. Otherwise it still waited for a commit when the process ended.
+    pub heard: bool,
+}
+
+pub fn delivery(kind: &EventKind) -> Option<&Delivery> {
+    match kind {
+        EventKind::Delivered { delivery, .. } => Some(delivery),
+        EventKind::Replied(_, reply) => match &**reply {
+            Reply::Got { delivery, .. } => Some(delivery),
+            _ => None,
+        },
+        _ => None,
+    }
+}
+
+impl fmt::Display for Step {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "at {}", self.now.0)?;
+        if let Some((channel, act)) = self.request {
+            write!(f, " {channel:?} asks {act:?}")?;
+        }
+        for Said { channel, kind, heard } in &self.events {
+            write!(f, "\n        {channel:?} {} ", if *heard { "hears" } else { "never hears" })?;
+            match delivery(kind) {
+                Some(Delivery { tag, message, .. }) => write!(f, "message {} as {tag:?}", number(message))?,
+                None => write!(f, "{kind:?}")?,
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,86 @@
+//! The deterministic simulator: the real engine, store and recovery, on a disk, a catalog and a clock
+//! that one seed controls. `docs/durability.md` has the method.
+//!
+//! `world` takes a broker through several lives. In each, `clients` make requests, and `process` serves
+//! them and writes a `history`. The `model` reads that, and judges what the `audit` of the next start finds.
+
+mod act;
+mod audit;
+mod clients;
+mod history;
+mod mix;
+mod model;
+mod process;
+mod time;
+mod world;
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+use std::panic::catch_unwind;
+
+use world::{Place, Report, simulate};
+
+use super::jobs::JOBS;
+use crate::store::memory::{Fault, Operation};
+
+const SEEDS: Range<u64> = 0..300;
+
+/// `SIMULATOR_SEEDS` gives others: a range such as `0..10000`, or one seed, whose story is then printed.
+fn chosen_seeds() -> Option<Range<u64>> {
+    let text = std::env::var("SIMULATOR_SEEDS").ok()?;
+    let number = |text: &str| text.parse::<u64>().expect("SIMULATOR_SEEDS is a seed, or a range of them");
+    Some(match text.split_once("..") {
+        Some((start, end)) => number(start)..number(end),
+        None => number(&text)..number(&text) + 1,
+    })
+}
+
+#[test]
+fn promises_hold_whatever_the_disk_and_the_clock_do() {
+    let seeds = chosen_seeds().unwrap_or(SEEDS);
+    let (mut total, aloud) = (Report::default(), seeds.clone().count() == 1);
+    for seed in seeds.clone() {
+        let Ok(report) = catch_unwind(|| simulate(seed, None, aloud)) else {
+            panic!("replay this with: SIMULATOR_SEEDS={seed} cargo test --lib promises_hold");
+        };
+        total.add(report);
+    }
+    println!("seeds {seeds:?}\n{total}");
+
+    if seeds.count() >= SEEDS.count() {
+        let struck = |place, fault| total.faults.keys().any(|key| (key.0, key.1) == (place, fault));
+        for place in JOBS.map(Place::Job).into_iter().chain([Place::Recovery, Place::Stop]) {
+            assert!(struck(place, Fault::Crash), "no crash came in {place:?}");
+        }
+        for fault in [Fault::FailedSync, Fault::Full] {
+            assert!(struck(Place::Recovery, fault), "no recovery met {fault:?}");
+        }
+        let in_a_roll = (Place::Job(JOBS[0]), Fault::Crash, Operation::Rename);
+        assert!(total.faults.contains_key(&in_a_roll), "no crash came between two segments");
+    }
+}
+
+#[test]
+fn seed_replays_exactly() {
+    for seed in 0..10 {
+        assert_eq!(simulate(seed, None, false), simulate(seed, None, false), "seed {seed}");
+    }
+}
+
+#[test]
+fn removal_of_any_sync_is_caught() {
+    let sites: BTreeSet<_> = (0..40).flat_map(|seed| simulate(seed, None, false).sites).collect();
+    assert!(sites.iter().all(|site| !site.file().ends_with("/folder.rs")), "a wrapper hides its callers");
+    let mut missed = Vec::new();
+    for site in sites {
+        let Some(seed) = (0..2000).find(|seed| catch_unwind(|| simulate(*seed, Some(site), false)).is_err())
+        else {
+            missed.push(site.to_string());
+            continue;
+        };
+        // With the sync, the same seed passes.
+        simulate(seed, None, false);
+        println!("seed {seed} catches the removal of {site}");
+    }
+    assert!(missed.is_empty(), "these syncs are needless, or the simulator has a gap: {missed:?}");
+}

@@ -1,0 +1,348 @@
+//! One seed's story: a broker starts, works, and ends well or badly, several times over.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use fastrand::Rng;
+
+use super::act::{Act, Channel, Defined, Taker};
+use super::audit::audit;
+use super::clients::Clients;
+use super::mix::{Mix, pick};
+use super::model::Model;
+use super::process::Process;
+use super::time::Time;
+use crate::broker::tests::jobs::{JOBS, Job, Jobs};
+use crate::engine::Engine;
+use crate::store::StoreError;
+use crate::store::memory::{Fault, Memory, Operation, Site};
+
+const LIVES: usize = 8;
+
+/// The first connection of each life, which only looks.
+const INSPECTOR: Channel = (0, 1);
+
+/// Where a fault can strike.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Place {
+    Job(Job),
+    Recovery,
+    /// As a clean stop closes the store. Its last checkpoint is a job.
+    Stop,
+}
+
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Report {
+    pub faults: BTreeMap<(Place, Fault, Operation), u64>,
+    pub counts: BTreeMap<&'static str, u64>,
+    pub sites: BTreeSet<Site>,
+    fingerprint: u64,
+}
+
+impl Report {
+    fn count(&mut self, what: &'static str, count: u64) {
+        *self.counts.entry(what).or_default() += count;
+    }
+
+    pub fn add(&mut self, other: Self) {
+        other.faults.into_iter().for_each(|(key, count)| *self.faults.entry(key).or_default() += count);
+        other.counts.into_iter().for_each(|(what, count)| self.count(what, count));
+        self.sites.extend(other.sites);
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.counts.iter().try_for_each(|(what, count)| writeln!(f, "{count:>10} {what}"))?;
+        for ((place, fault, operation), count) in &self.faults {
+            writeln!(f, "{count:>10} {fault:?} at {operation:?} in {place:?}")?;
+        }
+        self.sites.iter().try_for_each(|site| writeln!(f, "           sync at {site}"))
+    }
+}
+
+struct World<'a> {
+    mix: &'a Mix,
+    random: Rng,
+    disk: Memory,
+    time: Time,
+    model: Model<'a>,
+    report: Report,
+    aloud: bool,
+    /// The fault that lies in wait, and the threads that faults have ended in this life.
+    threat: Option<(Place, Fault)>,
+    failed: BTreeSet<usize>,
+    published: u32,
+}
+
+/// Panics if a promise is broken. The syncs at the `skipped` site do nothing.
+pub fn simulate(seed: u64, skipped: Option<Site>, aloud: bool) -> Report {
+    let mut random = Rng::with_seed(seed);
+    let mix = &Mix::new(&mut random);
+    let mut world = World {
+        mix,
+        disk: Memory::new(random.u64(..), skipped),
+        random,
+        time: Time::new(),
+        model: Model::new(mix),
+        report: Report::default(),
+        aloud,
+        threat: None,
+        failed: BTreeSet::new(),
+        published: 0,
+    };
+    world.say(format_args!("{mix:?}"));
+    (1..=LIVES).for_each(|life| world.live(life == LIVES));
+    world.start();
+    world.report.count("messages published", world.published.into());
+    Report { sites: world.disk.sites(), fingerprint: world.disk.fingerprint(), ..world.report }
+}
+
+impl<'a> World<'a> {
+    fn say(&self, what: fmt::Arguments<'_>) {
+        if self.aloud {
+            println!("{what}");
+        }
+    }
+
+    fn one_in(&mut self, count: u32) -> bool {
+        self.random.u32(..count) == 0
+    }
+
+    fn threaten(&mut self, place: Place) {
+        let fault = pick(&mut self.random, &[Fault::Crash, Fault::Crash, Fault::FailedSync, Fault::Full]);
+        self.threat = Some((place, fault));
+    }
+
+    /// Does some of the store's work. Returns nothing if a fault has ended its thread.
+    fn attempt<T>(&mut self, place: Place, work: impl FnOnce() -> Result<T, StoreError>) -> Option<T> {
+        let planned = self.threat.filter(|(aim, _)| *aim == place).map(|(_, fault)| {
+            let most = pick(&mut self.random, if fault == Fault::Crash { &[2, 8, 32] } else { &[1, 2, 6] });
+            (fault, self.random.u32(..most))
+        });
+        let (outcome, struck) = self.disk.suffer(planned, work);
+        let Some((fault, operation)) = struck else {
+            return Some(outcome.unwrap_or_else(|error| panic!("{place:?} fails on a sound disk: {error}")));
+        };
+        self.say(format_args!("{fault:?} at {operation:?} in {place:?}"));
+        *self.report.faults.entry((place, fault, operation)).or_default() += 1;
+        self.threat = None;
+        assert!(fault != Fault::FailedSync || outcome.is_err(), "{place:?} goes on after a failed sync");
+        outcome.ok().filter(|_| fault != Fault::Crash)
+    }
+
+    /// Starts the broker as often as it takes, and has the model judge what it finds.
+    fn start(&mut self) -> Process<'a> {
+        loop {
+            self.threat = None;
+            if self.one_in(3) {
+                self.threaten(Place::Recovery);
+            }
+            let (disk, copy, mut engine) =
+                (self.disk.clone(), self.disk.copy(), Engine::new(self.mix.limits));
+            let Some(store) = self.attempt(Place::Recovery, || disk.open(&mut engine)) else {
+                self.crash();
+                continue;
+            };
+            self.say(format_args!("the broker starts, at {} or later", engine.now().0));
+            let audit = audit(copy, self.mix);
+            self.report.count("messages audited", audit.messages.len() as u64);
+            self.model.restart(&audit);
+            self.time.start(engine.now());
+            self.threat = None;
+            self.failed.clear();
+            return Process::new(self.mix, engine, Jobs::new(store));
+        }
+    }
+
+    /// The `last` life ends by draining every queue.
+    fn live(&mut self, last: bool) {
+        let mut process = self.start();
+        let torn = self.torn_copies();
+        process.connect();
+        process.send(INSPECTOR, Act::Open);
+        let (random, defined) = (self.random.fork(), self.model.defined());
+        let mut clients = Clients::new(self.mix, random, self.published, defined, &mut process);
+        let pace = JOBS.map(|_| pick(&mut self.random, &[0.03, 0.3, 0.9, 0.9]));
+
+        let turns = pick(&mut self.random, &[4, 20, 60, 150]);
+        (0..self.random.u32(1..=turns)).for_each(|_| self.turn(&mut process, &mut clients, &pace));
+        match self.random.u8(..10) {
+            _ if last => self.drain(&mut process, &mut clients),
+            0..2 => {}
+            2..5 => self.stop(&mut process),
+            _ => self.run_into_faults(&mut process, &mut clients, &pace),
+        }
+
+        self.published = clients.published;
+        let is_stopped = process.engine.is_stopped();
+        let (history, jobs) = process.end();
+        for (number, step) in history.iter().enumerate() {
+            if step.request.is_some() || !step.events.is_empty() {
+                self.say(format_args!("{number:>5} {step}"));
+            }
+            self.model.step(step);
+        }
+        if is_stopped {
+            self.close(jobs);
+        } else {
+            // Nothing is flushed on the way out.
+            self.disk.suffer(Some((Fault::Crash, 0)), || drop(jobs));
+            self.crash();
+        }
+        assert!(torn == self.torn_copies(), "the copy of a torn write is kept");
+    }
+
+    fn torn_copies(&self) -> Vec<(Vec<u8>, PathBuf)> {
+        self.disk.files("torn").into_iter().map(|path| (self.disk.read(&path), path)).collect()
+    }
+
+    /// A little of everything. Each kind of job gets on at its own `pace`.
+    fn turn(&mut self, process: &mut Process<'_>, clients: &mut Clients<'_>, pace: &[f64]) {
+        for _ in 0..2 * JOBS.len() {
+            let at = self.random.usize(..JOBS.len());
+            if self.random.f64() < pace[at] {
+                self.run(process, JOBS[at]);
+            }
+        }
+        self.pass_time(process);
+        while !self.one_in(4) && process.jobs.answer(&mut process.engine) {}
+        clients.listen(process);
+        let acts = if process.backlog() < 30 { self.random.u8(..4) } else { 0 };
+        (0..acts).for_each(|_| clients.act(process));
+        process.turn();
+        if self.one_in(40) {
+            self.inspect(process);
+        }
+    }
+
+    fn pass_time(&mut self, process: &mut Process<'_>) {
+        let to_timer = process.engine.poll_timeout().map(|time| time.since(process.engine.now()));
+        match self.random.u8(..100) {
+            0 => self.time.jump(&mut self.random),
+            1..10 => self.time.pass(to_timer.unwrap_or_default().min(Duration::from_millis(50))),
+            10..40 => self.time.pass(Duration::from_millis(self.random.u64(..10))),
+            _ => {}
+        }
+        process.engine.handle_time(self.time.now());
+    }
+
+    /// Returns whether there was such a job, and it was done.
+    fn run(&mut self, process: &mut Process<'_>, job: Job) -> bool {
+        if self.failed.contains(&job.thread()) {
+            return false;
+        }
+        let done = self.attempt(Place::Job(job), || process.jobs.run(job));
+        if done.is_none() {
+            self.failed.insert(job.thread());
+        }
+        done == Some(true)
+    }
+
+    /// Runs until neither engine nor disk has anything to do. Returns false if a fault prevents that.
+    fn rest(&mut self, process: &mut Process<'_>) -> bool {
+        self.disk.make_room();
+        for _ in 0..10_000 {
+            process.engine.handle_time(self.time.now());
+            let mut busy = process.turn();
+            for job in JOBS {
+                busy |= self.run(process, job);
+                busy |= process.jobs.answer(&mut process.engine);
+            }
+            if !self.failed.is_empty() {
+                return false;
+            }
+            if !busy && process.engine.poll_timeout().is_none_or(|time| time > process.engine.now()) {
+                return true;
+            }
+        }
+        panic!("the engine never comes to rest");
+    }
+
+    fn inspect(&mut self, process: &mut Process<'_>) {
+        if self.rest(process) {
+            assert_eq!(process.backlog(), 0, "a request waits for nothing");
+            process.send(INSPECTOR, Act::Inspect);
+            process.turn();
+        }
+    }
+
+    /// A thread that a fault has struck stands still while the others go on for a little, and may be
+    /// struck in their turn. So a crash can find several jobs half done.
+    fn run_into_faults(&mut self, process: &mut Process<'_>, clients: &mut Clients<'_>, pace: &[f64]) {
+        for turn in 0..80 {
+            if self.threat.is_none() || turn % 20 == 0 {
+                let job = pick(&mut self.random, &JOBS);
+                self.threaten(Place::Job(job));
+            }
+            self.turn(process, clients, pace);
+            if !self.failed.is_empty() && self.one_in(3) {
+                return;
+            }
+        }
+    }
+
+    fn stop(&mut self, process: &mut Process<'_>) {
+        if self.one_in(3) {
+            let job = pick(&mut self.random, &JOBS);
+            self.threaten(Place::Job(job));
+        }
+        process.stop();
+        if self.rest(process) {
+            assert!(process.engine.is_stopped(), "a clean stop comes to an end");
+        }
+    }
+
+    fn drain(&mut self, process: &mut Process<'_>, clients: &mut Clients<'_>) {
+        clients.leave(process);
+        self.inspect(process);
+        for queue in 0..self.mix.queues.len() {
+            process.send(INSPECTOR, Act::Define(Defined::Queue(queue)));
+            process.send(INSPECTOR, Act::Subscribe(u32::MAX - queue as u32, Taker { queue, no_ack: true }));
+        }
+        self.inspect(process);
+        assert!(self.disk.files("run").is_empty(), "drained queues keep no run");
+    }
+
+    /// Ends a clean stop, whose last checkpoint has been written.
+    fn close(&mut self, jobs: Jobs) {
+        self.model.all_is_safe();
+        if self.one_in(3) {
+            self.threaten(Place::Stop);
+        }
+        if self.attempt(Place::Stop, || jobs.close()).is_none() {
+            return self.crash();
+        }
+        self.report.count("clean stops", 1);
+        self.go_down();
+        assert!(self.disk.files("log").is_empty(), "a clean stop leaves no journal");
+    }
+
+    fn crash(&mut self) {
+        self.model.mark_all();
+        let how = self.go_down();
+        self.report.count(how, 1);
+    }
+
+    /// What happens between two processes.
+    fn go_down(&mut self) -> &'static str {
+        let (mut random, chance) = (self.random.fork(), pick(&mut self.random, &[0.0, 0.1, 0.5, 0.9, 0.99]));
+        let lucky = || random.f64() < chance;
+        let is_kill = self.one_in(3);
+        if is_kill {
+            self.disk.kill(lucky)
+        } else {
+            self.disk.cut_power(lucky)
+        }
+        self.disk.make_room();
+        self.time.pass(Duration::from_millis(pick(&mut self.random, &[0, 1, 20, 200])));
+        if self.one_in(4) {
+            self.time.jump(&mut self.random);
+        }
+        let how = if is_kill { "kills" } else { "power cuts" };
+        self.say(format_args!("down, by one of the {how}"));
+        how
+    }
+}

@@ -1,0 +1,72 @@
+//! A stand-in for sled: batches are atomic, and a crash loses some of the last that were not synced.
+
+use std::collections::BTreeMap;
+use std::panic::Location;
+use std::path::Path;
+
+use super::{Luck, Memory, Operation, State};
+use crate::model::Malformed;
+use crate::store::StoreError;
+use crate::store::catalog::{Catalog, Write};
+use crate::store::error::{Context, Result};
+
+const PATH: &str = "catalog";
+
+type Map = BTreeMap<Vec<u8>, Vec<u8>>;
+
+#[derive(Clone, Default)]
+pub struct Entries {
+    seen: Map,
+    stored: Map,
+    unsynced: Vec<Vec<Write>>,
+}
+
+fn apply(map: &mut Map, batch: Vec<Write>) {
+    for (key, value) in batch {
+        match value {
+            Some(value) => map.insert(key, value),
+            None => map.remove(&key),
+        };
+    }
+}
+
+impl Entries {
+    fn store(&mut self, lucky: Luck<'_>) {
+        self.unsynced.drain(..).take_while(|_| lucky()).for_each(|batch| apply(&mut self.stored, batch));
+    }
+
+    /// What is left is durable, since the real catalog syncs what it finds as it opens.
+    pub fn crash(&mut self, lucky: Luck<'_>) {
+        self.store(lucky);
+        self.seen.clone_from(&self.stored);
+    }
+}
+
+impl Catalog for Memory {
+    fn scan(&self, visit: &mut dyn FnMut(&[u8]) -> Result<(), Malformed>) -> Result<()> {
+        self.state().faults.admit(Operation::ReadCatalog).cannot("read", Path::new(PATH))?;
+        let values: Vec<_> = self.state().catalog.seen.values().cloned().collect();
+        let damaged = |cause| StoreError::Damaged { path: PATH.into(), offset: 0, cause };
+        values.iter().try_for_each(|value| visit(value)).map_err(damaged)
+    }
+
+    fn write(&mut self, batch: Vec<Write>) -> Result<()> {
+        let State { catalog, faults, .. } = &mut *self.state();
+        faults.admit(Operation::WriteCatalog).cannot("write", Path::new(PATH))?;
+        catalog.unsynced.push(batch.clone());
+        apply(&mut catalog.seen, batch);
+        Ok(())
+    }
+
+    fn sync(&mut self) -> Result<()> {
+        let State { catalog, faults, random, .. } = &mut *self.state();
+        if faults.skips(Location::caller()) {
+            return Ok(());
+        }
+        let outcome = faults.admit(Operation::SyncCatalog);
+        if !faults.halted {
+            catalog.store(&mut || outcome.is_ok() || random.bool());
+        }
+        outcome.cannot("sync", Path::new(PATH))
+    }
+}
