@@ -6,7 +6,6 @@ mod disk;
 mod faults;
 mod names;
 
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -129,11 +128,11 @@ impl Memory {
         self.remove(path).unwrap();
     }
 
-    /// A hash of every file that there has been.
-    pub fn fingerprint(&self) -> u64 {
-        let mut hasher = DefaultHasher::new();
-        self.state().files.iter().for_each(|file| file.seen.hash(&mut hasher));
-        hasher.finish()
+    /// A checksum of every file that there has been.
+    pub fn fingerprint(&self) -> u32 {
+        let mut checksum = crc32fast::Hasher::new();
+        self.state().files.iter().for_each(|file| checksum.update(&file.seen));
+        checksum.finalize()
     }
 }
 

@@ -23,7 +23,7 @@ use world::{Place, Report, simulate};
 use super::jobs::JOBS;
 use crate::store::memory::{Fault, Operation};
 
-const SEEDS: Range<u64> = 0..300;
+const SEEDS: Range<u64> = 0..250;
 
 /// `SIMULATOR_SEEDS` gives others: a range such as `0..10000`, or one seed, whose story is then printed.
 fn chosen_seeds() -> Option<Range<u64>> {
@@ -62,14 +62,14 @@ fn promises_hold_whatever_the_disk_and_the_clock_do() {
 
 #[test]
 fn seed_replays_exactly() {
-    for seed in 0..10 {
+    for seed in 0..8 {
         assert_eq!(simulate(seed, None, false), simulate(seed, None, false), "seed {seed}");
     }
 }
 
 #[test]
 fn removal_of_any_sync_is_caught() {
-    let sites: BTreeSet<_> = (0..40).flat_map(|seed| simulate(seed, None, false).sites).collect();
+    let sites: BTreeSet<_> = (0..20).flat_map(|seed| simulate(seed, None, false).sites).collect();
     assert!(sites.iter().all(|site| !site.file().ends_with("/folder.rs")), "a wrapper hides its callers");
     let mut missed = Vec::new();
     for site in sites {

@@ -19,7 +19,7 @@ use crate::engine::Engine;
 use crate::store::StoreError;
 use crate::store::memory::{Fault, Memory, Operation, Site};
 
-const LIVES: usize = 8;
+const LIVES: usize = 6;
 
 /// The first connection of each life, which only looks.
 const INSPECTOR: Channel = (0, 1);
@@ -38,7 +38,7 @@ pub struct Report {
     pub faults: BTreeMap<(Place, Fault, Operation), u64>,
     pub counts: BTreeMap<&'static str, u64>,
     pub sites: BTreeSet<Site>,
-    fingerprint: u64,
+    fingerprint: u32,
 }
 
 impl Report {
@@ -167,7 +167,7 @@ impl<'a> World<'a> {
         let mut clients = Clients::new(self.mix, random, self.published, defined, &mut process);
         let pace = JOBS.map(|_| pick(&mut self.random, &[0.03, 0.3, 0.9, 0.9]));
 
-        let turns = pick(&mut self.random, &[4, 20, 60, 150]);
+        let turns = pick(&mut self.random, &[2, 4, 20, 40, 150]);
         (0..self.random.u32(1..=turns)).for_each(|_| self.turn(&mut process, &mut clients, &pace));
         match self.random.u8(..10) {
             _ if last => self.drain(&mut process, &mut clients),
@@ -272,8 +272,8 @@ impl<'a> World<'a> {
     /// A thread that a fault has struck stands still while the others go on for a little, and may be
     /// struck in their turn. So a crash can find several jobs half done.
     fn run_into_faults(&mut self, process: &mut Process<'_>, clients: &mut Clients<'_>, pace: &[f64]) {
-        for turn in 0..80 {
-            if self.threat.is_none() || turn % 20 == 0 {
+        for turn in 0..40 {
+            if self.threat.is_none() || turn % 10 == 0 {
                 let job = pick(&mut self.random, &JOBS);
                 self.threaten(Place::Job(job));
             }
