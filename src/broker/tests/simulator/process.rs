@@ -83,8 +83,10 @@ impl<'a> Process<'a> {
             busy = true;
         }
         self.jobs.collect(&mut self.engine);
+        let known = self.news.len();
         self.take_events(true);
-        busy
+        // Deliveries that are taken make room for more.
+        busy || self.news.len() > known
     }
 
     fn work(&mut self) -> bool {

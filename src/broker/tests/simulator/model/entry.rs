@@ -45,7 +45,7 @@ pub struct Entry {
 pub fn key(queue: Queue, delivery: &Delivery) -> Key {
     let home = || {
         let name = delivery.message.headers().get("x-first-death-queue").and_then(Value::as_text);
-        str::from_utf8(name.expect("a dead letter says where it died").as_ref()).unwrap().parse().unwrap()
+        str::from_utf8(name.expect("a dead letter says where it died")).unwrap().parse().unwrap()
     };
     (number(&delivery.message), if queue == DEAD { home() } else { queue })
 }
