@@ -14,7 +14,9 @@ use super::clock::Clock;
 use super::workers::Workers;
 use super::{StoreError, blocking};
 use crate::engine::Engine;
-use crate::model::{ConnectionId, Event, EventKind, Index, Label, Loaded, Refusal, Request, Weight};
+use crate::model::{
+    Checkpoint, ConnectionId, Event, EventKind, Index, Label, Loaded, Refusal, Request, RunInfo, Weight,
+};
 
 const INPUTS_PER_TURN: usize = 256;
 
@@ -27,7 +29,9 @@ pub enum Input {
 
     Committed(Index),
     Loaded(Loaded),
-    Checkpointed(Index),
+    Checkpointed(Index, Option<RunInfo>),
+    Postponed(Box<(Checkpoint, StoreError)>),
+    Merged(Option<RunInfo>),
     Failed(StoreError),
 
     Stop,
@@ -123,10 +127,17 @@ impl Driver {
         match input {
             Input::Committed(index) => self.engine.handle_committed(index),
             Input::Loaded(loaded) => self.engine.handle_loaded(loaded),
-            Input::Checkpointed(index) => {
-                self.engine.handle_checkpointed();
+            Input::Checkpointed(index, run) => {
+                self.engine.handle_checkpointed(run);
                 self.workers.trim_journal(index);
             }
+            Input::Postponed(postponed) => {
+                let (checkpoint, error) = *postponed;
+                if !self.engine.handle_postponed(checkpoint) {
+                    return Err(error);
+                }
+            }
+            Input::Merged(run) => self.engine.handle_merged(run),
             Input::Failed(error) => return Err(error),
 
             // Not even a disconnect counts now, or a stop would take auto-delete queues with it.
@@ -207,6 +218,9 @@ impl Driver {
         }
         while let Some(run) = self.engine.poll_dead_run() {
             self.workers.delete_run(run);
+        }
+        if let Some(merge) = self.engine.poll_merge() {
+            self.workers.merge(merge);
         }
         if let Some(checkpoint) = self.engine.poll_checkpoint() {
             self.workers.checkpoint(checkpoint);

@@ -1,6 +1,7 @@
 //! The threads that wait for the disk, so that the engine never does: one each for the journal, for
-//! checkpoints and for reads.
+//! checkpoints, for reads and for merges.
 
+use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, channel};
@@ -9,8 +10,8 @@ use std::thread::{self, JoinHandle};
 use tokio::sync::mpsc::UnboundedSender;
 
 use super::Input;
-use crate::model::{Batch, Checkpoint, Index, Read, RunId};
-use crate::store::{Checkpointer, DataFolder, JournalWriter, RunReader, Store, StoreError};
+use crate::model::{Batch, Checkpoint, Index, Merge, Read, RunId};
+use crate::store::{Checkpointer, DataFolder, JournalWriter, Merger, RunReader, Store, StoreError};
 
 enum JournalJob {
     Append(Batch),
@@ -27,6 +28,7 @@ pub struct Workers {
     journal: Worker<JournalJob, JournalWriter>,
     checkpoints: Worker<Checkpoint, Checkpointer>,
     runs: Worker<RunJob, RunReader>,
+    merges: Worker<Merge, Merger>,
     folder: Arc<DataFolder>,
 }
 
@@ -36,17 +38,10 @@ impl Workers {
         let context = &(inputs.clone(), folder.clone());
         Self {
             journal: Worker::start("journal", store.journal, context, write_journal),
-            checkpoints: Worker::start(
-                "checkpoint",
-                store.checkpointer,
-                context,
-                |checkpointer, checkpoint, _| {
-                    checkpointer.write(&checkpoint).map(|()| Some(Input::Checkpointed(checkpoint.head.index)))
-                },
-            ),
-            runs: Worker::start("runs", store.runs, context, |runs, job, _| match job {
-                RunJob::Read(read) => runs.read(read).map(|loaded| Some(Input::Loaded(loaded))),
-                RunJob::Delete(run) => runs.delete(run).map(|()| None),
+            checkpoints: Worker::start("checkpoint", store.checkpointer, context, write_checkpoint),
+            runs: Worker::start("runs", store.runs, context, read_runs),
+            merges: Worker::start("merge", store.merger, context, |merger, merge, _, tell| {
+                merger.merge(merge).map(Input::Merged).map(tell)
             }),
             folder,
         }
@@ -64,6 +59,10 @@ impl Workers {
         self.checkpoints.send(checkpoint);
     }
 
+    pub fn merge(&self, merge: Merge) {
+        self.merges.send(merge);
+    }
+
     pub fn read(&self, read: Read) {
         self.runs.send(RunJob::Read(read));
     }
@@ -75,7 +74,7 @@ impl Workers {
     /// Waits for the jobs in hand and closes the files. A `sealed` store needs its journal no more.
     pub fn close(self, sealed: bool) -> Result<(), StoreError> {
         let journal = self.journal.join();
-        drop((self.checkpoints.join(), self.runs.join()));
+        drop((self.checkpoints.join(), self.runs.join(), self.merges.join()));
         let deleted = if sealed { journal.delete() } else { Ok(()) };
         drop(self.folder);
         deleted
@@ -87,7 +86,8 @@ fn write_journal(
     journal: &mut JournalWriter,
     first: JournalJob,
     more: &Receiver<JournalJob>,
-) -> Result<Option<Input>, StoreError> {
+    tell: &dyn Fn(Input),
+) -> Result<(), StoreError> {
     let mut awaited = false;
     // Taken before any is written, or a steady stream would put the sync off.
     let jobs: Vec<_> = [first].into_iter().chain(more.try_iter()).collect();
@@ -100,15 +100,46 @@ fn write_journal(
             JournalJob::Trim(checkpoint) => journal.trim(checkpoint)?,
         }
     }
-    if awaited {
-        journal.sync().map(|index| Some(Input::Committed(index)))
-    } else {
-        journal.flush().map(|()| None)
-    }
+    if awaited { journal.sync().map(Input::Committed).map(tell) } else { journal.flush() }
 }
 
-/// Does a job with a part of the store, and says what the engine should hear of it.
-type Work<Job, Part> = fn(&mut Part, Job, &Receiver<Job>) -> Result<Option<Input>, StoreError>;
+fn write_checkpoint(
+    checkpointer: &mut Checkpointer,
+    mut checkpoint: Checkpoint,
+    _: &Receiver<Checkpoint>,
+    tell: &dyn Fn(Input),
+) -> Result<(), StoreError> {
+    match checkpointer.write(&mut checkpoint) {
+        Err(error @ StoreError::NoRoom(_)) => tell(Input::Postponed(Box::new((checkpoint, error)))),
+        // The pages are freed here, after the engine has let go of them.
+        written => tell(Input::Checkpointed(checkpoint.head.index, written?)),
+    }
+    Ok(())
+}
+
+/// A purge leaves many runs to delete, and reads go ahead of those.
+fn read_runs(
+    runs: &mut RunReader,
+    first: RunJob,
+    more: &Receiver<RunJob>,
+    tell: &dyn Fn(Input),
+) -> Result<(), StoreError> {
+    let (mut jobs, mut dead) = (vec![first], VecDeque::new());
+    while !jobs.is_empty() || !dead.is_empty() {
+        for job in jobs {
+            match job {
+                RunJob::Read(read) => tell(Input::Loaded(runs.read(read)?)),
+                RunJob::Delete(run) => dead.push_back(run),
+            }
+        }
+        dead.pop_front().map(|run| runs.delete(run)).transpose()?;
+        jobs = more.try_iter().collect();
+    }
+    Ok(())
+}
+
+/// Does a job with a part of the store, and tells the engine what it should hear of it.
+type Work<Job, Part> = fn(&mut Part, Job, &Receiver<Job>, &dyn Fn(Input)) -> Result<(), StoreError>;
 
 /// Each thread keeps the folder locked for as long as it runs, even if the driver is dropped.
 type Context = (UnboundedSender<Input>, Arc<DataFolder>);
@@ -123,21 +154,17 @@ impl<Job: Send + 'static, Part: Send + 'static> Worker<Job, Part> {
         let ((jobs, queue), (inputs, folder)) = (channel(), context.clone());
         let thread = thread::Builder::new().name(format!("hutchmq-{name}")).spawn(move || {
             let _locked = folder;
-            for job in &queue {
-                // A failure is final: after a failed sync, a later one that succeeds proves nothing.
-                let done = catch_unwind(AssertUnwindSafe(|| work(&mut part, job, &queue)));
-                match done.unwrap_or(Err(StoreError::Panicked)) {
-                    Ok(None) => {}
-                    Ok(Some(input)) => drop(inputs.send(input)),
-                    Err(error) => {
-                        drop(inputs.send(Input::Failed(error)));
-                        break;
-                    }
-                }
+            let tell = |input| drop(inputs.send(input));
+            // A failure is final: after a failed sync, a later one that succeeds proves nothing.
+            let done = catch_unwind(AssertUnwindSafe(|| {
+                queue.iter().try_for_each(|job| work(&mut part, job, &queue, &tell))
+            }));
+            if let Err(error) = done.unwrap_or(Err(StoreError::Panicked)) {
+                tell(Input::Failed(error));
             }
             part
         });
-        Self { jobs, thread: thread.expect("the system gives a starting broker three threads") }
+        Self { jobs, thread: thread.expect("the system gives a starting broker its threads") }
     }
 
     /// A worker that takes no more jobs has told the driver why.

@@ -29,7 +29,7 @@ use crate::model::{
 type IdMap<K, V> = HashMap<K, V, foldhash::fast::FixedState>;
 
 /// The most messages that one queue, or expiry, deals with before everybody else has a turn.
-const SLICE: usize = 8192;
+const SLICE: usize = 4096;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Phase {
@@ -65,6 +65,8 @@ struct Agenda {
     timers: BTreeSet<(Timestamp, QueueId)>,
     /// Those with dead letters to move once storage has room again.
     on_room: BTreeSet<QueueId>,
+    /// The connections with chores left, which take turns.
+    chores: VecDeque<ConnectionId>,
 }
 
 impl Agenda {
@@ -146,6 +148,7 @@ impl Engine {
             return false;
         }
         self.close_overdue_channels();
+        self.do_chores();
         if !self.storage.is_full() {
             while let Some(queue) = self.agenda.on_room.pop_first() {
                 self.wake(queue);
@@ -157,8 +160,13 @@ impl Engine {
         self.advance_queues();
         // Only now, so that a page is used by whoever asked for it, however large it is.
         self.storage.cache.trim();
+        let more_to_plan = self.plan_merge();
         self.checkpoint_if_due();
-        more_deadlines || !self.agenda.now.is_empty() || !self.clients.eased.is_empty()
+        more_deadlines
+            || more_to_plan
+            || !self.agenda.chores.is_empty()
+            || !self.agenda.now.is_empty()
+            || !self.clients.eased.is_empty()
     }
 
     /// The next connection with events to hand over.
@@ -173,7 +181,7 @@ impl Engine {
     pub fn poll_read(&mut self) -> Option<Read> {
         loop {
             let read = self.storage.reads.poll()?;
-            if self.storage.runs.is_alive(read.run()) {
+            if self.storage.runs.is_written(read.run()) {
                 return Some(read);
             }
             if let Some(queue) = self.storage.abandon(read) {
@@ -190,8 +198,8 @@ impl Engine {
     /// When to call [`handle_time`](Self::handle_time) and [`work`](Self::work) if no input comes first.
     pub fn poll_timeout(&self) -> Option<Timestamp> {
         let queues = self.agenda.timers.first().map(|(time, _)| *time);
-        let at_once = (!self.agenda.now.is_empty()).then_some(self.now);
-        let times = [at_once, queues, self.storage.deadlines.wake_at(), self.clients.wake_at()];
+        let at_once = (!self.agenda.now.is_empty() || !self.agenda.chores.is_empty()).then_some(self.now);
+        let times = [at_once, queues, self.storage.wake_at(), self.clients.wake_at()];
         times.into_iter().flatten().min().filter(|_| self.phase == Phase::Running)
     }
 

@@ -1,20 +1,16 @@
-//! What a checkpoint hands to the store, and what the engine reads back from it.
+//! What a checkpoint hands to the store, and what recovery hands back.
 //!
 //! The serializable types are stored: see `docs/storage.md` before changing one.
 
-use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 
-use roaring::RoaringBitmap;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Condemned, Definition, DefinitionKey, Index, LaneId, Malformed, Message, Place, QueueId, Queued, Record,
-    RunId, Sequence, Timestamp,
+    Condemned, Cursor, Definition, DefinitionKey, Extent, Index, LaneId, Load, Malformed, Message, Page,
+    QueueId, Record, RunId, RunInfo, Sequence, Timestamp, put_encoded, take_encoded,
 };
-
-/// From this size a run stores a message once, however many queues hold it.
-pub const SHARED_FROM: usize = 8 << 10;
 
 /// The engine's state after one journal entry, as a difference from the checkpoint before.
 #[derive(Debug)]
@@ -22,19 +18,70 @@ pub struct Checkpoint {
     pub head: Head,
     /// The run to write, unless `pages` is empty.
     pub run: RunId,
-    /// The messages that were in the write buffer, in order of lanes.
+    /// The messages that were in the write buffer, in order of lanes, and their sum.
     pub pages: Vec<Arc<Page>>,
+    pub load: Load,
     pub changes: Changes,
 }
 
-/// Catalog items to put, or to delete where there is none.
-pub type Changes = BTreeMap<ItemKey, Option<Item>>;
+/// Changes to the catalog, in order. They are kept encoded, which takes a tenth of the memory.
+#[derive(Debug, Default)]
+pub struct Changes(Vec<u8>);
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Change {
+    Put(Item),
+    Delete(ItemKey),
+}
+
+impl Change {
+    pub fn key(&self) -> ItemKey {
+        match self {
+            Self::Put(item) => item.key(),
+            Self::Delete(key) => key.clone(),
+        }
+    }
+}
+
+impl Changes {
+    pub fn put(&mut self, item: Item) {
+        put_encoded(&mut self.0, &Change::Put(item));
+    }
+
+    pub fn delete(&mut self, key: ItemKey) {
+        put_encoded(&mut self.0, &Change::Delete(key));
+    }
+
+    #[inline]
+    pub fn size(&self) -> usize {
+        self.0.len()
+    }
+
+    /// Each change with its position, from which [`at`](Self::at) gives it again.
+    pub fn iter(&self) -> impl Iterator<Item = (usize, Change)> {
+        let mut input = Cursor(&self.0);
+        std::iter::from_fn(move || {
+            let position = self.0.len() - input.0.len();
+            (!input.0.is_empty()).then(|| (position, decode(&mut input)))
+        })
+    }
+
+    pub fn at(&self, position: usize) -> Change {
+        decode(&mut Cursor(&self.0[position..]))
+    }
+}
+
+fn decode(input: &mut Cursor<'_>) -> Change {
+    take_encoded(input).expect("changes never leave memory")
+}
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Head {
     /// The last journal entry that the checkpoint includes.
     pub index: Index,
     pub time: Timestamp,
+    /// Every deadline of a message's own before this has been dealt with.
+    pub deadlines_met: Timestamp,
     pub next_queue: QueueId,
     pub next_run: RunId,
     /// The broker stopped cleanly here: nothing was delivered or journalled afterwards.
@@ -46,8 +93,10 @@ pub struct Head {
 pub enum ItemKey {
     Head,
     Definition(DefinitionKey),
+    Run(RunId),
+    /// With the end of its sequences.
+    Extent(LaneId, RunId, Sequence),
     Lane(LaneId),
-    Extent(LaneId, RunId),
 }
 
 /// One value in the catalog.
@@ -55,87 +104,39 @@ pub enum ItemKey {
 pub enum Item {
     Head(Head),
     Definition(Definition),
-    Lane(LaneId, LaneState),
+    Run(RunInfo),
+    /// Its load is that of the durable messages.
     Extent(LaneId, Extent),
+    Lane(LaneId, LaneState),
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+impl Item {
+    pub fn key(&self) -> ItemKey {
+        match self {
+            Self::Head(_) => ItemKey::Head,
+            Self::Definition(definition) => ItemKey::Definition(definition.key()),
+            Self::Run(run) => ItemKey::Run(run.id),
+            Self::Extent(lane, extent) => ItemKey::Extent(*lane, extent.run, extent.sequences.end),
+            Self::Lane(lane, _) => ItemKey::Lane(*lane),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct LaneState {
     pub next: Sequence,
     /// Every message below this may have been delivered.
     pub delivered_below: Sequence,
-    /// The sum of the body sizes of the durable messages.
-    pub bytes: u64,
+    /// As in [`Horizon`](super::Horizon).
+    pub expired_before: (Timestamp, Sequence),
+    /// The durable messages, exactly.
+    pub load: Load,
+    /// Newer loads for the extents with these ends. Expiry thins all of a backlog's extents at once, and
+    /// this spares each an item of its own.
+    pub thinned: Vec<(Sequence, Load)>,
     /// How often each message has been requeued, if at all.
-    pub requeues: BTreeMap<Sequence, u32>,
-    pub condemned: BTreeMap<Sequence, Condemned>,
-}
-
-/// The unsettled messages that one lane has in one run.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Extent {
-    pub run: RunId,
-    pub first: Sequence,
-    /// Sequences, less `first`.
-    pub alive: RoaringBitmap,
-}
-
-/// Some neighbouring messages of a lane, in order. Never empty.
-#[derive(Debug, PartialEq)]
-pub struct Page {
-    pub lane: LaneId,
-    pub messages: Vec<(Sequence, Queued)>,
-}
-
-/// When a message's own time to live ends, with all that it takes to drop the message unread.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Deadline {
-    pub at: Timestamp,
-    pub place: Place,
-    pub body_size: u32,
-    pub persistent: bool,
-}
-
-impl Deadline {
-    #[inline]
-    pub fn of(place: Place, queued: &Queued) -> Option<Self> {
-        let message = &queued.message;
-        queued.deadline().map(|at| Self {
-            at,
-            place,
-            body_size: message.body_size(),
-            persistent: message.is_persistent(),
-        })
-    }
-}
-
-/// Something that the engine needs from a run.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Read {
-    /// A page that starts with this message.
-    Page(RunId, Place),
-    /// The block of this number, from 0, of the run's deadlines.
-    Deadlines(RunId, usize),
-}
-
-impl Read {
-    pub fn run(self) -> RunId {
-        let (Self::Page(run, _) | Self::Deadlines(run, _)) = self;
-        run
-    }
-}
-
-/// The answer to a [`Read`].
-#[derive(Debug, PartialEq)]
-pub enum Loaded {
-    Page(Page),
-    /// `next` is the first deadline of the following block, if there is one.
-    Deadlines {
-        run: RunId,
-        block: usize,
-        deadlines: Vec<Deadline>,
-        next: Option<Timestamp>,
-    },
+    pub requeues: Vec<(Range<Sequence>, u32)>,
+    pub condemned: Vec<(Sequence, Condemned)>,
 }
 
 /// What the store fills as it opens. An error means that the stored state contradicts itself.
@@ -147,5 +148,5 @@ pub trait Recover {
     fn apply(&mut self, record: Record<'_>, message: Option<Message>) -> Result<(), Malformed>;
 
     /// Ends recovery after the entry `last`, and returns the runs that are still needed, in order.
-    fn recovered(&mut self, last: Index, sealed: bool) -> Vec<RunId>;
+    fn recovered(&mut self, last: Index, sealed: bool) -> Vec<RunInfo>;
 }

@@ -58,11 +58,24 @@ pub const AT_ONCE: Index = Index(0);
 /// A channel's number on its connection.
 pub type ChannelNumber = u16;
 
-/// The messages of one priority in one queue.
+/// The messages of one priority in one queue. Both are in one word, since every unacked message has a copy.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct LaneId {
-    pub queue: QueueId,
-    pub priority: u8,
+pub struct LaneId(u64);
+
+impl LaneId {
+    pub fn new(queue: QueueId, priority: u8) -> Self {
+        Self(queue.0 << 8 | u64::from(priority))
+    }
+
+    #[inline]
+    pub fn queue(self) -> QueueId {
+        QueueId(self.0 >> 8)
+    }
+
+    #[inline]
+    pub fn priority(self) -> u8 {
+        self.0 as u8
+    }
 }
 
 /// Where one copy of a message stands. It keeps its place until it is settled.

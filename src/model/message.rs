@@ -76,6 +76,12 @@ impl Message {
         &self.0
     }
 
+    /// The memory that it takes, with its reference count and the allocator's rounding.
+    #[inline]
+    pub fn footprint(&self) -> usize {
+        self.0.len() + self.0.len() / 8 + 40
+    }
+
     #[inline]
     pub fn parts(&self) -> Parts<'_> {
         split(&self.0).expect("a message is checked when it is made")

@@ -14,6 +14,7 @@ mod record;
 mod refusal;
 mod request;
 mod rope;
+mod run;
 mod table;
 mod time;
 
@@ -29,5 +30,6 @@ pub use record::*;
 pub use refusal::*;
 pub use request::*;
 pub use rope::*;
+pub use run::*;
 pub use table::*;
 pub use time::*;

@@ -10,7 +10,8 @@ use bytes::{Buf, Bytes};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Cursor, Definition, DefinitionKey, Index, LaneId, Malformed, Message, Place, Rope, Sequence, Timestamp,
+    Cursor, Definition, DefinitionKey, Index, LaneId, Load, Malformed, Message, Place, Rope, Sequence,
+    Timestamp,
 };
 
 /// The most record bytes in one journal entry.
@@ -34,14 +35,28 @@ pub enum Record<'a> {
     Condemn(Place, Condemned),
     Define(Cow<'a, Definition>),
     Undefine(Cow<'a, DefinitionKey>),
+    /// The message has expired beyond its lane's cursor, and the lane's horizon has moved past it.
+    Lapse {
+        place: Place,
+        deadline: Timestamp,
+        body_size: u32,
+    },
+    /// Whatever stands in these ranges is gone. `load` is that of the durable messages among it.
+    Purge {
+        lane: LaneId,
+        ranges: Cow<'a, [Range<Sequence>]>,
+        load: Load,
+    },
+    /// The clock has come this far, and no restart may set it back before what follows from that.
+    Time(Timestamp),
 }
 
-/// Whatever stands in a range of a lane is gone for good.
+/// Some neighbouring messages, one at each sequence, are gone for good.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Settled {
     pub lane: LaneId,
     pub range: Range<Sequence>,
-    /// The body sizes of the durable messages among them, which replay could not look up.
+    /// The sum of their body sizes, which replay could not look up.
     pub bytes: u64,
 }
 

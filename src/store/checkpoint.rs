@@ -1,28 +1,32 @@
-//! Writing a checkpoint: a run, then one batch in the catalog.
+//! Writing a checkpoint: a run, the copy of the definitions if they have changed, then one batch in the catalog.
 
-use super::catalog::{self, Catalog};
+use super::catalog::{Catalog, Update};
 use super::error::Result;
 use super::folder::Folder;
-use super::run;
-use crate::model::Checkpoint;
+use super::recovery::RUNS;
+use super::{definitions, run};
+use crate::model::{Checkpoint, Item, RunInfo};
 
 pub struct Checkpointer {
-    runs: Folder,
-    catalog: Box<dyn Catalog>,
+    pub(super) shard: Folder,
+    pub(super) catalog: Box<dyn Catalog>,
 }
 
 impl Checkpointer {
-    pub(super) fn new(runs: Folder, catalog: Box<dyn Catalog>) -> Self {
-        Self { runs, catalog }
-    }
+    /// When this returns, the journal up to the checkpoint's index is no longer needed. After
+    /// [`NoRoom`](super::StoreError::NoRoom) it may be tried again.
+    pub fn write(&mut self, checkpoint: &mut Checkpoint) -> Result<Option<RunInfo>> {
+        let Checkpoint { head, run, pages, load, changes } = checkpoint;
+        // The run must be durable before the catalog names it, or a crash leaves a dangling reference.
+        let written = (!pages.is_empty()).then(|| run::write(&self.shard.child(RUNS), *run, pages, *load));
+        let written = written.transpose()?;
+        written.into_iter().for_each(|info| changes.put(Item::Run(info)));
 
-    /// When this returns, the journal up to the checkpoint's index is no longer needed.
-    pub fn write(&mut self, checkpoint: &Checkpoint) -> Result<()> {
-        if !checkpoint.pages.is_empty() {
-            // The run must be durable before the catalog names it, or a crash leaves a dangling reference.
-            run::write(&self.runs, checkpoint.run, &checkpoint.pages)?;
-            self.runs.sync()?;
+        let update = Update::new(&*self.catalog, *head, changes)?;
+        // The copy first. If it gets ahead of the catalog, the journal holds the difference.
+        if update.changes_definitions() {
+            definitions::write(&self.shard, &*self.catalog, &update)?;
         }
-        catalog::commit(&mut *self.catalog, checkpoint.head, &checkpoint.changes)
+        update.commit(&mut *self.catalog).map(|()| written)
     }
 }

@@ -1,4 +1,4 @@
-//! What can go wrong on disk. Any of it stops the broker: after a failed sync nothing can be confirmed.
+//! What can go wrong on disk. All but one of these stop the broker: after a failed sync nothing can be confirmed.
 
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
@@ -12,6 +12,10 @@ pub type Result<T, E = StoreError> = std::result::Result<T, E>;
 pub enum StoreError {
     #[error("cannot {action} {}: {source}{}", path.display(), advice(source))]
     Io { action: &'static str, path: PathBuf, source: io::Error },
+
+    /// A file that could not be written for want of room, and has been removed again.
+    #[error(transparent)]
+    NoRoom(Box<StoreError>),
 
     #[error("{} is damaged at offset {offset}: {cause} (see \"Damage\" in docs/storage.md)", path.display())]
     Damaged { path: PathBuf, offset: u64, cause: Malformed },
@@ -36,6 +40,13 @@ pub enum StoreError {
         "a storage thread panicked, which is a bug in HutchMQ (what was confirmed is safe; start it again)"
     )]
     Panicked,
+}
+
+impl StoreError {
+    pub(super) fn is_for_want_of_room(&self) -> bool {
+        let kinds = [ErrorKind::StorageFull, ErrorKind::QuotaExceeded];
+        matches!(self, Self::Io { source, .. } if kinds.contains(&source.kind()))
+    }
 }
 
 fn advice(error: &io::Error) -> &'static str {

@@ -1,6 +1,6 @@
 //! Folders and files on a [`Disk`] that know their paths, so that every error names one.
 
-use std::io::{BufWriter, Write};
+use std::io::{BufWriter, ErrorKind, Write};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -44,7 +44,8 @@ impl Folder {
 
     pub fn open(&self, name: &str) -> Result<File> {
         let path = self.path.join(name);
-        Ok(File { inner: self.disk.open(&path, false).cannot("open", &path)?, path })
+        let inner = self.disk.open(&path, false).cannot("open", &path)?;
+        Ok(File { size: inner.size().cannot("read", &path)?, inner, path })
     }
 
     /// Writes from the start of a file, which is created if need be and never truncated.
@@ -52,6 +53,42 @@ impl Folder {
         let path = self.path.join(name);
         let inner = self.disk.open(&path, true).cannot("create", &path)?;
         Ok(FileWriter { inner: BufWriter::with_capacity(WRITE_BUFFER, inner), path, offset: 0 })
+    }
+
+    /// Writes and syncs a whole file, in place of any of that name. If the disk is full, it leaves none.
+    #[track_caller]
+    pub fn create<T>(
+        &self,
+        name: &str,
+        magic: &Magic,
+        fill: impl FnOnce(&mut FileWriter) -> Result<T>,
+    ) -> Result<T> {
+        self.remove_if_there(name)?;
+        let filled = self.write(name).and_then(|mut file| {
+            file.write_preamble(magic)?;
+            Ok((fill(&mut file)?, file))
+        });
+        let written = match filled {
+            Ok((filled, mut file)) => file.sync().map(|()| filled),
+            Err(error) => Err(error),
+        };
+        match written {
+            Err(error) if error.is_for_want_of_room() => {
+                self.remove_if_there(name).and(Err(StoreError::NoRoom(Box::new(error))))
+            }
+            written => written,
+        }
+    }
+
+    pub fn has(&self, name: &str) -> Result<bool> {
+        Ok(self.disk.list(&self.path).cannot("list", &self.path)?.iter().any(|other| other == name))
+    }
+
+    fn remove_if_there(&self, name: &str) -> Result<()> {
+        match self.remove(name) {
+            Err(StoreError::Io { source, .. }) if source.kind() == ErrorKind::NotFound => Ok(()),
+            removed => removed,
+        }
     }
 
     pub fn rename(&self, from: &str, to: &str) -> Result<()> {
@@ -74,24 +111,20 @@ impl Folder {
     }
 }
 
+/// A file that nothing writes to.
 pub struct File {
     inner: Box<dyn DiskFile>,
     pub path: PathBuf,
+    pub size: u64,
 }
 
 impl File {
-    pub fn size(&self) -> Result<u64> {
-        self.inner.size().cannot("read", &self.path)
-    }
-
     pub fn read(&self, offset: u64, size: usize) -> Result<Vec<u8>> {
-        let mut bytes = vec![0; size];
-        match self.inner.read_at(offset, &mut bytes) {
-            Err(error) if error.kind() == std::io::ErrorKind::UnexpectedEof => {
-                Err(self.damaged(offset, Malformed("the file ends too soon")))
-            }
-            read => read.cannot("read", &self.path).map(|()| bytes),
+        if offset.saturating_add(size as u64) > self.size {
+            return Err(self.damaged(offset.min(self.size), Malformed("the file ends too soon")));
         }
+        let mut bytes = vec![0; size];
+        self.inner.read_at(offset, &mut bytes).cannot("read", &self.path).map(|()| bytes)
     }
 
     pub fn check_preamble(&self, magic: &Magic) -> Result<()> {

@@ -2,9 +2,11 @@
 //!
 //! Everything here is synchronous; `broker` gives each part a thread. `docs/storage.md` has the formats.
 
+mod block;
 mod catalog;
 mod checkpoint;
 mod data_folder;
+mod definitions;
 mod disk;
 mod error;
 mod folder;
@@ -18,7 +20,7 @@ pub use checkpoint::Checkpointer;
 pub use data_folder::DataFolder;
 pub use error::StoreError;
 pub use journal::JournalWriter;
-pub use run::RunReader;
+pub use run::{Merger, RunReader};
 
 /// The version of every stored format. A broker opens its own version and all before it.
 const FORMAT_VERSION: u32 = 1;
@@ -26,9 +28,10 @@ const FORMAT_VERSION: u32 = 1;
 /// The one engine's number. Whole virtual hosts can go to further shards without a change of format.
 const SHARD: u32 = 0;
 
-/// The three parts of an open store, which work independently of each other.
+/// The parts of an open store, which work independently of each other.
 pub struct Store {
     pub journal: JournalWriter,
     pub checkpointer: Checkpointer,
     pub runs: RunReader,
+    pub merger: Merger,
 }

@@ -1,9 +1,9 @@
 //! Opening a store: the last checkpoint, then the journal after it.
 
-use super::catalog::{self, Catalog};
+use super::catalog::{self, Catalog, Update};
 use super::error::Result;
 use super::folder::Folder;
-use super::{Checkpointer, RunReader, Store, journal, run};
+use super::{Checkpointer, Merger, RunReader, Store, definitions, journal, run};
 use crate::model::{Changes, Cursor, Head, Item, Record, Recover, RunId};
 
 pub const JOURNAL: &str = "journal";
@@ -52,22 +52,27 @@ impl Store {
             );
         }
         let needed = state.recovered(last, sealed);
-        if let Some(run) = needed.iter().find(|run| on_disk.binary_search(run).is_err()) {
-            return Err(runs.missing(format!("{} is not there", run::name(*run))));
+        if let Some(run) = needed.iter().find(|run| on_disk.binary_search(&run.id).is_err()) {
+            return Err(runs.missing(format!("{} is not there", run::name(run.id))));
         }
-        for run in on_disk.into_iter().filter(|run| needed.binary_search(run).is_err()) {
-            runs.remove(&run::name(run))?;
+        for id in on_disk.into_iter().filter(|id| needed.binary_search_by_key(id, |run| run.id).is_err()) {
+            runs.remove(&run::name(id))?;
+        }
+        let unsealed = Update::new(&*catalog, Head { sealed: false, ..head }, &Changes::default())?;
+        if !shard.has(definitions::NAME)? {
+            definitions::write(shard, &*catalog, &unsealed)?;
         }
 
         // The seal comes off before anything is delivered, and only once there is a journal to find.
         let mut journal = journal::JournalWriter::start(journal, last)?;
         if head.sealed {
-            catalog::commit(&mut *catalog, Head { sealed: false, ..head }, &Changes::new())?;
+            unsealed.commit(&mut *catalog)?;
         }
         journal.trim(head.index)?;
         Ok(Self {
             journal,
-            checkpointer: Checkpointer::new(runs.clone(), catalog),
+            checkpointer: Checkpointer { shard: shard.clone(), catalog },
+            merger: Merger { folder: runs.clone() },
             runs: RunReader::new(runs),
         })
     }

@@ -16,6 +16,7 @@ fn batch_of_several_entries_is_recovered_whole_or_not_at_all() {
         let tear = |disk: &Memory, _: &mut Timestamp| {
             let [with_batch, next] = &disk.files("log")[..] else { panic!("the batch fills a segment") };
             disk.delete(next);
+            disk.delete(&disk.files("newest")[0]);
             torn.then(|| disk.corrupt(with_batch, &[&7777_u32.to_be_bytes()[..], b"...."].concat()));
         };
         assert_eq!(rig.try_kill(tear).unwrap().drain("q"), survivors);

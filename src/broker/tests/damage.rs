@@ -46,9 +46,10 @@ fn torn_tail_is_cut_and_a_copy_kept() {
 
 #[test]
 fn missing_segment_is_reported() {
-    for which in [0, 1] {
+    let segments = with_messages(Limits::default(), 100).disk.files("log").len();
+    assert!(segments > 2);
+    for which in 0..segments {
         let rig = with_messages(Limits::default(), 100);
-        assert!(rig.disk.files("log").len() > 2);
         let error = rig.try_kill(|disk, _| disk.delete(&disk.files("log")[which])).err().unwrap();
         assert!(error.to_string().contains("journal"), "{error}");
     }

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::mem;
 
 use crate::engine::Engine;
-use crate::model::{Batch, Checkpoint, Index, Read, RunId};
+use crate::model::{Batch, Checkpoint, Index, Merge, Read, RunId};
 use crate::store::{Store, StoreError};
 
 /// The kinds of work that the store's threads do, each in its own time.
@@ -15,9 +15,10 @@ pub enum Job {
     Trim,
     Read,
     Checkpoint,
+    Merge,
 }
 
-pub const JOBS: [Job; 5] = [Job::Append, Job::Sync, Job::Trim, Job::Read, Job::Checkpoint];
+pub const JOBS: [Job; 6] = [Job::Append, Job::Sync, Job::Trim, Job::Read, Job::Checkpoint, Job::Merge];
 
 impl Job {
     /// Jobs of one thread have the same number. If one fails, none of them is done again.
@@ -45,6 +46,7 @@ pub struct Jobs {
     trim: Option<Index>,
     runs: VecDeque<RunJob>,
     checkpoint: Option<Checkpoint>,
+    merge: Option<Merge>,
     answers: VecDeque<Answer>,
 }
 
@@ -57,6 +59,7 @@ impl Jobs {
             trim: None,
             runs: VecDeque::new(),
             checkpoint: None,
+            merge: None,
             answers: VecDeque::new(),
         }
     }
@@ -67,6 +70,7 @@ impl Jobs {
         self.runs.extend(std::iter::from_fn(|| engine.poll_read()).map(RunJob::Read));
         self.runs.extend(std::iter::from_fn(|| engine.poll_dead_run()).map(RunJob::Delete));
         self.checkpoint = self.checkpoint.take().or_else(|| engine.poll_checkpoint());
+        self.merge = self.merge.take().or_else(|| engine.poll_merge());
     }
 
     /// Does one job, if there is one of that kind. The engine does not hear of it yet.
@@ -97,10 +101,15 @@ impl Jobs {
                 Some(RunJob::Delete(run)) => store.runs.delete(run)?,
             },
             Job::Checkpoint => {
-                let Some(checkpoint) = self.checkpoint.take() else { return Ok(false) };
-                store.checkpointer.write(&checkpoint)?;
+                let Some(mut checkpoint) = self.checkpoint.take() else { return Ok(false) };
+                let run = store.checkpointer.write(&mut checkpoint)?;
                 self.trim = Some(checkpoint.head.index);
-                answers.push_back(Box::new(Engine::handle_checkpointed));
+                answers.push_back(Box::new(move |engine| engine.handle_checkpointed(run)));
+            }
+            Job::Merge => {
+                let Some(merge) = self.merge.take() else { return Ok(false) };
+                let run = store.merger.merge(merge)?;
+                answers.push_back(Box::new(move |engine| engine.handle_merged(run)));
             }
         }
         Ok(true)

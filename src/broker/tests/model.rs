@@ -316,6 +316,7 @@ proptest! {
 
         CHANNELS.into_iter().for_each(|channel| _ = rig.call(channel, Control::CloseChannel));
         ["plain", "urgent", "brief", "dead"].into_iter().for_each(|name| _ = rig.drain(name));
+        rig.pass(1000);
         prop_assert!(rig.disk.files("run").is_empty(), "consumed messages give their disk back");
     }
 }

@@ -57,9 +57,13 @@ pub struct Channel {
     pub unacked: UnackedList,
     pub confirms: Option<Confirms>,
     pub transaction: Option<Box<Transaction>>,
+    /// When each delivery that has a timeout runs out of time, and how long it had.
+    pub timeouts: BTreeMap<DeliveryTag, (Timestamp, Duration)>,
     /// No delivery runs out of time before this.
     pub(super) timer: Option<Timestamp>,
-    last_tag: DeliveryTag,
+    pub last_tag: DeliveryTag,
+    /// It stays only for its deliveries to be requeued.
+    pub is_closing: bool,
 }
 
 impl Channel {
@@ -78,9 +82,17 @@ impl Channel {
         consumer.resume().then_some(consumer.who)
     }
 
-    /// Every delivery that is not settled for good.
-    pub fn held(&self) -> impl Iterator<Item = Unacked> {
-        let pending = self.transaction.iter().flat_map(|transaction| &transaction.settlements);
-        self.unacked.iter().chain(pending.map(|(_, unacked, _)| *unacked))
+    /// Returns when the delivery must have been settled, if ever.
+    #[inline]
+    pub fn hold(
+        &mut self,
+        delivery: Unacked,
+        timeout: Option<Duration>,
+        now: Timestamp,
+    ) -> Option<Timestamp> {
+        self.unacked.push(delivery);
+        let timeout = timeout?;
+        self.timeouts.insert(delivery.tag, (now + timeout, timeout));
+        Some(now + timeout)
     }
 }

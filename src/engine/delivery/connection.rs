@@ -6,12 +6,16 @@ use super::outbox::Outbox;
 use super::{Channel, ConsumerRef, Outcome, Unacked};
 use crate::engine::IdMap;
 use crate::engine::queue::Lease;
-use crate::model::{ChannelNumber, Delivery, DeliveryTag, Event, EventKind, Index, QueueId, Timestamp};
+use crate::model::{
+    ChannelNumber, Delivery, DeliveryTag, Event, EventKind, Index, QueueId, Timestamp, Verdict,
+};
 
 #[derive(Default)]
 pub struct Connection {
     pub channels: IdMap<ChannelNumber, Box<Channel>>,
     pub outbox: Outbox,
+    /// Its next request waits for these.
+    pub chores: VecDeque<Chore>,
     pub exclusive_queues: BTreeSet<QueueId>,
     /// It has settled a durable message since it last closed a channel.
     pub has_settled: bool,
@@ -22,6 +26,21 @@ pub struct Connection {
     /// The memory that its channels' transactions hold.
     pub(super) uncommitted_bytes: usize,
     pub(super) touched: bool,
+}
+
+#[derive(Clone, Copy)]
+pub enum Chore {
+    /// Settles a channel's deliveries up to a tag.
+    Settle {
+        channel: ChannelNumber,
+        last: DeliveryTag,
+        verdict: Verdict,
+    },
+    RemoveChannel(ChannelNumber),
+    /// Tells a queue that a consumer has left it.
+    LeaveQueue(QueueId),
+    RetireQueue(QueueId),
+    RemoveConnection,
 }
 
 /// A consumer with room for one more message.
@@ -118,15 +137,15 @@ impl Taker<'_> {
         now: Timestamp,
     ) -> Option<Timestamp> {
         let consumer = self.channel.consumers.get_mut(&self.who.id).expect("a taker is subscribed");
-        if !self.no_ack {
-            consumer.prefetch.used += 1;
-            self.channel.prefetch.used += 1;
-            self.channel
-                .unacked
-                .push(delivery.tag, Unacked::new(lease, Some(self.who.id), now, consumer.timeout));
-        }
+        let unacked = Unacked { tag: delivery.tag, lease, consumer: Some(self.who.id) };
         let kind = EventKind::Delivered { consumer: consumer.tag.clone(), delivery };
         self.outbox.push_after(safe_at, Event { channel: self.who.channel, kind });
-        consumer.timeout.filter(|_| !self.no_ack).map(|timeout| now + timeout)
+        if self.no_ack {
+            return None;
+        }
+        let timeout = consumer.timeout;
+        consumer.prefetch.used += 1;
+        self.channel.prefetch.used += 1;
+        self.channel.hold(unacked, timeout, now)
     }
 }

@@ -10,11 +10,12 @@ mod unacked;
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, VecDeque};
 use std::mem;
+use std::num::NonZeroU64;
 use std::time::Duration;
 
 pub use channel::{Channel, Consumer, Prefetch};
 pub use confirms::Outcome;
-pub use connection::Connection;
+pub use connection::{Chore, Connection};
 pub use transaction::{Publish, Transaction};
 pub use unacked::Unacked;
 
@@ -23,7 +24,7 @@ use crate::model::{ChannelNumber, ConnectionId, Event, Index, QueueId, Timestamp
 
 /// Never reused, so a late ack cannot give credit to another consumer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct ConsumerId(u64);
+pub struct ConsumerId(NonZeroU64);
 
 /// Sorts by priority, highest first, then by arrival.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -70,7 +71,7 @@ impl Clients {
 
     pub fn new_consumer_id(&mut self) -> ConsumerId {
         self.consumers_made += 1;
-        ConsumerId(self.consumers_made)
+        ConsumerId(NonZeroU64::MIN.saturating_add(self.consumers_made))
     }
 
     /// A connection that is known to be there. Whatever is put in its outbox will be handed over.
@@ -135,11 +136,15 @@ impl Clients {
             let (_, id, number) = self.timers.pop_first()?;
             let channel = self.touch(id).channel(number);
             channel.timer = None;
-            let Some(first) = channel.held().min_by_key(Unacked::due) else { continue };
-            match first.timeout.filter(|_| first.due() <= now) {
-                Some(timeout) => return Some((id, number, timeout)),
-                None => self.watch(id, number, first.due()),
+            let Some((due, timeout)) =
+                channel.timeouts.values().min().copied().filter(|_| !channel.is_closing)
+            else {
+                continue;
+            };
+            if due <= now {
+                return Some((id, number, timeout));
             }
+            self.watch(id, number, due);
         }
         None
     }

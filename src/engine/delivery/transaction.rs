@@ -3,7 +3,7 @@
 use std::mem;
 
 use super::{Connection, Unacked};
-use crate::model::{ChannelNumber, DeliveryTag, MAX_BODY, Message, QueueId, Refusal, Verdict};
+use crate::model::{ChannelNumber, MAX_BODY, Message, QueueId, Refusal, Verdict};
 
 /// For the open transactions of one connection together: room for the largest message, and as much again.
 const MAX_BYTES: usize = 2 * MAX_BODY;
@@ -18,7 +18,7 @@ pub struct Publish {
 #[derive(Default)]
 pub struct Transaction {
     pub publishes: Vec<Publish>,
-    pub settlements: Vec<(DeliveryTag, Unacked, Verdict)>,
+    pub settlements: Vec<(Unacked, Verdict)>,
     /// The memory that the publishes hold.
     bytes: usize,
 }
@@ -48,9 +48,7 @@ impl Connection {
     pub fn roll_back(&mut self, number: ChannelNumber) {
         let Transaction { settlements, .. } = self.end_transaction(number);
         if !settlements.is_empty() {
-            self.channel(number)
-                .unacked
-                .restore(settlements.into_iter().map(|(tag, unacked, _)| (tag, unacked)));
+            self.channel(number).unacked.restore(settlements.into_iter().map(|(unacked, _)| unacked));
         }
     }
 }

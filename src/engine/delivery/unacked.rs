@@ -1,59 +1,50 @@
 //! A channel's unsettled deliveries, by tag.
 
 use std::collections::VecDeque;
-use std::time::Duration;
 
 use super::ConsumerId;
 use crate::engine::queue::Lease;
-use crate::model::{DeliveryTag, Timestamp};
+use crate::model::DeliveryTag;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Unacked {
+    pub tag: DeliveryTag,
     pub lease: Lease,
     /// None if it was fetched with a get.
     pub consumer: Option<ConsumerId>,
-    delivered: Timestamp,
-    /// How long the client may hold it.
-    pub timeout: Option<Duration>,
 }
 
-impl Unacked {
-    #[inline]
-    pub fn new(
-        lease: Lease,
-        consumer: Option<ConsumerId>,
-        delivered: Timestamp,
-        timeout: Option<Duration>,
-    ) -> Self {
-        Self { lease, consumer, delivered, timeout }
-    }
+/// An unacked message costs this and no more.
+type Slot = Result<Unacked, DeliveryTag>;
+const _: () = assert!(size_of::<Slot>() == 48);
 
-    #[inline]
-    pub fn due(&self) -> Timestamp {
-        self.timeout.map_or(Timestamp::NEVER, |timeout| self.delivered + timeout)
-    }
+/// Less room than this is kept for reuse.
+const SPARE_SLOTS: usize = 64;
+
+fn tag_of(slot: &Slot) -> DeliveryTag {
+    slot.map_or_else(|gap| gap, |unacked| unacked.tag)
 }
 
 /// In order of tags. A delivery settled out of turn leaves a gap, until gaps outnumber deliveries.
 #[derive(Default)]
 pub struct UnackedList {
-    slots: VecDeque<(DeliveryTag, Option<Unacked>)>,
+    slots: VecDeque<Slot>,
     gaps: usize,
 }
 
 impl UnackedList {
     #[inline]
-    pub fn push(&mut self, tag: DeliveryTag, unacked: Unacked) {
-        self.slots.push_back((tag, Some(unacked)));
+    pub fn push(&mut self, unacked: Unacked) {
+        self.slots.push_back(Ok(unacked));
     }
 
     #[inline]
     fn position(&self, tag: DeliveryTag) -> Option<usize> {
-        let at = match self.slots.front()? {
-            (first, _) if *first == tag => 0,
-            _ => self.slots.binary_search_by_key(&tag, |(tag, _)| *tag).ok()?,
+        let at = match tag_of(self.slots.front()?) {
+            first if first == tag => 0,
+            _ => self.slots.binary_search_by_key(&tag, tag_of).ok()?,
         };
-        self.slots[at].1.is_some().then_some(at)
+        self.slots[at].is_ok().then_some(at)
     }
 
     pub fn contains(&self, tag: DeliveryTag) -> bool {
@@ -63,34 +54,35 @@ impl UnackedList {
     #[inline]
     pub fn remove(&mut self, tag: DeliveryTag) -> Option<Unacked> {
         let at = self.position(tag)?;
-        let unacked = self.slots[at].1.take();
+        let unacked = std::mem::replace(&mut self.slots[at], Err(tag));
         self.gaps += 1;
-        while self.slots.pop_front_if(|(_, slot)| slot.is_none()).is_some() {
+        while self.slots.pop_front_if(|slot| slot.is_err()).is_some() {
             self.gaps -= 1;
         }
         if self.gaps > self.slots.len() / 2 {
-            self.slots.retain(|(_, slot)| slot.is_some());
-            self.gaps = 0;
+            self.close_gaps();
         }
-        unacked
+        if self.slots.is_empty() && self.slots.capacity() > SPARE_SLOTS {
+            self.slots = VecDeque::new();
+        }
+        unacked.ok()
+    }
+
+    fn close_gaps(&mut self) {
+        self.slots.retain(Result::is_ok);
+        self.gaps = 0;
     }
 
     /// Removes the oldest delivery, unless its tag is above `last`.
     #[inline]
-    pub fn pop_up_to(&mut self, last: DeliveryTag) -> Option<(DeliveryTag, Unacked)> {
-        let &(first, _) = self.slots.front().filter(|(first, _)| *first <= last)?;
-        Some((first, self.remove(first)?))
-    }
-
-    pub fn iter(&self) -> impl Iterator<Item = Unacked> {
-        self.slots.iter().filter_map(|(_, slot)| *slot)
+    pub fn pop_up_to(&mut self, last: DeliveryTag) -> Option<Unacked> {
+        self.remove(self.slots.front().map(tag_of).filter(|first| *first <= last)?)
     }
 
     /// Takes back deliveries that were removed.
-    pub fn restore(&mut self, deliveries: impl Iterator<Item = (DeliveryTag, Unacked)>) {
-        self.slots.retain(|(_, slot)| slot.is_some());
-        self.gaps = 0;
-        self.slots.extend(deliveries.map(|(tag, unacked)| (tag, Some(unacked))));
-        self.slots.make_contiguous().sort_by_key(|(tag, _)| *tag);
+    pub fn restore(&mut self, deliveries: impl Iterator<Item = Unacked>) {
+        self.close_gaps();
+        self.slots.extend(deliveries.map(Ok));
+        self.slots.make_contiguous().sort_unstable_by_key(tag_of);
     }
 }

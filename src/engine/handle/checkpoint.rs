@@ -1,39 +1,45 @@
 //! Checkpoints: the write buffer goes to a run and the state to the catalog. The last one seals the store.
 
 use std::mem;
+use std::time::Duration;
 
-use crate::engine::storage::{BufferUse, Checkpointing};
+use crate::engine::storage::Checkpointing;
 use crate::engine::{Engine, Phase};
-use crate::model::{Checkpoint, Head};
+use crate::model::{Checkpoint, Head, Load, RunInfo, Timestamp};
+
+/// How long a checkpoint that found the disk full waits for its next try.
+const RETRY_PAUSE: Duration = Duration::from_secs(1);
 
 impl Engine {
-    /// A checkpoint to write. Answer it with [`handle_checkpointed`](Self::handle_checkpointed).
+    /// A checkpoint to write. Answer it with [`handle_checkpointed`](Self::handle_checkpointed) or
+    /// [`handle_postponed`](Self::handle_postponed).
     pub fn poll_checkpoint(&mut self) -> Option<Checkpoint> {
-        let storage = &mut self.storage;
-        let Checkpointing::Frozen(checkpoint) = &storage.checkpointing else { return None };
-        if checkpoint.head.index > storage.journal.committed() {
-            return None;
-        }
-        let writing = Checkpointing::Writing((!checkpoint.pages.is_empty()).then_some(checkpoint.run));
-        let Checkpointing::Frozen(checkpoint) = mem::replace(&mut storage.checkpointing, writing) else {
-            return None;
-        };
-        Some(checkpoint)
+        let Checkpointing { frozen, retry_at, .. } = self.storage.checkpointing.as_mut()?;
+        retry_at.take_if(|time| *time <= self.now || self.phase != Phase::Running);
+        frozen.take_if(|frozen| frozen.head.index <= self.storage.journal.committed() && retry_at.is_none())
     }
 
-    pub fn handle_checkpointed(&mut self) {
+    /// With the run, if the checkpoint had one.
+    pub fn handle_checkpointed(&mut self, written: Option<RunInfo>) {
         let storage = &mut self.storage;
-        let Checkpointing::Writing(run) = mem::replace(&mut storage.checkpointing, Checkpointing::Idle)
-        else {
-            unreachable!("only a checkpoint that was polled is answered");
-        };
-        storage.cache.thaw();
-        storage.deadlines.thaw(run);
+        let Checkpointing { holds, .. } =
+            storage.checkpointing.take().expect("only a checkpoint that was polled is answered");
         if self.phase == Phase::Sealing {
             self.phase = Phase::Stopped;
-        } else if let Some(run) = run {
-            storage.runs.release(run, || storage.journal.sync());
+            return;
         }
+        written.into_iter().for_each(|info| storage.add_run(info, self.now));
+        storage.cache.thaw();
+        storage.deadlines.thaw();
+        holds.into_iter().for_each(|run| storage.release(run, Load::default()));
+    }
+
+    /// The disk had no room for the checkpoint. Returns whether it will be tried again, as it is until a stop.
+    pub fn handle_postponed(&mut self, checkpoint: Checkpoint) -> bool {
+        let checkpointing =
+            self.storage.checkpointing.as_mut().expect("only a checkpoint that was polled is answered");
+        (checkpointing.frozen, checkpointing.retry_at) = (Some(checkpoint), Some(self.now + RETRY_PAUSE));
+        self.phase == Phase::Running
     }
 
     /// Begins a clean stop. No request may follow.
@@ -46,7 +52,7 @@ impl Engine {
     }
 
     pub(in crate::engine) fn checkpoint_if_due(&mut self) {
-        if !matches!(self.storage.checkpointing, Checkpointing::Idle) {
+        if self.storage.checkpointing.is_some() {
             return;
         }
         match self.phase {
@@ -54,7 +60,7 @@ impl Engine {
                 self.phase = Phase::Sealing;
                 self.freeze();
             }
-            Phase::Running if self.storage.needs_checkpoint() => self.freeze(),
+            Phase::Running if self.storage.needs_checkpoint(self.now) => self.freeze(),
             _ => {}
         }
     }
@@ -65,28 +71,31 @@ impl Engine {
         storage.journal.sync();
         let index = storage.journal.seal();
         storage.journal.since_checkpoint = 0;
+        storage.checkpoint_by = Timestamp::NEVER;
 
-        let run = storage.runs.next;
+        let run = storage.runs.begin();
         let mut pages = Vec::new();
         for id in mem::take(&mut storage.dirty) {
-            let queue = self.queues.get_mut(&id.queue).expect("a deleted queue leaves no changed lanes");
-            pages.extend(queue.lane(id.priority).checkpoint(run, storage));
+            let queue = self.queues.get_mut(&id.queue()).expect("a deleted queue leaves no changed lanes");
+            pages.extend(queue.lane(id.priority()).checkpoint(run, storage));
         }
-        if !pages.is_empty() {
-            storage.runs.next = run + 1;
-            storage.runs.hold(run);
-        }
-        storage.buffer = BufferUse::default();
-        storage.deadlines.freeze();
+        storage.buffer.admitted = 0;
+        let deadlines_met = storage.deadlines.next_at().min(self.now);
+        storage.deadlines.freeze(&pages);
 
         let head = Head {
             index,
             time: self.now,
+            deadlines_met,
             next_queue: self.next_queue,
-            next_run: storage.runs.next,
+            next_run: storage.runs.next(),
             sealed: self.phase == Phase::Sealing,
         };
-        let changes = mem::take(&mut storage.changes);
-        storage.checkpointing = Checkpointing::Frozen(Checkpoint { head, run, pages, changes });
+        let (load, changes) = (storage.runs.left_in(run), mem::take(&mut storage.changes));
+        storage.checkpointing = Some(Checkpointing {
+            frozen: Some(Checkpoint { head, run, pages, load, changes }),
+            retry_at: None,
+            holds: storage.superseded.drain(..).chain([run]).collect(),
+        });
     }
 }

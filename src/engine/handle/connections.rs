@@ -1,9 +1,11 @@
 //! Connections and channels come and go.
 
 use std::collections::BTreeSet;
+use std::mem;
 
 use super::Origin;
 use crate::engine::Engine;
+use crate::engine::delivery::Chore;
 use crate::model::{ConnectionId, Refusal, Reply};
 
 impl Engine {
@@ -19,7 +21,7 @@ impl Engine {
     /// The connection's last request has been served.
     pub fn handle_disconnected(&mut self, connection: ConnectionId) {
         self.close_connection(connection);
-        self.clients.remove(connection);
+        self.add_chore(connection, Chore::RemoveConnection);
     }
 
     pub(super) fn open_channel(&mut self, origin: Origin) {
@@ -38,25 +40,26 @@ impl Engine {
     pub(super) fn close_channel(&mut self, origin: Origin) {
         let Origin { connection, channel } = origin;
         let client = self.clients.touch(connection);
-        if !client.channels.contains_key(&channel) {
+        if client.channels.get(&channel).is_none_or(|open| open.is_closing) {
             return;
         }
         client.confirm(self.storage.journal.committed());
         client.roll_back(channel);
+        let closing = client.channel(channel);
+        (closing.is_closing, closing.confirms) = (true, None);
         // The consumers go first, so that nothing that follows can be delivered to them.
-        let consumers: Vec<_> = client.channel(channel).tags.values().copied().collect();
+        let consumers: Vec<_> = closing.tags.values().copied().collect();
         let queues: BTreeSet<_> = consumers.into_iter().map(|who| self.remove_consumer(who).queue).collect();
         self.requeue_all(origin);
-        self.clients.remove_channel(connection, channel);
-        queues.into_iter().for_each(|queue| self.after_consumer_left(queue));
+        self.add_chore(connection, Chore::RemoveChannel(channel));
+        queues.into_iter().for_each(|queue| self.add_chore(connection, Chore::LeaveQueue(queue)));
     }
 
     pub(super) fn close_connection(&mut self, connection: ConnectionId) {
         let mut channels: Vec<_> = self.clients.touch(connection).channels.keys().copied().collect();
         channels.sort_unstable();
         channels.into_iter().for_each(|channel| self.close_channel(Origin { connection, channel }));
-        while let Some(queue) = self.clients.touch(connection).exclusive_queues.pop_first() {
-            self.retire(queue);
-        }
+        let owned = mem::take(&mut self.clients.touch(connection).exclusive_queues);
+        owned.into_iter().for_each(|queue| self.add_chore(connection, Chore::RetireQueue(queue)));
     }
 }

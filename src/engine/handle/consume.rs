@@ -95,7 +95,7 @@ impl Engine {
 
     /// An auto-delete queue goes with its last consumer.
     pub(super) fn after_consumer_left(&mut self, id: QueueId) {
-        let queue = self.queue(id);
+        let Some(queue) = self.queues.get(&id) else { return };
         if queue.definition.auto_delete && queue.consumers.all.is_empty() {
             self.retire(id);
         } else {

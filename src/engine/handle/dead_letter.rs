@@ -28,7 +28,7 @@ impl Engine {
                 self.agenda.on_room.insert(id);
                 return;
             }
-            let Some(message) = queue.lane_of(&letter.lease).message(&letter.lease, &mut self.storage) else {
+            let Some(message) = queue.message(&letter, &mut self.storage) else {
                 return;
             };
             // For the rest of its dead letters, and for whatever they held up.

@@ -12,7 +12,7 @@ impl Engine {
         self.install(definition.clone())?;
         if durable {
             self.journal_definition(&Record::Define(Cow::Borrowed(&definition)));
-            self.note_defined(definition);
+            self.storage.changes.put(Item::Definition(definition));
         }
         Ok(())
     }
@@ -22,7 +22,7 @@ impl Engine {
         self.uninstall(&key);
         if durable {
             self.journal_definition(&Record::Undefine(Cow::Borrowed(&key)));
-            self.note_undefined(key);
+            self.storage.changes.delete(ItemKey::Definition(key));
         }
     }
 
@@ -30,16 +30,6 @@ impl Engine {
         let journal = &mut self.storage.journal;
         journal.write(record);
         journal.defined_at = journal.sync();
-    }
-
-    pub(super) fn note_defined(&mut self, definition: Definition) {
-        self.storage
-            .changes
-            .insert(ItemKey::Definition(definition.key()), Some(Item::Definition(definition)));
-    }
-
-    pub(super) fn note_undefined(&mut self, key: DefinitionKey) {
-        self.storage.changes.insert(ItemKey::Definition(key), None);
     }
 
     pub(super) fn install(&mut self, definition: Definition) -> Result<(), Refusal> {

@@ -135,15 +135,12 @@ impl Engine {
         let channel = client.channel(origin.channel);
         let (delivery, safe_at) =
             hand_out(queue, (&lease, message), channel.next_tag(), no_ack, &mut self.storage);
-        if !no_ack {
-            let unacked = Unacked::new(
-                lease,
-                None,
-                self.now,
-                queue.settings.consumer_timeout.or(self.consumer_timeout),
-            );
-            channel.unacked.push(delivery.tag, unacked);
-            self.clients.watch(origin.connection, origin.channel, unacked.due());
+        let timeout = queue.settings.consumer_timeout.or(self.consumer_timeout);
+        if !no_ack
+            && let Some(due) =
+                channel.hold(Unacked { tag: delivery.tag, lease, consumer: None }, timeout, self.now)
+        {
+            self.clients.watch(origin.connection, origin.channel, due);
         }
         Ok((Reply::Got { delivery, ready: queue.ready() }, safe_at))
     }

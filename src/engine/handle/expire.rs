@@ -64,7 +64,7 @@ impl Engine {
                 self.storage.deadlines.stalled = true;
                 return false;
             }
-            self.storage.deadlines.pop();
+            self.storage.deadlines.pop(deadline);
         }
         true
     }
@@ -73,12 +73,11 @@ impl Engine {
     fn expire(&mut self, deadline: &Deadline) -> bool {
         let lane = deadline.place.lane;
         // A consumer that is waiting comes first, which a TTL of zero depends on.
-        if deadline.at == self.now && self.queues.get(&lane.queue).is_some_and(|queue| queue.awake) {
-            self.dispatch(lane.queue);
+        if deadline.at == self.now && self.queues.get(&lane.queue()).is_some_and(|queue| queue.awake) {
+            self.dispatch(lane.queue());
         }
-        let Some(queue) = self.queues.get_mut(&lane.queue) else { return true };
-        // If a consumer has it, it expires when it comes back.
-        let Some(lease) = queue.lane(lane.priority).lease_if_ready(deadline) else { return true };
+        let Some(queue) = self.queues.get_mut(&lane.queue()) else { return true };
+        let Some(lease) = queue.lane(lane.priority()).meet(deadline, &mut self.storage) else { return true };
         if queue.dead_letters.room() == 0 {
             return false;
         }

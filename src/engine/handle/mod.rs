@@ -2,6 +2,7 @@
 
 mod bindings;
 mod checkpoint;
+mod chores;
 mod connections;
 mod consume;
 mod dead_letter;
@@ -10,6 +11,7 @@ mod dispatch;
 mod exchanges;
 mod expire;
 mod list;
+mod merge;
 mod publish;
 mod queues;
 mod recover;
@@ -46,6 +48,9 @@ impl Engine {
             Command::Call(_) => {}
         }
         let client = self.clients.touch(connection);
+        if !client.chores.is_empty() {
+            return Err(request);
+        }
         let is_open = client.channels.contains_key(&origin.channel);
         let may_ask = client.outbox.has_room_for_answers();
         let must_wait = match &request.command {

@@ -3,14 +3,14 @@
 use crate::engine::queue::{Lane, Queue};
 use crate::engine::{Engine, IdMap};
 use crate::model::{
-    Index, Item, LaneId, Malformed, Message, QueueId, Queued, Record, Recover, RunId, Timestamp,
+    Index, Item, ItemKey, LaneId, Malformed, Message, QueueId, Queued, Record, Recover, RunInfo, Settled,
 };
 
 const INVALID_DEFINITION: Malformed = Malformed("a definition is invalid, or refers to one that is missing");
 
 fn lane(queues: &mut IdMap<QueueId, Box<Queue>>, id: LaneId) -> Result<&mut Lane, Malformed> {
-    let queue = queues.get_mut(&id.queue).ok_or(Malformed("messages belong to a queue that is missing"))?;
-    Ok(queue.lane(id.priority))
+    let queue = queues.get_mut(&id.queue()).ok_or(Malformed("messages belong to a queue that is missing"))?;
+    Ok(queue.lane(id.priority()))
 }
 
 impl Recover for Engine {
@@ -19,49 +19,67 @@ impl Recover for Engine {
             Item::Head(head) => {
                 self.now = head.time;
                 self.next_queue = self.next_queue.max(head.next_queue);
-                self.storage.runs.next = head.next_run;
+                self.storage.deadlines_met = head.deadlines_met;
+                self.storage.runs.resume(head.next_run);
             }
             Item::Definition(definition) => self.install(definition).map_err(|_| INVALID_DEFINITION)?,
-            Item::Lane(id, state) => lane(&mut self.queues, id)?.restore(state),
-            Item::Extent(id, extent) => lane(&mut self.queues, id)?.restore_extent(extent, &mut self.storage),
+            Item::Run(info) => self.storage.runs.written(info),
+            Item::Extent(id, extent) => {
+                lane(&mut self.queues, id)?.restore_extent(extent, &mut self.storage)?
+            }
+            Item::Lane(id, state) => lane(&mut self.queues, id)?.restore(state, &mut self.storage)?,
         }
         Ok(())
     }
 
     fn apply(&mut self, record: Record<'_>, message: Option<Message>) -> Result<(), Malformed> {
-        let storage = &mut self.storage;
+        let (queues, storage) = (&mut self.queues, &mut self.storage);
         match record {
             Record::Enqueue { places, arrived, .. } => {
                 let message = message.ok_or(Malformed("a message is missing from its record"))?;
                 self.now = self.now.max(arrived);
                 storage.buffer.admit(&message, places.len());
-                for place in places.iter() {
+                places.iter().try_for_each(|place| {
                     let queued = Queued { message: message.clone(), arrived };
-                    lane(&mut self.queues, place.lane)?.insert(place.sequence, queued, storage);
-                }
+                    lane(queues, place.lane)?.replay_enqueue(place.sequence, queued, storage)
+                })
             }
-            Record::Settle(settled) => lane(&mut self.queues, settled.lane)?.replay_settled(settled, storage),
+            Record::Settle(Settled { lane: id, range, bytes }) => {
+                lane(queues, id)?.replay_settle(range, bytes, storage)
+            }
+            Record::Lapse { place, deadline, body_size } => {
+                // Or a new message's deadline could lie behind the horizon.
+                self.now = self.now.max(deadline);
+                lane(queues, place.lane)?.replay_lapse(place.sequence, deadline, body_size, storage)
+            }
+            Record::Purge { lane: id, ranges, load } => {
+                lane(queues, id)?.replay_purge(&ranges, load, storage)
+            }
             Record::Requeue { place, count } => {
-                lane(&mut self.queues, place.lane)?.replay_requeue(place.sequence, count, storage);
+                lane(queues, place.lane)?.replay_requeue(place.sequence, count, storage)
             }
             Record::Condemn(place, condemned) => {
-                lane(&mut self.queues, place.lane)?.replay_condemned(place.sequence, condemned, storage);
+                lane(queues, place.lane)?.replay_condemn(place.sequence, condemned, storage)
+            }
+            Record::Time(time) => {
+                self.now = self.now.max(time);
+                Ok(())
             }
             Record::Define(definition) => {
-                self.install(definition.clone().into_owned()).map_err(|_| INVALID_DEFINITION)?;
-                self.note_defined(definition.into_owned());
+                storage.changes.put(Item::Definition(definition.clone().into_owned()));
+                self.install(definition.into_owned()).map_err(|_| INVALID_DEFINITION)
             }
             Record::Undefine(key) => {
                 self.uninstall(&key);
-                self.note_undefined(key.into_owned());
+                self.storage.changes.delete(ItemKey::Definition(key.into_owned()));
+                Ok(())
             }
         }
-        Ok(())
     }
 
-    fn recovered(&mut self, last: Index, sealed: bool) -> Vec<RunId> {
-        self.storage.journal.resume(last);
-        self.storage.runs.forget_dead();
+    fn recovered(&mut self, last: Index, sealed: bool) -> Vec<RunInfo> {
+        // Runs that die from here on must wait for the journal, like any other.
+        let needed = self.storage.recovered(last);
         let mut ids: Vec<_> = self.queues.keys().copied().collect();
         ids.sort_unstable();
         for id in ids {
@@ -69,13 +87,10 @@ impl Recover for Engine {
             queue.recovered(sealed, &mut self.storage);
             self.agenda.wake(queue);
         }
-
-        let runs: Vec<_> = self.storage.runs.alive().collect();
-        runs.iter().for_each(|run| self.storage.deadlines.add_run(Timestamp::default(), *run));
         if !sealed {
             // Or a broker that keeps crashing would replay more each time.
             self.freeze();
         }
-        runs
+        needed
     }
 }

@@ -21,7 +21,8 @@ impl Engine {
 
     /// Deletes a queue that has lost its last consumer or its owner. Calls that name it wait until it is gone.
     pub(super) fn retire(&mut self, id: QueueId) {
-        self.queue(id).retired_at = Some(self.now);
+        let Some(queue) = self.queues.get_mut(&id) else { return };
+        queue.retired_at = Some(self.now);
         self.catch_up(id);
         self.drop_if_due(id);
     }
@@ -39,7 +40,7 @@ impl Engine {
         };
         if end > self.now {
             self.agenda.wake_by(queue, end);
-        } else if queue.owes_dead_letters(self.now, self.storage.deadlines.are_met_through(end)) {
+        } else if queue.owes_dead_letters(self.now, self.storage.deadlines.next_at() > end) {
             self.agenda.wake_by(queue, self.now + LINGER);
         } else {
             self.drop_queue(id);

@@ -1,11 +1,11 @@
 //! Acks, rejects and requeues, and the channels that take too long over them.
 
+use std::iter;
+
 use super::Origin;
 use crate::engine::Engine;
-use crate::engine::delivery::{SharedLimit, Unacked};
+use crate::engine::delivery::{Chore, SharedLimit, Unacked};
 use crate::model::{AT_ONCE, Death, DeliveryTag, EventKind, Label, Refusal, Verdict};
-
-const LAST_TAG: DeliveryTag = DeliveryTag(u64::MAX);
 
 impl Engine {
     #[inline]
@@ -16,48 +16,50 @@ impl Engine {
         multiple: bool,
         verdict: Verdict,
     ) -> Result<(), Refusal> {
-        let unacked = &mut self.channel(origin).unacked;
+        let channel = self.channel(origin);
+        let unknown = || Refusal::UnknownDeliveryTag(tag);
         let last = match (multiple, tag) {
             (false, _) => {
-                let delivery = unacked.remove(tag).ok_or(Refusal::UnknownDeliveryTag(tag))?;
-                self.settle_or_defer(origin, tag, delivery, verdict);
+                let delivery = channel.unacked.remove(tag).ok_or_else(unknown)?;
+                match &mut channel.transaction {
+                    Some(transaction) => transaction.settlements.push((delivery, verdict)),
+                    None => self.settle_one(origin, delivery, verdict),
+                }
                 return Ok(());
             }
-            (true, DeliveryTag(0)) => LAST_TAG,
-            (true, _) if unacked.contains(tag) => tag,
-            (true, _) => return Err(Refusal::UnknownDeliveryTag(tag)),
+            (true, DeliveryTag(0)) => channel.last_tag,
+            (true, _) if channel.unacked.contains(tag) => tag,
+            (true, _) => return Err(unknown()),
         };
-        while let Some((tag, delivery)) = self.channel(origin).unacked.pop_up_to(last) {
-            self.settle_or_defer(origin, tag, delivery, verdict);
+        match &mut channel.transaction {
+            Some(transaction) => {
+                let deliveries = iter::from_fn(|| channel.unacked.pop_up_to(last));
+                transaction.settlements.extend(deliveries.map(|delivery| (delivery, verdict)));
+            }
+            None => {
+                self.add_chore(origin.connection, Chore::Settle { channel: origin.channel, last, verdict })
+            }
         }
         Ok(())
     }
 
     /// This is no part of a transaction.
     pub(super) fn requeue_all(&mut self, origin: Origin) {
-        while let Some((_, delivery)) = self.channel(origin).unacked.pop_up_to(LAST_TAG) {
-            self.settle_one(origin, delivery, Verdict::Requeue);
-        }
-    }
-
-    #[inline]
-    fn settle_or_defer(&mut self, origin: Origin, tag: DeliveryTag, delivery: Unacked, verdict: Verdict) {
-        match &mut self.channel(origin).transaction {
-            Some(transaction) => transaction.settlements.push((tag, delivery, verdict)),
-            None => self.settle_one(origin, delivery, verdict),
-        }
+        let (channel, last) = (origin.channel, self.channel(origin).last_tag);
+        self.add_chore(origin.connection, Chore::Settle { channel, last, verdict: Verdict::Requeue });
     }
 
     #[inline]
     pub(super) fn settle_one(
         &mut self,
         origin: Origin,
-        Unacked { lease, consumer, .. }: Unacked,
+        Unacked { tag, lease, consumer }: Unacked,
         verdict: Verdict,
     ) {
         let client = self.clients.touch(origin.connection);
         client.has_settled |= lease.durable;
         let channel = client.channel(origin.channel);
+        channel.timeouts.remove(&tag);
         let was_full = !channel.prefetch.has_room();
         let resumed = consumer.and_then(|id| channel.credit(id));
         if was_full && channel.prefetch.has_room() {
@@ -65,7 +67,7 @@ impl Engine {
         }
 
         // The message may have gone with its queue.
-        let Some(queue) = self.queues.get_mut(&lease.place.lane.queue) else { return };
+        let Some(queue) = self.queues.get_mut(&lease.place.lane.queue()) else { return };
         if let Some(who) = resumed {
             queue.consumers.line_up(who);
         }

@@ -51,7 +51,7 @@ impl Engine {
                 safe_at = safe_at.max(self.enqueue(message));
             }
         }
-        for (_, unacked, verdict) in settlements {
+        for (unacked, verdict) in settlements {
             if unacked.lease.durable {
                 safe_at = self.storage.journal.sync();
             }

@@ -5,18 +5,16 @@ mod dead_letters;
 mod lane;
 mod refusals;
 mod settings;
-mod shelf;
-mod tally;
 
 use std::mem;
 
 use consumers::Consumers;
 use dead_letters::DeadLetters;
 pub use dead_letters::Letter;
+use lane::{Access, Keeps};
 pub use lane::{Lane, Lease};
 use settings::Overflow;
 pub use settings::{Kind, Settings, consumer_timeout};
-use shelf::Keeps;
 
 use super::storage::Storage;
 use crate::model::{
@@ -89,15 +87,15 @@ impl Queue {
 
     #[inline]
     pub fn lane(&mut self, priority: u8) -> &mut Lane {
-        let at = self.lanes.partition_point(|lane| lane.id().priority > priority);
-        if self.lanes.get(at).is_none_or(|lane| lane.id().priority != priority) {
+        let at = self.lanes.partition_point(|lane| lane.id().priority() > priority);
+        if self.lanes.get(at).is_none_or(|lane| lane.id().priority() != priority) {
             let keeps = match self.settings.kind {
                 Kind::Quorum => Keeps::All,
                 Kind::Classic if self.definition.durable => Keeps::Persistent,
                 Kind::Classic => Keeps::Nothing,
             };
             self.lanes.reserve_exact(1);
-            self.lanes.insert(at, Lane::new(LaneId { queue: self.id, priority }, keeps));
+            self.lanes.insert(at, Lane::new(LaneId::new(self.id, priority), keeps));
         }
         &mut self.lanes[at]
     }
@@ -105,7 +103,7 @@ impl Queue {
     /// The lane that a leased message belongs to.
     #[inline]
     pub fn lane_of(&mut self, lease: &Lease) -> &mut Lane {
-        self.lane(lease.place.lane.priority)
+        self.lane(lease.place.lane.priority())
     }
 
     #[inline]
@@ -186,7 +184,7 @@ impl Queue {
     /// Takes the front message for a client, and returns whether it may have been delivered before.
     #[inline]
     pub fn deliver(&mut self, lease: &Lease, storage: &mut Storage) -> bool {
-        self.streak = if lease.place.lane.priority == 0 { 0 } else { self.streak.saturating_add(1) };
+        self.streak = if lease.place.lane.priority() == 0 { 0 } else { self.streak.saturating_add(1) };
         self.lane_of(lease).deliver(lease, storage)
     }
 
@@ -218,6 +216,12 @@ impl Queue {
         self.discard(lease, death, storage);
     }
 
+    /// The message of a dead letter, or `None` while it is being read from disk.
+    pub fn message(&mut self, letter: &Letter, storage: &mut Storage) -> Option<Message> {
+        let access = if self.dead_letters.are_scattered() { Access::Random } else { Access::InOrder };
+        self.lane_of(&letter.lease).message(&letter.lease, access, storage)
+    }
+
     /// This is usually a mistake in the topology, and it can cost every message that dies here.
     pub fn warn_of_unroutable_letters(&mut self) {
         let Some(target) =
@@ -235,12 +239,9 @@ impl Queue {
 
     /// Ends recovery. Unless the store was `sealed`, any message may have been delivered.
     pub fn recovered(&mut self, sealed: bool, storage: &mut Storage) {
-        for lane in &mut self.lanes {
-            if !sealed {
-                lane.mark_all_delivered(storage);
-            }
-            lane.take_condemned().into_iter().for_each(|(lease, death)| self.dead_letters.push(lease, death));
-        }
+        let condemned: Vec<_> =
+            self.lanes.iter_mut().flat_map(|lane| lane.recovered(sealed, storage)).collect();
+        condemned.into_iter().for_each(|(lease, death)| self.discard(lease, death, storage));
     }
 
     pub fn status(&self) -> QueueStatus {

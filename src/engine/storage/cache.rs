@@ -11,29 +11,32 @@ const READ_AHEAD_BELOW: usize = 1 << 20;
 
 struct Entry {
     page: Arc<Page>,
-    bytes: usize,
     wants_read_ahead: bool,
 }
 
 pub struct Cache {
-    /// By the place of each page's last message.
+    /// By the last place of each page.
     entries: BTreeMap<Place, Entry>,
-    /// The pages that may be evicted, oldest first. The rest are `frozen`.
-    order: VecDeque<Place>,
+    /// The pages that may be evicted, oldest first, with their sizes. The rest are `frozen`.
+    order: VecDeque<(Place, usize)>,
     frozen: Vec<Place>,
     bytes: usize,
     limit: usize,
 }
 
 pub struct Hit<'a> {
-    pub queued: &'a Queued,
+    /// The message, or if there is none, the first sequence that may have one.
+    pub found: Result<&'a Queued, Sequence>,
     /// Given once for each page: where the one after it would start.
     pub read_ahead: Option<Sequence>,
 }
 
 fn last_place(page: &Page) -> Place {
-    let (sequence, _) = page.messages.last().expect("a page is never empty");
-    Place { lane: page.lane, sequence: *sequence }
+    Place { lane: page.lane, sequence: Sequence(page.sequences.end.0 - 1) }
+}
+
+fn covers(page: &Page, place: Place) -> bool {
+    page.lane == place.lane && page.sequences.start <= place.sequence
 }
 
 impl Cache {
@@ -43,57 +46,50 @@ impl Cache {
 
     #[inline]
     pub fn get(&mut self, place: Place) -> Option<Hit<'_>> {
-        let (last, entry) =
-            self.entries.range_mut(place..).next().filter(|(last, _)| last.lane == place.lane)?;
-        let messages = &entry.page.messages;
+        let (_, entry) =
+            self.entries.range_mut(place..).next().filter(|(_, entry)| covers(&entry.page, place))?;
+        let Page { sequences, messages, .. } = &*entry.page;
         // Most pages have no gaps.
-        let guess = (messages.len() - 1).wrapping_sub((last.sequence.0 - place.sequence.0) as usize);
-        let found = match messages.get(guess) {
-            Some((sequence, _)) if *sequence == place.sequence => guess,
-            _ => messages.binary_search_by_key(&place.sequence, |(sequence, _)| *sequence).ok()?,
+        let found = match messages.get((place.sequence.0 - sequences.start.0) as usize) {
+            Some((sequence, queued)) if *sequence == place.sequence => Ok(queued),
+            _ => match messages.binary_search_by_key(&place.sequence, |(sequence, _)| *sequence) {
+                Ok(at) => Ok(&messages[at].1),
+                Err(at) => Err(messages.get(at).map_or(sequences.end, |(next, _)| *next)),
+            },
         };
-        let read_ahead = mem::take(&mut entry.wants_read_ahead).then_some(last.sequence + 1);
-        Some(Hit { queued: &messages[found].1, read_ahead })
+        Some(Hit { found, read_ahead: mem::take(&mut entry.wants_read_ahead).then_some(sequences.end) })
     }
 
     pub fn contains(&self, place: Place) -> bool {
-        let entry = self.entries.range(place..).next().filter(|(last, _)| last.lane == place.lane);
-        entry.is_some_and(|(_, entry)| entry.page.messages[0].0 <= place.sequence)
+        self.entries.range(place..).next().is_some_and(|(_, entry)| covers(&entry.page, place))
     }
 
     pub fn insert(&mut self, page: Page) {
-        let (first, last) = (Place { lane: page.lane, sequence: page.messages[0].0 }, last_place(&page));
+        let (first, last) = (Place { lane: page.lane, sequence: page.sequences.start }, last_place(&page));
         // A page that ends inside this one would hide the start of it.
-        while let Some((&hidden, _)) = self.entries.range(first..=last).next() {
-            self.remove(hidden);
-        }
-        let sizes = page.messages.iter().map(|item| size_of_val(item) + item.1.message.as_bytes().len());
-        let bytes = sizes.sum();
-        self.entries
-            .insert(last, Entry { page: Arc::new(page), bytes, wants_read_ahead: bytes < READ_AHEAD_BELOW });
-        self.order.push_back(last);
+        self.entries.extract_if(first..=last, |_, _| true).for_each(drop);
+        let slots = page.messages.capacity() * size_of::<(Sequence, Queued)>();
+        let contents: usize = page.messages.iter().map(|(_, queued)| queued.message.footprint()).sum();
+        let bytes = 2 * size_of::<(Place, Entry, Page)>() + slots + contents;
+        self.entries.insert(last, Entry { page: Arc::new(page), wants_read_ahead: bytes < READ_AHEAD_BELOW });
+        self.order.push_back((last, bytes));
         self.bytes += bytes;
     }
 
     /// Holds a page that cannot be read back yet, until [`thaw`](Self::thaw).
     pub fn freeze(&mut self, page: Arc<Page>) {
         self.frozen.push(last_place(&page));
-        self.entries.insert(last_place(&page), Entry { page, bytes: 0, wants_read_ahead: false });
+        self.entries.insert(last_place(&page), Entry { page, wants_read_ahead: false });
     }
 
     pub fn thaw(&mut self) {
-        mem::take(&mut self.frozen).into_iter().for_each(|place| self.remove(place));
+        mem::take(&mut self.frozen).iter().for_each(|last| _ = self.entries.remove(last));
     }
 
     pub fn trim(&mut self) {
-        while self.bytes > self.limit
-            && let Some(oldest) = self.order.pop_front()
-        {
-            self.remove(oldest);
+        while let Some((oldest, bytes)) = self.order.pop_front_if(|_| self.bytes > self.limit) {
+            self.entries.remove(&oldest);
+            self.bytes -= bytes;
         }
-    }
-
-    fn remove(&mut self, last: Place) {
-        self.bytes -= self.entries.remove(&last).map_or(0, |entry| entry.bytes);
     }
 }

@@ -4,104 +4,146 @@
 //! deadline is never cancelled: one whose message is gone is passed over when its time comes.
 
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
-use std::mem;
+use std::collections::{BTreeSet, BinaryHeap};
+use std::sync::Arc;
+use std::{mem, vec};
 
 use super::Reads;
-use crate::model::{Deadline, RunId, Timestamp};
+use crate::engine::IdMap;
+use crate::model::{Deadline, Page, Read, RunId, RunInfo, Timestamp};
 
-type Heap<T> = BinaryHeap<Reverse<T>>;
-
-/// A block of a run's deadlines, after the time of the first of them.
-type Block = (Timestamp, RunId, usize);
-
-const BUFFERED: usize = 0;
-const FROZEN: usize = 1;
-const LOADED: usize = 2;
+/// A run's next deadline, or if its block has yet to be read, the soonest that it can be.
+type Next = (Timestamp, Option<Deadline>);
 
 #[derive(Default)]
 pub struct Deadlines {
-    /// Of messages in the write buffer, in the run being written, and in finished runs.
-    heaps: [Heap<Deadline>; 3],
-    /// The next unread block of each run.
-    blocks: Heap<Block>,
-    /// A block is on its way, and may hold the earliest deadline.
-    loading: bool,
+    /// Of the messages in the write buffer, and of those in the run that is being written.
+    buffered: BinaryHeap<Reverse<Deadline>>,
+    frozen: BinaryHeap<Reverse<Deadline>>,
+    sections: IdMap<RunId, Section>,
+    order: BTreeSet<(Next, RunId)>,
     /// The earliest deadline waits for something other than time.
     pub stalled: bool,
+}
+
+/// The deadlines that one run has left.
+struct Section {
+    loaded: vec::IntoIter<Deadline>,
+    /// The first deadline and the number of the block after those.
+    unread: Option<(Timestamp, usize)>,
+    is_loading: bool,
+}
+
+impl Section {
+    fn next(&self) -> Option<Next> {
+        let loaded = self.loaded.as_slice().first().map(|deadline| (deadline.at, Some(*deadline)));
+        loaded.or(self.unread.map(|(from, _)| (from, None)))
+    }
+}
+
+enum Source {
+    Buffered,
+    Frozen,
+    Run(RunId),
 }
 
 impl Deadlines {
     #[inline]
     pub fn push(&mut self, deadline: Deadline) {
-        self.heaps[BUFFERED].push(Reverse(deadline));
+        self.buffered.push(Reverse(deadline));
     }
 
     #[inline]
     pub fn buffered_bytes(&self) -> usize {
-        self.heaps[BUFFERED].len() * size_of::<Deadline>()
+        self.buffered.capacity() * size_of::<Deadline>()
     }
 
-    pub fn freeze(&mut self) {
-        self.heaps[FROZEN] = mem::take(&mut self.heaps[BUFFERED]);
+    /// Keeps only the deadlines of `pages`, since an extent does not know which of its sequences are unused.
+    pub fn freeze(&mut self, pages: &[Arc<Page>]) {
+        let mut deadlines = mem::take(&mut self.buffered).into_vec();
+        deadlines.clear();
+        deadlines.extend(pages.iter().flat_map(|page| page.deadlines()).map(Reverse));
+        self.frozen = deadlines.into();
     }
 
-    /// The frozen deadlines are on disk in `run` now, or with no run, all their messages were gone.
-    pub fn thaw(&mut self, run: Option<RunId>) {
-        if let Some((Reverse(first), run)) = mem::take(&mut self.heaps[FROZEN]).peek().zip(run) {
-            self.add_run(first.at, run);
+    /// The frozen deadlines have been added with their run.
+    pub fn thaw(&mut self) {
+        self.frozen = BinaryHeap::new();
+    }
+
+    /// Notes the deadlines of a run from `from` on.
+    pub fn add_run(&mut self, run: &RunInfo, from: Timestamp) {
+        let unread = run.deadlines.filter(|(_, last)| *last >= from).map(|(first, _)| (first.max(from), 0));
+        self.insert(run.id, Section { loaded: Vec::new().into_iter(), unread, is_loading: false });
+    }
+
+    pub fn remove_run(&mut self, run: RunId) {
+        self.remove(run);
+    }
+
+    pub fn loaded(&mut self, run: RunId, deadlines: Vec<Deadline>, unread: Option<(Timestamp, usize)>) {
+        if self.remove(run).is_some() {
+            self.insert(run, Section { loaded: deadlines.into_iter(), unread, is_loading: false });
         }
     }
 
-    /// Notes a run whose deadlines, if it has any, are no earlier than `from`.
-    pub fn add_run(&mut self, from: Timestamp, run: RunId) {
-        self.blocks.push(Reverse((from, run, 0)));
+    fn insert(&mut self, run: RunId, section: Section) {
+        if let Some(next) = section.next() {
+            self.order.insert((next, run));
+            self.sections.insert(run, section);
+        }
     }
 
-    pub fn loaded(&mut self, deadlines: Vec<Deadline>, next: Option<Block>) {
-        self.heaps[LOADED].extend(deadlines.into_iter().map(Reverse));
-        self.blocks.extend(next.map(Reverse));
-        self.loading = false;
+    fn remove(&mut self, run: RunId) -> Option<Section> {
+        let section = self.sections.remove(&run)?;
+        self.order.remove(&(section.next()?, run));
+        Some(section)
     }
 
-    fn earliest(&self) -> Option<(Deadline, usize)> {
-        (0..self.heaps.len()).filter_map(|heap| Some((self.heaps[heap].peek()?.0, heap))).min()
+    fn earliest(&self) -> Option<(Next, Source)> {
+        let first =
+            |heap: &BinaryHeap<_>| heap.peek().map(|&Reverse(first @ Deadline { at, .. })| (at, Some(first)));
+        let candidates = [
+            first(&self.buffered).map(|next| (next, Source::Buffered)),
+            first(&self.frozen).map(|next| (next, Source::Frozen)),
+            self.order.first().map(|&(next, run)| (next, Source::Run(run))),
+        ];
+        candidates.into_iter().flatten().min_by_key(|(next, _)| *next)
     }
 
     /// The earliest deadline, if it has come and no unread block can hold an earlier one.
     pub fn due(&mut self, now: Timestamp, reads: &mut Reads) -> Option<Deadline> {
-        let earliest = self.earliest().map(|(deadline, _)| deadline).filter(|deadline| deadline.at <= now);
-        let horizon = earliest.map_or(now, |deadline| deadline.at);
-        if let Some(&Reverse((from, run, block))) = self.blocks.peek()
-            && from <= horizon
-            && !self.loading
+        let ((_, deadline), source) = self.earliest().filter(|((at, _), _)| *at <= now)?;
+        if let (None, Source::Run(run)) = (deadline, source)
+            && let Some(Section { unread: Some((from, block)), is_loading, .. }) = self.sections.get_mut(&run)
+            && !mem::replace(is_loading, true)
         {
-            self.blocks.pop();
-            self.loading = true;
-            reads.want_deadlines(run, block);
+            reads.want(Read::Deadlines { run, block: *block, from: *from });
         }
-        earliest.filter(|_| !self.loading)
+        deadline
     }
 
-    /// Removes the deadline that [`due`](Self::due) gave.
-    pub fn pop(&mut self) {
-        if let Some((_, heap)) = self.earliest() {
-            self.heaps[heap].pop();
+    /// Removes the deadline that [`due`](Self::due) gave, unless its run has died of it.
+    pub fn pop(&mut self, deadline: Deadline) {
+        match self.earliest().filter(|((_, earliest), _)| *earliest == Some(deadline)) {
+            Some((_, Source::Buffered)) => _ = self.buffered.pop(),
+            Some((_, Source::Frozen)) => _ = self.frozen.pop(),
+            Some((_, Source::Run(run))) => {
+                let mut section = self.remove(run).expect("each run in order has a section");
+                section.loaded.next();
+                self.insert(run, section);
+            }
+            None => {}
         }
     }
 
-    /// Whether every deadline up to `time` has been dealt with.
-    pub fn are_met_through(&self, time: Timestamp) -> bool {
-        !self.loading && self.next_at().is_none_or(|next| next > time)
+    /// Every deadline before this has been dealt with.
+    pub fn next_at(&self) -> Timestamp {
+        self.earliest().map_or(Timestamp::NEVER, |((at, _), _)| at)
     }
 
     pub fn wake_at(&self) -> Option<Timestamp> {
-        self.next_at().filter(|_| !self.loading && !self.stalled)
-    }
-
-    fn next_at(&self) -> Option<Timestamp> {
-        let block = self.blocks.peek().map(|Reverse((from, ..))| *from);
-        let earliest = self.earliest().map(|(deadline, _)| deadline.at);
-        earliest.into_iter().chain(block).min()
+        let ((at, _), source) = self.earliest().filter(|_| !self.stalled)?;
+        Some(at).filter(|_| !matches!(source, Source::Run(run) if self.sections[&run].is_loading))
     }
 }

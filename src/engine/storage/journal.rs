@@ -46,9 +46,9 @@ impl Journal {
         }
     }
 
-    /// Goes on after the last entry that was recovered.
+    /// Goes on after the last entry that was recovered. Whatever replay has written is in the journal already.
     pub fn resume(&mut self, last: Index) {
-        (self.committed, self.open) = (last, last + 1);
+        *self = Self { committed: last, open: last + 1, ..Self::new(self.sync_from) };
     }
 
     pub fn committed(&self) -> Index {

@@ -4,6 +4,7 @@
 mod cache;
 mod deadlines;
 mod journal;
+mod merges;
 mod reads;
 mod runs;
 
@@ -12,10 +13,17 @@ use std::collections::BTreeSet;
 use cache::Cache;
 use deadlines::Deadlines;
 use journal::Journal;
+use merges::Merges;
 use reads::Reads;
 use runs::Runs;
 
-use crate::model::{Changes, Checkpoint, LaneId, Loaded, Message, QueueId, Read, RunId, SHARED_FROM};
+use crate::model::{
+    Changes, Checkpoint, Index, ItemKey, LaneId, Load, Loaded, Message, QueueId, Read, RunId, RunInfo,
+    SHARED_FROM, Timestamp,
+};
+
+/// The catalog makes several copies of a change as it writes it.
+const CHANGE_WEIGHT: usize = 8;
 
 /// How much the engine may hold, in bytes.
 #[derive(Clone, Copy, Debug)]
@@ -32,7 +40,7 @@ pub struct Limits {
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { write_buffer: 24 << 20, journal: 64 << 20, uncommitted: 8 << 20, cache: 16 << 20 }
+        Self { write_buffer: 16 << 20, journal: 64 << 20, uncommitted: 8 << 20, cache: 8 << 20 }
     }
 }
 
@@ -42,7 +50,7 @@ pub struct BufferUse {
     /// The messages in them, counted once for each queue that holds one.
     pub held: usize,
     /// The messages that have entered them, counted as a run would store them.
-    admitted: usize,
+    pub admitted: usize,
     /// The buffers themselves.
     pub slots: usize,
 }
@@ -51,17 +59,21 @@ impl BufferUse {
     #[inline]
     pub fn admit(&mut self, message: &Message, queues: usize) {
         let size = message.as_bytes().len();
-        self.admitted += size * if size >= SHARED_FROM { queues.min(1) } else { queues };
+        self.admitted += match queues {
+            0 => 0,
+            _ if size >= SHARED_FROM => message.footprint(),
+            _ => message.footprint() + (queues - 1) * size,
+        };
     }
 }
 
-/// Checkpoints happen one at a time.
-pub enum Checkpointing {
-    Idle,
-    /// The state is frozen. The catalog must not get ahead of the journal, so it waits for a commit.
-    Frozen(Checkpoint),
-    /// With the run, if there is one.
-    Writing(Option<RunId>),
+/// A checkpoint under way. They happen one at a time.
+pub struct Checkpointing {
+    /// Until the store has it. The catalog must not get ahead of the journal, so it waits for a commit.
+    pub frozen: Option<Checkpoint>,
+    pub retry_at: Option<Timestamp>,
+    /// The run that it writes, and those that only the checkpoint before it names.
+    pub holds: Vec<RunId>,
 }
 
 pub struct Storage {
@@ -75,7 +87,13 @@ pub struct Storage {
     /// The lanes that have changed since the last checkpoint, and all other changes to the catalog.
     pub dirty: BTreeSet<LaneId>,
     pub changes: Changes,
-    pub checkpointing: Checkpointing,
+    pub checkpointing: Option<Checkpointing>,
+    pub merges: Merges,
+    /// The runs that merges have read since the last checkpoint, which are held until the next, and its time.
+    pub superseded: Vec<RunId>,
+    pub checkpoint_by: Timestamp,
+    /// As in the checkpoint that recovery started from.
+    pub deadlines_met: Timestamp,
 }
 
 impl Storage {
@@ -89,8 +107,12 @@ impl Storage {
             runs: Runs::default(),
             deadlines: Deadlines::default(),
             dirty: BTreeSet::new(),
-            changes: Changes::new(),
-            checkpointing: Checkpointing::Idle,
+            changes: Changes::default(),
+            checkpointing: None,
+            merges: Merges::new(limits.write_buffer / 2),
+            superseded: Vec::new(),
+            checkpoint_by: Timestamp::NEVER,
+            deadlines_met: Timestamp::default(),
         }
     }
 
@@ -98,11 +120,12 @@ impl Storage {
     fn buffered_bytes(&self) -> usize {
         // Each of the two counts is an upper bound: one is blind to sharing, the other to consumption.
         let BufferUse { held, admitted, slots } = self.buffer;
-        held.min(admitted) + slots + self.deadlines.buffered_bytes()
+        held.min(admitted) + slots + self.deadlines.buffered_bytes() + CHANGE_WEIGHT * self.changes.size()
     }
 
-    pub fn needs_checkpoint(&self) -> bool {
-        self.buffered_bytes() >= self.limits.write_buffer
+    pub fn needs_checkpoint(&self, now: Timestamp) -> bool {
+        self.checkpoint_by <= now
+            || self.buffered_bytes() >= self.limits.write_buffer
             || self.journal.since_checkpoint >= self.limits.journal
     }
 
@@ -124,6 +147,42 @@ impl Storage {
             || self.journal.since_checkpoint >= mark(2 * self.limits.journal)
     }
 
+    /// When there is work for which no input has to come.
+    pub fn wake_at(&self) -> Option<Timestamp> {
+        let checkpoint = match &self.checkpointing {
+            Some(under_way) => under_way.retry_at,
+            None => Some(self.checkpoint_by).filter(|time| *time != Timestamp::NEVER),
+        };
+        checkpoint.into_iter().chain(self.deadlines.wake_at()).min()
+    }
+
+    /// A run that is held has been written.
+    pub fn add_run(&mut self, info: RunInfo, now: Timestamp) {
+        self.runs.written(info);
+        self.deadlines.add_run(&info, self.deadlines.next_at().min(now));
+        self.merges.has_news = true;
+    }
+
+    /// Lets go of a run and of some messages in it. It dies with its last holder.
+    pub fn release(&mut self, run: RunId, load: Load) {
+        if self.runs.release(run, load) {
+            self.deadlines.remove_run(run);
+            self.changes.delete(ItemKey::Run(run));
+            self.runs.bury(run, || self.journal.sync());
+        }
+    }
+
+    /// Goes on after the entry `last`, and returns the runs that are needed, in order.
+    pub fn recovered(&mut self, last: Index) -> Vec<RunInfo> {
+        self.journal.resume(last);
+        self.runs.forget_unused().into_iter().for_each(|run| self.changes.delete(ItemKey::Run(run)));
+        let mut needed: Vec<_> = self.runs.iter().map(|(info, _)| info).collect();
+        needed.sort_unstable_by_key(|info| info.id);
+        needed.iter().for_each(|info| self.deadlines.add_run(info, self.deadlines_met));
+        self.merges.has_news = true;
+        needed
+    }
+
     /// Takes in the answer to a read, and returns the queue that waits for it.
     pub fn loaded(&mut self, loaded: Loaded) -> Option<QueueId> {
         match loaded {
@@ -132,8 +191,8 @@ impl Storage {
                 self.cache.insert(page);
                 self.reads.finish(Some(lane))
             }
-            Loaded::Deadlines { run, block, deadlines, next } => {
-                self.deadlines.loaded(deadlines, next.map(|time| (time, run, block + 1)));
+            Loaded::Deadlines { run, deadlines, next } => {
+                self.deadlines.loaded(run, deadlines, next);
                 self.reads.finish(None)
             }
         }
@@ -141,12 +200,6 @@ impl Storage {
 
     /// Forgets a read whose run has died since it was asked for, and returns the queue that waits for it.
     pub fn abandon(&mut self, read: Read) -> Option<QueueId> {
-        match read {
-            Read::Page(_, place) => self.reads.finish(Some(place.lane)),
-            Read::Deadlines(..) => {
-                self.deadlines.loaded(Vec::new(), None);
-                self.reads.finish(None)
-            }
-        }
+        self.reads.finish(if let Read::Page { from, .. } = read { Some(from.lane) } else { None })
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, VecDeque};
 
-use crate::model::{LaneId, Place, QueueId, Read, RunId};
+use crate::model::{LaneId, Place, QueueId, Read, RunId, Sequence};
 
 /// Bounds the memory of pages on their way in.
 const MAX_IN_FLIGHT: usize = 16;
@@ -16,14 +16,14 @@ pub struct Reads {
 }
 
 impl Reads {
-    pub fn want_page(&mut self, run: RunId, place: Place) {
-        if self.lanes.insert(place.lane) {
-            self.wanted.push_back(Read::Page(run, place));
+    pub fn want_page(&mut self, run: RunId, from: Place, end: Sequence) {
+        if self.lanes.insert(from.lane) {
+            self.want(Read::Page { run, from, end });
         }
     }
 
-    pub fn want_deadlines(&mut self, run: RunId, block: usize) {
-        self.wanted.push_back(Read::Deadlines(run, block));
+    pub(super) fn want(&mut self, read: Read) {
+        self.wanted.push_back(read);
     }
 
     pub fn poll(&mut self) -> Option<Read> {
@@ -35,6 +35,6 @@ impl Reads {
     /// Ends a read, of a page of `lane` or else of deadlines, and returns the queue that waits for it.
     pub fn finish(&mut self, lane: Option<LaneId>) -> Option<QueueId> {
         self.in_flight -= 1;
-        lane.filter(|lane| self.lanes.remove(lane)).map(|lane| lane.queue)
+        lane.filter(|lane| self.lanes.remove(lane)).map(LaneId::queue)
     }
 }

@@ -1,47 +1,109 @@
-//! Which runs are still needed.
+//! Which runs are still needed, and how much of each.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeSet, VecDeque};
 
-use crate::model::{Index, RunId};
+use crate::engine::IdMap;
+use crate::model::{Index, Load, RunId, RunInfo};
 
 #[derive(Default)]
 pub struct Runs {
-    pub next: RunId,
-    /// The extents in each run, plus one for the checkpoint that is writing it.
-    holders: BTreeMap<RunId, usize>,
+    next: RunId,
+    runs: IdMap<RunId, Run>,
     /// Runs that nothing holds, each with the journal index that makes this durable.
     dead: VecDeque<(Index, RunId)>,
+    /// The weight of the messages that have left runs since [`Merges`](super::Merges) last looked.
+    pub(super) freed: u64,
+}
+
+#[derive(Default)]
+pub(super) struct Run {
+    /// None while it is being written.
+    pub info: Option<RunInfo>,
+    /// Its extents, and the checkpoints and merges that write or read it.
+    pub holders: usize,
+    pub left: Load,
+}
+
+impl Run {
+    /// About how much of the file some of its messages take. Bodies that are shared count in full.
+    pub fn bytes_for(&self, part: Load) -> u64 {
+        let Some(RunInfo { size, load, .. }) = self.info else { return 0 };
+        let share = size as f64 * part.weight() as f64 / load.weight() as f64;
+        (share as u64).max(part.bytes).min(size)
+    }
 }
 
 impl Runs {
-    pub fn hold(&mut self, run: RunId) {
-        *self.holders.entry(run).or_default() += 1;
+    pub fn next(&self) -> RunId {
+        self.next
     }
 
-    /// If that was the last holder, the run may be deleted once the index that `sync` gives has committed.
-    pub fn release(&mut self, run: RunId, sync: impl FnOnce() -> Index) {
-        let holders = self.holders.get_mut(&run).expect("a run is held before it is released");
-        *holders -= 1;
-        if *holders == 0 {
-            self.holders.remove(&run);
-            self.dead.push_back((sync(), run));
-        }
+    pub fn resume(&mut self, next: RunId) {
+        self.next = next;
     }
 
-    pub fn is_alive(&self, run: RunId) -> bool {
-        self.holders.contains_key(&run)
+    /// Holds the next run for its writer.
+    pub fn begin(&mut self) -> RunId {
+        let run = self.next;
+        self.next = run + 1;
+        self.hold(run, Load::default());
+        run
     }
 
-    pub fn alive(&self) -> impl Iterator<Item = RunId> {
-        self.holders.keys().copied()
+    pub fn written(&mut self, info: RunInfo) {
+        self.runs.entry(info.id).or_default().info = Some(info);
+    }
+
+    pub fn hold(&mut self, run: RunId, load: Load) {
+        let run = self.runs.entry(run).or_default();
+        run.holders += 1;
+        run.left.add(load);
+    }
+
+    /// Some messages have left a run that is held.
+    #[inline]
+    pub fn lighten(&mut self, run: RunId, load: Load) {
+        self.freed += self.held(run).left.subtract(load).weight();
+    }
+
+    /// Returns whether that was the last holder. Then [`bury`](Self::bury) must follow.
+    pub(super) fn release(&mut self, run: RunId, load: Load) -> bool {
+        self.lighten(run, load);
+        self.held(run).holders -= 1;
+        self.held(run).holders == 0
+    }
+
+    /// Forgets a run. Its file may be deleted once the index that `sync` gives has committed.
+    pub(super) fn bury(&mut self, run: RunId, sync: impl FnOnce() -> Index) {
+        let was_written = self.runs.remove(&run).is_some_and(|run| run.info.is_some());
+        self.dead.extend(was_written.then(|| (sync(), run)));
+    }
+
+    #[inline]
+    pub(super) fn held(&mut self, run: RunId) -> &mut Run {
+        self.runs.get_mut(&run).expect("a run stays while it is held")
+    }
+
+    pub fn left_in(&mut self, run: RunId) -> Load {
+        self.held(run).left
+    }
+
+    pub fn is_written(&self, run: RunId) -> bool {
+        self.runs.get(&run).is_some_and(|run| run.info.is_some())
+    }
+
+    /// The runs that have been written, in no order.
+    pub(super) fn iter(&self) -> impl Iterator<Item = (RunInfo, &Run)> {
+        self.runs.values().filter_map(|run| Some((run.info?, run)))
     }
 
     pub fn poll_dead(&mut self, committed: Index) -> Option<RunId> {
         self.dead.pop_front_if(|(index, _)| *index <= committed).map(|(_, run)| run)
     }
 
-    /// Recovery deletes every run that is not alive, so those that died in replay need nothing more.
-    pub fn forget_dead(&mut self) {
+    /// Forgets the runs that recovery has found no use for, and returns them. The store deletes those.
+    pub(super) fn forget_unused(&mut self) -> BTreeSet<RunId> {
         self.dead.clear();
+        self.runs.extract_if(|_, run| run.holders == 0).map(|(id, _)| id).collect()
     }
 }

@@ -2,22 +2,18 @@
 //!
 //! sled writes a page over 128 KiB to a file of its own in `blobs/`, never syncs that, and if a power cut
 //! loses it, recovers the rest of the batch without it. So no page may grow that large: a page splits
-//! past 16 values or 256 children, and here keys are kept short and long values are cut into pieces.
+//! past 16 values or 256 children, and here long values are cut into pieces.
 
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use sha2::{Digest, Sha256};
-
-use super::{Catalog, Write};
+use super::{Catalog, Visitor, Write};
 use crate::model::Malformed;
 use crate::store::error::{Context, Result, StoreError};
 
 const CACHE_BYTES: u64 = 1 << 20;
 
-/// A longer key keeps this much, which holds its place in the order, and a hash stands for the rest.
-const PLAIN_KEY: usize = 32;
 const PIECE: usize = 2 << 10;
 
 const INCOMPLETE: Malformed = Malformed("a piece of a value is missing");
@@ -47,42 +43,49 @@ impl SledCatalog {
         sync_all(&path)?;
         Ok(Self { db, path })
     }
-}
 
-/// What the keys of a value's pieces start with. No encoded key starts with another, and this keeps that so.
-fn prefix(key: &[u8]) -> Vec<u8> {
-    if key.len() <= PLAIN_KEY { key.to_vec() } else { [&key[..PLAIN_KEY], &Sha256::digest(key)[..]].concat() }
-}
-
-impl Catalog for SledCatalog {
-    fn scan(&self, visit: &mut dyn FnMut(&[u8]) -> Result<(), Malformed>) -> Result<()> {
+    /// Puts together the values whose keys start with `prefix`. A piece's key ends with its number.
+    fn scan_from(&self, prefix: &[u8], visit: Visitor<'_>) -> Result<()> {
         let mut value = Vec::new();
-        for found in self.db.iter() {
+        for found in self.db.scan_prefix(prefix) {
             let (key, piece) = found.map_err(failed(&self.path))?;
-            if !key.ends_with(&((value.len() / PIECE) as u32).to_be_bytes()) {
-                return Err(failed(&self.path)(INCOMPLETE));
-            }
+            let number = ((value.len() / PIECE) as u32).to_be_bytes();
+            let key = key.strip_suffix(&number).ok_or_else(|| self.damaged(INCOMPLETE))?;
             value.extend_from_slice(&piece);
             if piece.len() < PIECE {
-                visit(&value).map_err(failed(&self.path))?;
+                visit(key, &value)?;
                 value.clear();
             }
         }
-        if value.is_empty() { Ok(()) } else { Err(failed(&self.path)(INCOMPLETE)) }
+        if value.is_empty() { Ok(()) } else { Err(self.damaged(INCOMPLETE)) }
+    }
+}
+
+impl Catalog for SledCatalog {
+    fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
+        let mut found = None;
+        self.scan_from(key, &mut |_, value| {
+            found = Some(value.to_vec());
+            Ok(())
+        })?;
+        Ok(found)
+    }
+
+    fn scan(&self, visit: Visitor<'_>) -> Result<()> {
+        self.scan_from(&[], visit)
     }
 
     fn write(&mut self, writes: Vec<Write>) -> Result<()> {
         let mut batch = sled::Batch::default();
         for (key, value) in writes {
-            let prefix = prefix(&key);
-            for old in self.db.scan_prefix(&prefix).keys() {
+            for old in self.db.scan_prefix(&key).keys() {
                 batch.remove(old.map_err(failed(&self.path))?);
             }
             let Some(value) = value else { continue };
             // The last piece is the one that is not full, even if that leaves it empty.
             let (full, last) = value.as_chunks::<PIECE>();
             for (piece, number) in full.iter().map(|piece| &piece[..]).chain([last]).zip(0_u32..) {
-                batch.insert([&prefix[..], &number.to_be_bytes()].concat(), piece);
+                batch.insert([&key[..], &number.to_be_bytes()].concat(), piece);
             }
         }
         self.db.apply_batch(batch).map_err(failed(&self.path))
@@ -92,6 +95,10 @@ impl Catalog for SledCatalog {
     fn sync(&mut self) -> Result<()> {
         self.db.flush().map_err(failed(&self.path))?;
         sync(&self.path.join("db"))
+    }
+
+    fn damaged(&self, cause: Malformed) -> StoreError {
+        failed(&self.path)(cause)
     }
 }
 
@@ -120,7 +127,7 @@ mod tests {
 
     fn values(catalog: &SledCatalog) -> Vec<Vec<u8>> {
         let mut values = Vec::new();
-        let mut keep = |value: &[u8]| {
+        let mut keep = |_: &[u8], value: &[u8]| {
             values.push(value.to_vec());
             Ok(())
         };
@@ -129,10 +136,10 @@ mod tests {
     }
 
     #[test]
-    fn long_keys_and_values_come_back_whole_and_make_no_blobs() {
+    fn long_values_come_back_whole_and_make_no_blobs() {
         let folder = tempfile::tempdir().unwrap();
         let mut catalog = SledCatalog::open(folder.path().into()).unwrap();
-        let key = |number: u8| vec![number; 200_000];
+        let key = |number: u8| vec![number];
         for sizes in [[1 << 20, PIECE, 0], [1, 3 * PIECE, 300_000]] {
             let written: Vec<_> = sizes.into_iter().zip(0..).map(|(size, byte)| vec![byte; size]).collect();
             catalog
@@ -146,6 +153,7 @@ mod tests {
                 .unwrap();
             catalog.sync().unwrap();
             assert!(values(&catalog) == written);
+            assert!(catalog.get(&key(1)).unwrap().as_ref() == Some(&written[1]));
             assert_eq!(list(&folder.path().join("blobs")).unwrap(), [] as [PathBuf; 0]);
         }
         catalog.write(vec![(key(1), None), (key(2), None)]).unwrap();

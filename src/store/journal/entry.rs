@@ -1,7 +1,7 @@
 //! The head of a segment and of an entry.
 //!
 //! ```text
-//! segment:  magic 8  version 4  salt 8  first index 8  checksum 4
+//! segment:  magic 8  version 4  salt 8  first index 8  size 8  checksum 4
 //! entry:    salt 8  checksum 4  size 4  shard 4  flags 4  term 8  index 8  synced 8  records
 //! ```
 
@@ -14,7 +14,7 @@ use crate::store::SHARD;
 /// what an earlier use left behind nor anything in a message's body can pass for one.
 pub type Salt = [u8; 8];
 
-pub const SEGMENT_HEAD: usize = 20;
+pub const SEGMENT_HEAD: usize = 28;
 pub const ENTRY_HEAD: usize = Batch::OVERHEAD;
 
 /// The batch goes on in the next entry.
@@ -23,8 +23,9 @@ const CONTINUES: u32 = 1;
 /// A single broker holds no elections.
 const TERM: u64 = 0;
 
-pub fn segment_head(salt: Salt, first: Index) -> Vec<u8> {
-    let mut head = [salt, first.0.to_be_bytes()].concat();
+/// The file is never smaller than `size`.
+pub fn segment_head(salt: Salt, first: Index, size: u64) -> Vec<u8> {
+    let mut head = [salt, first.0.to_be_bytes(), size.to_be_bytes()].concat();
     head.put_u32(crc32fast::hash(&head));
     head
 }

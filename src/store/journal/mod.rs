@@ -1,6 +1,7 @@
 //! The journal: checksummed entries in preallocated segment files, one sync for many.
 
 mod entry;
+mod marker;
 mod replay;
 mod writer;
 

@@ -3,8 +3,8 @@
 use memchr::memmem;
 
 use super::entry::{ENTRY_HEAD, Entry, SEGMENT_HEAD, Salt, segment_head};
-use super::{MAGIC, SEGMENT, segment_name};
-use crate::model::{Head, Index, MAX_ENTRY, Malformed};
+use super::{MAGIC, SEGMENT, marker, segment_name};
+use crate::model::{Cursor, Head, Index, MAX_ENTRY, Malformed};
 use crate::store::error::Result;
 use crate::store::folder::{File, Folder, PREAMBLE};
 
@@ -17,6 +17,7 @@ pub fn replay(
     mut apply: impl FnMut(&[u8]) -> Result<(), Malformed>,
 ) -> Result<Index> {
     let segments: Vec<_> = folder.numbers(SEGMENT)?.into_iter().map(Index).collect();
+    marker::check(folder, head, &segments)?;
     let wanted = head.index + 1;
     let Some(start) = segments.iter().rposition(|first| *first <= wanted) else {
         let nothing_follows = head.sealed && segments.is_empty();
@@ -63,10 +64,14 @@ impl Segment {
     fn read(folder: &Folder, first: Index) -> Result<Self> {
         let file = folder.open(&segment_name(first))?;
         file.check_preamble(MAGIC)?;
-        let bytes = file.read(0, file.size()? as usize)?;
-        let salt = bytes[PREAMBLE..].first_chunk().copied().unwrap_or_default();
-        if !bytes[PREAMBLE..].starts_with(&segment_head(salt, first)) {
+        let bytes = file.read(0, file.size as usize)?;
+        let mut head = Cursor(&bytes[PREAMBLE..]);
+        let (salt, _, size) = (head.array().unwrap_or_default(), head.u64(), head.u64().unwrap_or_default());
+        if !bytes[PREAMBLE..].starts_with(&segment_head(salt, first, size)) {
             return Err(file.damaged(PREAMBLE as u64, Malformed("the segment's head fails its checksum")));
+        }
+        if file.size < size {
+            return Err(file.damaged(file.size, Malformed("the file ends too soon")));
         }
         Ok(Self { file, bytes, salt, offset: PREAMBLE + SEGMENT_HEAD, next: first })
     }

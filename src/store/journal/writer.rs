@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use super::entry::{Entry, Salt, segment_head};
-use super::{MAGIC, SEGMENT, segment_name};
+use super::{MAGIC, SEGMENT, marker, segment_name};
 use crate::model::{Batch, Index, MAX_ENTRY};
 use crate::store::error::{Context, Result};
 use crate::store::folder::{FileWriter, Folder};
@@ -87,7 +87,7 @@ impl JournalWriter {
         while segments.get(1).is_some_and(|next| *next <= checkpoint + 1)
             && let Some(first) = segments.pop_front()
         {
-            let is_oversized = folder.open(&segment_name(first))?.size()? > 2 * SEGMENT_SIZE;
+            let is_oversized = folder.open(&segment_name(first))?.size > 2 * SEGMENT_SIZE;
             if segments.len() + spares.len() < FILES_KEPT && !is_oversized {
                 folder.rename(&segment_name(first), &Folder::name(first.0, SPARE))?;
                 spares.push(first.0);
@@ -101,6 +101,7 @@ impl JournalWriter {
     /// Deletes the journal, once a sealed checkpoint holds all of it.
     pub fn delete(self) -> Result<()> {
         let Files { folder, segments, spares } = self.files;
+        marker::set(&folder, self.written + 1)?;
         let spares = spares.into_iter().map(|number| Folder::name(number, SPARE));
         segments.into_iter().map(segment_name).chain(spares).try_for_each(|name| folder.remove(&name))?;
         folder.sync()
@@ -116,12 +117,14 @@ impl Files {
         let spare = Folder::name(self.spares.pop().unwrap_or(0), SPARE);
         let mut segment = self.folder.write(&spare)?;
         // With room for the batch that crosses the line.
-        segment.allocate(SEGMENT_SIZE + SEGMENT_SIZE / 32)?;
+        let size = SEGMENT_SIZE + SEGMENT_SIZE / 32;
+        segment.allocate(size)?;
         segment.write_preamble(MAGIC)?;
-        segment.write(&segment_head(salt, first))?;
+        segment.write(&segment_head(salt, first, size))?;
         segment.sync()?;
         self.folder.rename(&spare, &segment_name(first))?;
         self.folder.sync()?;
+        marker::set(&self.folder, first)?;
         segment.path.set_file_name(segment_name(first));
         self.segments.push_back(first);
         Ok((segment, salt))

@@ -7,7 +7,7 @@ use std::path::Path;
 use super::{Luck, Memory, Operation, State};
 use crate::model::Malformed;
 use crate::store::StoreError;
-use crate::store::catalog::{Catalog, Write};
+use crate::store::catalog::{Catalog, Visitor, Write};
 use crate::store::error::{Context, Result};
 
 const PATH: &str = "catalog";
@@ -43,11 +43,18 @@ impl Entries {
 }
 
 impl Catalog for Memory {
-    fn scan(&self, visit: &mut dyn FnMut(&[u8]) -> Result<(), Malformed>) -> Result<()> {
+    fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
+        Ok(self.state().catalog.seen.get(key).cloned())
+    }
+
+    fn scan(&self, visit: Visitor<'_>) -> Result<()> {
         self.state().faults.admit(Operation::ReadCatalog).cannot("read", Path::new(PATH))?;
-        let values: Vec<_> = self.state().catalog.seen.values().cloned().collect();
-        let damaged = |cause| StoreError::Damaged { path: PATH.into(), offset: 0, cause };
-        values.iter().try_for_each(|value| visit(value)).map_err(damaged)
+        let seen = self.state().catalog.seen.clone();
+        seen.iter().try_for_each(|(key, value)| visit(key, value))
+    }
+
+    fn damaged(&self, cause: Malformed) -> StoreError {
+        StoreError::Catalog { path: PATH.into(), source: Box::new(cause) }
     }
 
     fn write(&mut self, batch: Vec<Write>) -> Result<()> {

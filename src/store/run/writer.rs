@@ -1,12 +1,15 @@
-//! Writing a run from the pages of a checkpoint.
+//! Writing a run from pages.
 
+use std::borrow::Borrow;
 use std::mem;
-use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::{Directory, Kind, Line, MAGIC, Span, Stored, block_head, name};
-use crate::model::{Deadline, Page, Place, Queued, RunId, SHARED_FROM, Timestamp, put_encoded};
+use super::{Directory, Line, MAGIC, Stored, name};
+use crate::model::{
+    Deadline, Load, Page, Place, Queued, RunId, RunInfo, SHARED_FROM, Timestamp, put_encoded,
+};
+use crate::store::block::{Kind, Span};
 use crate::store::error::Result;
 use crate::store::folder::{FileWriter, Folder};
 
@@ -14,35 +17,34 @@ use crate::store::folder::{FileWriter, Folder};
 const BLOCK_SIZE: usize = if cfg!(test) { 256 } else { 64 << 10 };
 
 /// Every run may have one block of deadlines in memory, so they are small.
-const DEADLINES_PER_BLOCK: usize = if cfg!(test) { 4 } else { 512 };
+const DEADLINES_PER_BLOCK: usize = if cfg!(test) { 4 } else { 128 };
 
-/// Writes and syncs a run. `pages` are in order of lanes.
-pub fn write(folder: &Folder, run: RunId, pages: &[Arc<Page>]) -> Result<()> {
-    let mut file = folder.write(&name(run))?;
-    file.write_preamble(MAGIC)?;
-    let mut writer = Writer {
-        file,
-        index: Directory::default(),
-        block: Vec::new(),
-        ends: None,
-        shared: HashMap::default(),
-    };
-    let mut deadlines = Vec::new();
-    for page in pages {
-        for (sequence, queued) in &page.messages {
-            let place = Place { lane: page.lane, sequence: *sequence };
-            writer.add(place, queued)?;
-            deadlines.extend(Deadline::of(place, queued));
+/// Writes a run and makes it durable. `pages` are in order, and `load` is what the engine counts in them.
+pub fn write(folder: &Folder, run: RunId, pages: &[impl Borrow<Page>], load: Load) -> Result<RunInfo> {
+    let pages = || pages.iter().map(Borrow::<Page>::borrow);
+    let info = folder.create(&name(run), MAGIC, |file| {
+        let index = Directory { run, ..Directory::default() };
+        let mut writer = Writer { file, index, block: Vec::new(), ends: None, shared: HashMap::default() };
+        for Page { lane, messages, .. } in pages() {
+            messages.iter().try_for_each(|(sequence, queued)| {
+                writer.add(Place { lane: *lane, sequence: *sequence }, queued)
+            })?;
         }
-    }
-    writer.close_block()?;
-    deadlines.sort_unstable();
-    deadlines.chunks(DEADLINES_PER_BLOCK).try_for_each(|block| writer.add_deadlines(block))?;
-    writer.finish()
+        writer.close_block()?;
+
+        let mut deadlines = Vec::with_capacity(pages().flat_map(Page::deadlines).count());
+        deadlines.extend(pages().flat_map(Page::deadlines));
+        deadlines.sort_unstable();
+        deadlines.chunks(DEADLINES_PER_BLOCK).try_for_each(|block| writer.add_deadlines(block))?;
+        writer.finish()?;
+        let deadlines = deadlines.first().zip(deadlines.last()).map(|(first, last)| (first.at, last.at));
+        Ok(RunInfo { id: run, size: file.offset, load, deadlines })
+    })?;
+    folder.sync().map(|()| info)
 }
 
-struct Writer {
-    file: FileWriter,
+struct Writer<'a> {
+    file: &'a mut FileWriter,
     index: Directory,
     /// The open block of messages, with the place of its first and the place and arrival of its last.
     block: Vec<u8>,
@@ -51,7 +53,7 @@ struct Writer {
     shared: HashMap<*const u8, Span>,
 }
 
-impl Writer {
+impl Writer<'_> {
     fn add(&mut self, place: Place, Queued { message, arrived }: &Queued) -> Result<()> {
         let (skipped, later) = match self.ends {
             Some((_, last, then)) if last.lane == place.lane && then <= *arrived => {
@@ -73,7 +75,7 @@ impl Writer {
                 .shared
                 .get(&bytes.as_ptr())
                 .copied()
-                .map_or_else(|| self.write_block(Kind::Shared, bytes), Ok)?;
+                .map_or_else(|| self.file.write_block(Kind::Shared, bytes), Ok)?;
             self.shared.insert(bytes.as_ptr(), span);
             put_encoded(&mut self.block, &Line::Message { skipped, later, at: Stored::Shared(span) });
         }
@@ -82,8 +84,8 @@ impl Writer {
 
     fn close_block(&mut self) -> Result<()> {
         if let Some((first, ..)) = self.ends.take() {
-            let block = mem::take(&mut self.block);
-            let span = self.write_block(Kind::Messages, &block)?;
+            let span = self.file.write_block(Kind::Messages, &self.block)?;
+            self.block.clear();
             self.index.messages.push((first, span));
         }
         Ok(())
@@ -95,24 +97,16 @@ impl Writer {
             let at = Timestamp(deadline.at.0 - mem::replace(&mut previous, deadline.at.0));
             put_encoded(&mut block, &Deadline { at, ..*deadline });
         }
-        let span = self.write_block(Kind::Deadlines, &block)?;
+        let span = self.file.write_block(Kind::Deadlines, &block)?;
         self.index.deadlines.push((deadlines[0].at, span));
         Ok(())
     }
 
-    fn finish(mut self) -> Result<()> {
+    fn finish(self) -> Result<()> {
         let mut index = Vec::new();
         put_encoded(&mut index, &self.index);
-        let span = self.write_block(Kind::Index, &index)?;
+        let span = self.file.write_block(Kind::Index, &index)?;
         self.file.write(&span.offset.to_be_bytes())?;
-        self.file.write(&span.size.to_be_bytes())?;
-        self.file.sync()
-    }
-
-    fn write_block(&mut self, kind: Kind, contents: &[u8]) -> Result<Span> {
-        let span = Span { offset: self.file.offset, size: contents.len() as u32 };
-        self.file.write(&block_head(kind, contents))?;
-        self.file.write(contents)?;
-        Ok(span)
+        self.file.write(&span.size.to_be_bytes())
     }
 }

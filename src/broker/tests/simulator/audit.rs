@@ -48,6 +48,7 @@ pub fn audit(copy: Memory, mix: &Mix) -> Audit {
         );
         audit.messages.extend(drained.into_iter().map(|(.., delivery)| (queue, delivery)));
     }
+    rig.pass(1000);
     assert_eq!(rig.disk.files("run"), [""; 0].map(std::path::PathBuf::from), "drained queues keep no run");
     audit
 }

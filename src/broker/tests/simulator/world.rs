@@ -303,6 +303,9 @@ impl<'a> World<'a> {
             process.send(INSPECTOR, Act::Subscribe(u32::MAX - queue as u32, Taker { queue, no_ack: true }));
         }
         self.inspect(process);
+        // The runs that a merge has read go with the checkpoint that follows it.
+        self.time.pass(Duration::from_secs(2));
+        self.inspect(process);
         assert!(self.disk.files("run").is_empty(), "drained queues keep no run");
     }
 

@@ -1,0 +1,73 @@
+//! A lane's part of the write buffer: its messages since the last checkpoint.
+
+use std::collections::VecDeque;
+use std::mem;
+use std::ops::Range;
+
+use crate::engine::storage::BufferUse;
+use crate::model::{Queued, Sequence};
+
+type Slot = (Sequence, Option<Queued>);
+
+#[derive(Default)]
+pub struct Buffer {
+    /// In order. The first is never empty.
+    slots: VecDeque<Slot>,
+    /// The sequences before this are in runs or gone.
+    pub start: Sequence,
+    pub next: Sequence,
+}
+
+impl Buffer {
+    /// The first slot for `sequence` or a later one.
+    #[inline]
+    fn slot(&self, sequence: Sequence) -> usize {
+        let Some((first, _)) = self.slots.front() else { return 0 };
+        // Only replay leaves gaps, where transient messages were.
+        let guess = (sequence.0.saturating_sub(first.0) as usize).min(self.slots.len());
+        if guess == 0 || self.slots[guess - 1].0 < sequence {
+            return guess;
+        }
+        self.slots.partition_point(|(other, _)| *other < sequence)
+    }
+
+    /// The first message at or after `sequence`.
+    #[inline]
+    pub fn first_from(&self, sequence: Sequence) -> Option<Sequence> {
+        self.slots.range(self.slot(sequence)..).find(|(_, slot)| slot.is_some()).map(|(found, _)| *found)
+    }
+
+    #[inline]
+    pub fn get(&self, sequence: Sequence) -> Option<&Queued> {
+        self.slots.get(self.slot(sequence)).filter(|(found, _)| *found == sequence)?.1.as_ref()
+    }
+
+    /// `sequence` is no lower than [`next`](Self::next).
+    #[inline]
+    pub fn push(&mut self, sequence: Sequence, queued: Queued, used: &mut BufferUse) {
+        let capacity = self.slots.capacity();
+        used.held += queued.message.footprint();
+        self.slots.push_back((sequence, Some(queued)));
+        used.slots += (self.slots.capacity() - capacity) * size_of::<Slot>();
+        self.next = sequence + 1;
+    }
+
+    #[inline]
+    pub fn remove(&mut self, range: &Range<Sequence>, used: &mut BufferUse) {
+        let slots = self.slots.range_mut(self.slot(range.start)..);
+        for (_, slot) in slots.take_while(|(sequence, _)| *sequence < range.end) {
+            used.held -= slot.take().map_or(0, |queued| queued.message.footprint());
+        }
+        while self.slots.pop_front_if(|(_, slot)| slot.is_none()).is_some() {}
+    }
+
+    /// Takes all the messages out, and gives back the memory of the slots.
+    pub fn drain(&mut self, used: &mut BufferUse) -> Vec<(Sequence, Queued)> {
+        self.start = self.next;
+        used.slots -= self.slots.capacity() * size_of::<Slot>();
+        let slots = Vec::from(mem::take(&mut self.slots)).into_iter();
+        let messages: Vec<_> = slots.filter_map(|(sequence, slot)| Some((sequence, slot?))).collect();
+        used.held -= messages.iter().map(|(_, queued)| queued.message.footprint()).sum::<usize>();
+        messages
+    }
+}

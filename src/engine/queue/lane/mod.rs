@@ -1,0 +1,343 @@
+//! The messages of one priority in one queue: which of them are ready, and in what order.
+//!
+//! A cursor stands where other brokers keep an index. Every message from the cursor on is ready, unless
+//! it has died. One behind it has been taken, unless it was returned, which puts it ahead of all younger ones.
+
+mod buffer;
+mod merge;
+mod shelf;
+mod spilled;
+mod stored;
+mod tally;
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::mem;
+use std::ops::Range;
+use std::time::Duration;
+
+use rangemap::{RangeMap, RangeSet};
+pub use shelf::{Access, Keeps};
+use shelf::{Fetched, Shelf};
+use tally::Tally;
+
+use super::Front;
+use crate::engine::storage::Storage;
+use crate::model::{
+    Condemned, Deadline, Death, Horizon, LaneId, Load, Message, Place, Queued, Record, Sequence, Settled,
+    Timestamp,
+};
+
+/// All that it takes to settle or return a message. It holds no body, so unacked messages can spill.
+#[derive(Clone, Copy, Debug)]
+pub struct Lease {
+    pub place: Place,
+    /// When it expires, by its own time to live or its queue's.
+    pub deadline: Timestamp,
+    pub body_size: u32,
+    /// It is in the journal.
+    pub durable: bool,
+}
+
+impl Lease {
+    #[inline]
+    fn tally(&self) -> Tally {
+        Tally::of(Load::of(self.body_size), self.durable)
+    }
+
+    #[inline]
+    fn range(&self) -> Range<Sequence> {
+        self.place.sequence..self.place.sequence + 1
+    }
+}
+
+pub struct Lane {
+    shelf: Shelf,
+    horizon: Horizon,
+    cursor: Sequence,
+    returned: RangeSet<Sequence>,
+    delivered_below: Sequence,
+    requeues: RangeMap<Sequence, u32>,
+    /// Each with whether the message is durable.
+    condemned: BTreeMap<Sequence, (Condemned, bool)>,
+    /// The queue's time to live ends for nothing here before this, so the front need not be read till then.
+    pub fresh_until: Timestamp,
+    ready: Tally,
+    taken: Tally,
+    /// It is in the storage's set of changed lanes.
+    dirty: bool,
+}
+
+impl Lane {
+    pub fn new(id: LaneId, keeps: Keeps) -> Self {
+        Self {
+            shelf: Shelf::new(id, keeps),
+            horizon: Horizon::default(),
+            cursor: Sequence(0),
+            returned: RangeSet::new(),
+            delivered_below: Sequence(0),
+            requeues: RangeMap::new(),
+            condemned: BTreeMap::new(),
+            fresh_until: Timestamp::default(),
+            ready: Tally::default(),
+            taken: Tally::default(),
+            dirty: false,
+        }
+    }
+
+    pub fn id(&self) -> LaneId {
+        self.shelf.lane
+    }
+
+    pub fn ready(&self) -> Load {
+        self.ready.all
+    }
+
+    pub fn taken(&self) -> Load {
+        self.taken.all
+    }
+
+    /// Whether a message here survives a restart.
+    pub fn keeps(&self, persistent: bool) -> bool {
+        self.shelf.keeps(persistent)
+    }
+
+    /// The place that the next message will get.
+    pub fn back(&self) -> Place {
+        self.place(self.shelf.buffer.next)
+    }
+
+    fn place(&self, sequence: Sequence) -> Place {
+        Place { lane: self.id(), sequence }
+    }
+
+    #[inline]
+    fn lease(&self, sequence: Sequence, deadline: Timestamp, message: &Message) -> Lease {
+        let (body_size, durable) = (message.body_size(), self.keeps(message.is_persistent()));
+        Lease { place: self.place(sequence), deadline, body_size, durable }
+    }
+
+    #[inline]
+    fn touch(&mut self, storage: &mut Storage) {
+        if !mem::replace(&mut self.dirty, true) {
+            storage.dirty.insert(self.id());
+        }
+    }
+
+    /// Adds a message at [`back`](Self::back), or in replay past the gap that transient ones left.
+    #[inline]
+    pub fn insert(&mut self, sequence: Sequence, queued: Queued, storage: &mut Storage) {
+        self.touch(storage);
+        self.ready.add(self.lease(sequence, Timestamp::NEVER, &queued.message).tally());
+        if let Some(deadline) = Deadline::of(self.place(sequence), &queued) {
+            storage.deadlines.push(deadline);
+        }
+        self.shelf.buffer.push(sequence, queued, &mut storage.buffer);
+    }
+
+    /// The first sequence that may have a ready message.
+    #[inline]
+    fn first_ready(&mut self) -> Option<Sequence> {
+        if let Some(returned) = self.returned.first() {
+            return Some(returned.start);
+        }
+        loop {
+            self.cursor = self.shelf.first_from(self.cursor)?;
+            if !self.condemned.contains_key(&self.cursor) {
+                return Some(self.cursor);
+            }
+            self.cursor = self.cursor + 1;
+        }
+    }
+
+    #[inline]
+    pub fn front(&mut self, queue_ttl: Option<Duration>, storage: &mut Storage) -> Front {
+        while let Some(sequence) = self.first_ready() {
+            let gone = match self.shelf.fetch(sequence, Access::InOrder, storage) {
+                Fetched::Loading => return Front::Loading,
+                Fetched::NoneBefore(next) => sequence..next,
+                Fetched::Here(queued)
+                    if self.horizon.hides(sequence, queued.deadline(), queued.message.is_persistent()) =>
+                {
+                    sequence..sequence + 1
+                }
+                Fetched::Here(Queued { message, arrived }) => {
+                    let ttl = message.ttl().into_iter().chain(queue_ttl).min();
+                    let deadline = ttl.map_or(Timestamp::NEVER, |ttl| arrived + ttl);
+                    return Front::Message(self.lease(sequence, deadline, &message), message);
+                }
+            };
+            self.touch(storage);
+            self.forget(&gone);
+            self.shelf.skip(gone, storage);
+        }
+        Front::Empty
+    }
+
+    /// The front message, if it has expired.
+    pub fn expired_front(
+        &mut self,
+        queue_ttl: Duration,
+        now: Timestamp,
+        storage: &mut Storage,
+    ) -> Option<Lease> {
+        if self.fresh_until > now || self.ready.all.count == 0 {
+            return None;
+        }
+        let Front::Message(lease, _) = self.front(Some(queue_ttl), storage) else { return None };
+        self.fresh_until = lease.deadline;
+        (lease.deadline <= now).then_some(lease)
+    }
+
+    /// The lease on the message that `deadline` is about, if that message is ready. One that a client has is
+    /// condemned instead, since the horizon may pass it now. It dies if it comes back, or at a restart.
+    pub fn meet(&mut self, deadline: &Deadline, storage: &mut Storage) -> Option<Lease> {
+        let Deadline { at, place: place @ Place { sequence, .. }, body_size, persistent } = *deadline;
+        if self.horizon.hides(sequence, Some(at), persistent)
+            || self.condemned.contains_key(&sequence)
+            || !self.shelf.contains(sequence)
+        {
+            return None;
+        }
+        let lease = Lease { place, deadline: at, body_size, durable: self.keeps(persistent) };
+        if sequence < self.cursor && !self.returned.contains(&sequence) {
+            self.journal(&lease, &Record::Time(at), storage);
+            self.condemn(&lease, Death::Expired, storage);
+            return None;
+        }
+        Some(lease)
+    }
+
+    /// The lease on `message`, which was the last to be inserted.
+    pub fn lease_on_newest(&self, message: &Message) -> Lease {
+        self.lease(Sequence(self.shelf.buffer.next.0 - 1), Timestamp::NEVER, message)
+    }
+
+    /// The leased message, or `None` while it is being read from disk.
+    pub fn message(&self, lease: &Lease, access: Access, storage: &mut Storage) -> Option<Message> {
+        match self.shelf.fetch(lease.place.sequence, access, storage) {
+            Fetched::Here(queued) => Some(queued.message),
+            Fetched::Loading => None,
+            Fetched::NoneBefore(_) => unreachable!("a leased message stays in its place"),
+        }
+    }
+
+    /// Takes a ready message. Unless that is the front one, it must be settled or condemned next.
+    #[inline]
+    pub fn take(&mut self, lease: &Lease) {
+        if lease.place.sequence == self.cursor {
+            self.cursor = self.cursor + 1;
+        } else {
+            self.returned.remove(lease.range());
+        }
+        self.taken.add(self.ready.subtract(lease.tally()));
+    }
+
+    /// Takes the front message for a consumer, and returns whether it may have been delivered before.
+    #[inline]
+    pub fn deliver(&mut self, lease: &Lease, storage: &mut Storage) -> bool {
+        self.touch(storage);
+        self.take(lease);
+        let redelivered = lease.place.sequence < self.delivered_below;
+        self.delivered_below = self.delivered_below.max(lease.place.sequence + 1);
+        redelivered
+    }
+
+    /// Puts a taken message back in its place.
+    pub fn requeue(&mut self, lease: &Lease, storage: &mut Storage) {
+        self.ready.add(self.taken.subtract(lease.tally()));
+        self.returned.insert(lease.range());
+        self.fresh_until = self.fresh_until.min(lease.deadline);
+        let count = self.requeues(lease).saturating_add(1);
+        self.requeues.insert(lease.range(), count);
+        self.journal(lease, &Record::Requeue { place: lease.place, count }, storage);
+    }
+
+    /// How often a message has been requeued.
+    pub fn requeues(&self, lease: &Lease) -> u32 {
+        self.requeues.get(&lease.place.sequence).copied().unwrap_or(0)
+    }
+
+    /// Notes that a taken message has died, so that not even a restart delivers it again.
+    pub fn condemn(&mut self, lease: &Lease, death: Death, storage: &mut Storage) {
+        let condemned = Condemned { death, body_size: lease.body_size };
+        self.condemned.insert(lease.place.sequence, (condemned, lease.durable));
+        self.journal(lease, &Record::Condemn(lease.place, condemned), storage);
+    }
+
+    fn journal(&mut self, lease: &Lease, record: &Record<'_>, storage: &mut Storage) {
+        if lease.durable {
+            self.touch(storage);
+            storage.journal.write(record);
+        }
+    }
+
+    /// Removes a taken message for good.
+    #[inline]
+    pub fn settle(&mut self, lease: &Lease, storage: &mut Storage) {
+        let Lease { place, deadline, body_size, durable } = *lease;
+        self.touch(storage);
+        self.taken.subtract(lease.tally());
+        // Only `meet` gives a lease with a deadline from beyond the cursor.
+        if place.sequence >= self.cursor && deadline != Timestamp::NEVER {
+            self.journal(lease, &Record::Lapse { place, deadline, body_size }, storage);
+            self.lapse(deadline, place.sequence, lease.tally(), storage);
+        } else {
+            if durable {
+                storage.journal.settle(Settled {
+                    lane: place.lane,
+                    range: lease.range(),
+                    bytes: body_size.into(),
+                });
+            }
+            self.forget(&lease.range());
+            self.shelf.settle(lease.range(), lease.tally(), storage);
+        }
+        self.tidy_if_empty(storage);
+    }
+
+    /// Moves the horizon past a message. Deadlines are met in order, so all before it are gone or condemned.
+    fn lapse(&mut self, deadline: Timestamp, sequence: Sequence, message: Tally, storage: &mut Storage) {
+        self.horizon.expired_before = self.horizon.expired_before.max((deadline, sequence + 1));
+        self.forget(&(sequence..sequence + 1));
+        self.shelf.lapse(sequence, message, storage);
+    }
+
+    /// Removes every ready message, and returns how many there were.
+    pub fn purge(&mut self, storage: &mut Storage) -> u64 {
+        let mut ready = mem::take(&mut self.returned);
+        ready.extend([self.cursor..self.shelf.buffer.next].into_iter().filter(|rest| !rest.is_empty()));
+        self.condemned.range(self.cursor..).for_each(|(dead, _)| ready.remove(*dead..*dead + 1));
+        let (ranges, purged) = (Vec::from_iter(ready), mem::take(&mut self.ready));
+
+        self.touch(storage);
+        if self.shelf.keeps != Keeps::Nothing {
+            let ranges = Cow::Borrowed(&ranges[..]);
+            storage.journal.write(&Record::Purge { lane: self.id(), ranges, load: purged.durable });
+        }
+        ranges.iter().for_each(|range| self.forget(range));
+        self.shelf.purge(&ranges, storage);
+        self.tidy_if_empty(storage);
+        purged.all.count
+    }
+
+    /// Drops the notes on messages that are gone.
+    #[inline]
+    fn forget(&mut self, range: &Range<Sequence>) {
+        if !self.requeues.is_empty() {
+            self.requeues.remove(range.clone());
+        }
+        if !self.condemned.is_empty() {
+            self.condemned.extract_if(range.clone(), |_, _| true).for_each(drop);
+        }
+    }
+
+    /// After a purge and a restart an extent's count may be too high. The lane's own is always exact.
+    #[inline]
+    fn tidy_if_empty(&mut self, storage: &mut Storage) {
+        while !self.shelf.spilled.is_empty() && self.ready.all.count == 0 && self.taken.all.count == 0 {
+            self.touch(storage);
+            self.shelf.drop_spilled(0, storage);
+        }
+    }
+}

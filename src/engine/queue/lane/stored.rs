@@ -1,0 +1,201 @@
+//! A lane on its way to the catalog and back. Every message is ready until the engine starts.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::shelf::Keeps;
+use super::spilled::{Spilled, Stored};
+use super::{Lane, Lease, Tally};
+use crate::engine::storage::Storage;
+use crate::model::{
+    Condemned, Death, Extent, Item, ItemKey, LaneState, Load, Malformed, Page, Queued, RunId, Sequence,
+    Timestamp,
+};
+
+const CONTRADICTION: Malformed = Malformed("what is said of a queue's messages does not add up");
+
+/// Far beyond any that a lane reaches, and far from overflowing.
+const LAST_SEQUENCE: Sequence = Sequence(1 << 62);
+
+fn require(holds: bool) -> Result<(), Malformed> {
+    if holds { Ok(()) } else { Err(CONTRADICTION) }
+}
+
+impl Lane {
+    /// Moves the write buffer to `run`, and notes what the catalog must now say of the lane.
+    pub fn checkpoint(&mut self, run: RunId, storage: &mut Storage) -> Option<Arc<Page>> {
+        self.dirty = false;
+        let page = self.shelf.spill(run, self.cursor, storage);
+        storage.merges.is_fragmented |= !self.fragments(|_| true, storage).is_empty();
+        if self.shelf.keeps != Keeps::Nothing {
+            let mut load = self.ready.durable;
+            load.add(self.taken.durable);
+            let condemned = self.condemned.iter().filter(|(_, (_, durable))| *durable);
+            let state = LaneState {
+                next: self.shelf.buffer.next,
+                delivered_below: self.delivered_below,
+                expired_before: self.horizon.expired_before,
+                load,
+                thinned: self.shelf.checkpoint(storage),
+                requeues: self.requeues.iter().map(|(range, count)| (range.clone(), *count)).collect(),
+                condemned: condemned.map(|(sequence, (condemned, _))| (*sequence, *condemned)).collect(),
+            };
+            storage.changes.put(Item::Lane(self.id(), state));
+        }
+        page
+    }
+
+    /// Lets go of everything, as the queue is deleted.
+    pub fn delete(&mut self, storage: &mut Storage) {
+        while !self.shelf.spilled.is_empty() {
+            self.shelf.take_spilled(0, storage);
+        }
+        self.shelf.buffer.drain(&mut storage.buffer);
+        storage.dirty.remove(&self.id());
+        if self.shelf.keeps != Keeps::Nothing {
+            storage.changes.delete(ItemKey::Lane(self.id()));
+        }
+    }
+
+    pub fn restore_extent(&mut self, extent: Extent, storage: &mut Storage) -> Result<(), Malformed> {
+        let mut spilled = Spilled::new(extent.run, extent.sequences, Tally::of(extent.load, true));
+        extent.holes.iter().for_each(|hole| _ = spilled.remove(hole));
+        spilled.stored = Stored::Same;
+        require(!spilled.is_empty() && storage.runs.is_written(extent.run))?;
+        self.shelf.put_spilled(spilled, storage);
+        Ok(())
+    }
+
+    /// Follows the lane's extents.
+    pub fn restore(&mut self, state: LaneState, storage: &mut Storage) -> Result<(), Malformed> {
+        let bounds =
+            self.shelf.spilled.iter().flat_map(|spilled| [spilled.sequences.start, spilled.sequences.end]);
+        require(bounds.chain([state.next, LAST_SEQUENCE]).is_sorted())?;
+        (self.shelf.buffer.start, self.shelf.buffer.next) = (state.next, state.next);
+        (self.delivered_below, self.horizon.expired_before) = (state.delivered_below, state.expired_before);
+        self.ready = Tally::of(state.load, true);
+
+        for (end, load) in state.thinned {
+            let at = self.shelf.spilled.binary_search_by_key(&end, |spilled| spilled.sequences.end);
+            let spilled = &mut self.shelf.spilled[at.map_err(|_| CONTRADICTION)?];
+            let mut gone = spilled.left.all;
+            gone.subtract(load);
+            storage.runs.lighten(spilled.run, spilled.left.subtract(Tally::of(gone, true)).all);
+            spilled.stored = Stored::Thinned;
+        }
+        self.requeues.extend(state.requeues.into_iter().filter(|(range, _)| !range.is_empty()));
+        for (sequence, condemned) in state.condemned {
+            require(self.shelf.contains(sequence))?;
+            self.condemned.insert(sequence, (condemned, true));
+        }
+        Ok(())
+    }
+
+    pub fn replay_enqueue(
+        &mut self,
+        sequence: Sequence,
+        queued: Queued,
+        storage: &mut Storage,
+    ) -> Result<(), Malformed> {
+        let is_kept = self.keeps(queued.message.is_persistent());
+        require(is_kept && (self.shelf.buffer.next..LAST_SEQUENCE).contains(&sequence))?;
+        self.insert(sequence, queued, storage);
+        Ok(())
+    }
+
+    /// Counts messages as gone.
+    fn replay_loss(&mut self, load: Load, storage: &mut Storage) -> Result<Tally, Malformed> {
+        self.touch(storage);
+        let gone = self.ready.subtract(Tally::of(load, true));
+        require(gone.all == load).map(|()| gone)
+    }
+
+    pub fn replay_settle(
+        &mut self,
+        range: Range<Sequence>,
+        bytes: u64,
+        storage: &mut Storage,
+    ) -> Result<(), Malformed> {
+        require(!range.is_empty())?;
+        let gone = self.replay_loss(Load { count: range.end.0 - range.start.0, bytes }, storage)?;
+        self.forget(&range);
+        self.shelf.settle(range, gone, storage);
+        Ok(())
+    }
+
+    pub fn replay_lapse(
+        &mut self,
+        sequence: Sequence,
+        deadline: Timestamp,
+        body_size: u32,
+        storage: &mut Storage,
+    ) -> Result<(), Malformed> {
+        require(self.shelf.contains(sequence))?;
+        let gone = self.replay_loss(Load::of(body_size), storage)?;
+        self.lapse(deadline, sequence, gone, storage);
+        Ok(())
+    }
+
+    pub fn replay_purge(
+        &mut self,
+        ranges: &[Range<Sequence>],
+        load: Load,
+        storage: &mut Storage,
+    ) -> Result<(), Malformed> {
+        require(!ranges.iter().any(Range::is_empty))?;
+        self.replay_loss(load, storage)?;
+        ranges.iter().for_each(|range| self.forget(range));
+        self.shelf.purge(ranges, storage);
+        Ok(())
+    }
+
+    pub fn replay_requeue(
+        &mut self,
+        sequence: Sequence,
+        count: u32,
+        storage: &mut Storage,
+    ) -> Result<(), Malformed> {
+        require(self.shelf.contains(sequence))?;
+        self.touch(storage);
+        self.requeues.insert(sequence..sequence + 1, count);
+        Ok(())
+    }
+
+    pub fn replay_condemn(
+        &mut self,
+        sequence: Sequence,
+        condemned: Condemned,
+        storage: &mut Storage,
+    ) -> Result<(), Malformed> {
+        require(self.shelf.contains(sequence))?;
+        self.touch(storage);
+        self.condemned.insert(sequence, (condemned, true));
+        Ok(())
+    }
+
+    /// Ends recovery, and takes the messages that had died, for them to go on with their move.
+    pub fn recovered(&mut self, sealed: bool, storage: &mut Storage) -> Vec<(Lease, Death)> {
+        let next = self.shelf.buffer.next;
+        if self.shelf.keeps == Keeps::Persistent {
+            self.horizon.restarted_at = next;
+        }
+        // Deliveries are not journalled, so after a crash any message may have had one.
+        if !sealed && self.ready.all.count > 0 && self.delivered_below < next {
+            self.delivered_below = next;
+            self.touch(storage);
+        }
+        self.tidy_if_empty(storage);
+        // Some of the counts are of transient messages.
+        let counted = self.requeues.iter().map(|(range, _)| range.clone());
+        let gone =
+            counted.filter(|range| self.shelf.first_from(range.start).is_none_or(|first| first >= range.end));
+        gone.collect::<Vec<_>>().into_iter().for_each(|range| self.requeues.remove(range));
+
+        let lease = |(&sequence, &(Condemned { death, body_size }, durable))| {
+            (Lease { place: self.place(sequence), deadline: Timestamp::NEVER, body_size, durable }, death)
+        };
+        let condemned: Vec<_> = self.condemned.iter().map(lease).collect();
+        condemned.iter().for_each(|(lease, _)| self.take(lease));
+        condemned
+    }
+}

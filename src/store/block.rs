@@ -1,0 +1,76 @@
+//! Checksummed blocks, which runs and the copy of the definitions are made of.
+//!
+//! ```text
+//! checksum 4  size 4  kind 1  contents
+//! ```
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use super::error::Result;
+use super::folder::{File, FileWriter};
+use crate::model::Malformed;
+
+pub const BLOCK_HEAD: usize = 9;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Messages = 1,
+    /// One large message, which any number of lines refer to.
+    Shared = 2,
+    /// Deadlines in order, each with its time counted from the one before.
+    Deadlines = 3,
+    Index = 4,
+    /// Items of the catalog.
+    Definitions = 5,
+    /// Empty. It shows that a file is whole.
+    End = 6,
+}
+
+/// Where a block lies: its offset, and the size of its contents.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Span {
+    pub offset: u64,
+    pub size: u32,
+}
+
+impl Span {
+    pub fn end(self) -> u64 {
+        self.offset.saturating_add(BLOCK_HEAD as u64 + u64::from(self.size))
+    }
+}
+
+fn head(kind: Kind, contents: &[u8]) -> [u8; BLOCK_HEAD] {
+    let mut head = [kind as u8; BLOCK_HEAD];
+    head[4..8].copy_from_slice(&(contents.len() as u32).to_be_bytes());
+    let mut checksum = crc32fast::Hasher::new();
+    checksum.update(&head[4..]);
+    checksum.update(contents);
+    head[..4].copy_from_slice(&checksum.finalize().to_be_bytes());
+    head
+}
+
+impl FileWriter {
+    pub fn write_block(&mut self, kind: Kind, contents: &[u8]) -> Result<Span> {
+        let span = Span { offset: self.offset, size: contents.len() as u32 };
+        self.write(&head(kind, contents))?;
+        self.write(contents)?;
+        Ok(span)
+    }
+}
+
+impl File {
+    /// Reads a block, checks it, and gives its contents to `decode`.
+    pub fn read_block<T>(
+        &self,
+        kind: Kind,
+        span: Span,
+        decode: impl FnOnce(Bytes) -> Result<T, Malformed>,
+    ) -> Result<T> {
+        let mut found = Bytes::from(self.read(span.offset, BLOCK_HEAD + span.size as usize)?);
+        let contents = found.split_off(BLOCK_HEAD);
+        let sound = found[..] == head(kind, &contents);
+        let decoded = if sound { decode(contents) } else { Err(Malformed("a block fails its checksum")) };
+        decoded.map_err(|cause| self.damaged(span.offset, cause))
+    }
+}
