@@ -6,7 +6,6 @@ use std::collections::BTreeMap;
 use super::Origin;
 use crate::engine::Engine;
 use crate::engine::delivery::{Publish, Transaction};
-use crate::engine::queue::Queue;
 use crate::model::{AT_ONCE, Index, QueueId, Refusal, TransactionStep};
 
 impl Engine {
@@ -27,13 +26,9 @@ impl Engine {
 
     fn commit(&mut self, origin: Origin) -> Result<Index, Refusal> {
         let transaction = self.channel(origin).transaction.as_deref().ok_or(Refusal::NoTransaction)?;
-        for (id, (count, bytes)) in demands(&transaction.publishes) {
-            self.make_room(id);
-            // A consumer that waits takes messages as they come, so they may pass the limit on their way.
-            let refuses = |queue: &Queue| {
-                queue.refuses(count, bytes) && (queue.has_ready() || queue.consumers.next().is_none())
-            };
-            if self.queues.get(&id).is_some_and(|queue| refuses(queue)) {
+        let demands = demands(&transaction.publishes);
+        for (&id, demand) in &demands {
+            if !self.has_room_for(id, demand) {
                 // This closes the channel, which gives back what the transaction had settled.
                 return Err(Refusal::TransactionRefused);
             }
@@ -51,6 +46,10 @@ impl Engine {
                 safe_at = safe_at.max(self.enqueue(message));
             }
         }
+        // As in RabbitMQ, the publishes take effect first: what is requeued finds the room that they leave.
+        if !settlements.is_empty() {
+            demands.into_keys().for_each(|id| self.advance(id));
+        }
         for (unacked, verdict) in settlements {
             if unacked.lease.durable {
                 safe_at = self.storage.journal.sync();
@@ -60,16 +59,38 @@ impl Engine {
         self.agenda.is_behind = true;
         Ok(safe_at)
     }
+
+    fn has_room_for(&mut self, id: QueueId, demand: &Demand) -> bool {
+        self.make_room(id);
+        let Some(queue) = self.queues.get_mut(&id) else { return true };
+        while let Some(who) = queue.consumers.next().filter(|_| !queue.has_ready()) {
+            // A consumer that waits takes messages as they come, so they need room only one at a time.
+            if self.clients.touch(who.connection).taker(who).is_some() {
+                return !queue.refuses(1, demand.largest);
+            }
+            queue.consumers.skip();
+        }
+        !queue.refuses(demand.count, demand.bytes)
+    }
 }
 
-/// How many messages each queue is to get, and the sum of their body sizes.
-fn demands(publishes: &[Publish]) -> BTreeMap<QueueId, (u64, u64)> {
-    let mut demands = BTreeMap::<_, (u64, u64)>::new();
+/// What a transaction has for one queue. The sizes are those of bodies.
+#[derive(Default)]
+struct Demand {
+    count: u64,
+    bytes: u64,
+    largest: u64,
+}
+
+fn demands(publishes: &[Publish]) -> BTreeMap<QueueId, Demand> {
+    let mut demands = BTreeMap::<_, Demand>::new();
     for Publish { message, route, .. } in publishes {
+        let size = u64::from(message.body_size());
         for queue in route {
-            let (count, bytes) = demands.entry(*queue).or_default();
-            *count += 1;
-            *bytes += u64::from(message.body_size());
+            let demand = demands.entry(*queue).or_default();
+            demand.count += 1;
+            demand.bytes += size;
+            demand.largest = demand.largest.max(size);
         }
     }
     demands
