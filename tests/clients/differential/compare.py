@@ -56,7 +56,7 @@ class Brokers:
                     difference = mended(replace(difference, ours=one.settle(), theirs=other.settle()))
                 if difference.parts:
                     return Result(index, difference, excuse_for(difference))
-                scene.before = difference.theirs
+                scene.agreed(difference)
         return Result(len(steps))
 
     def check(self, steps: list[Step]) -> Result:

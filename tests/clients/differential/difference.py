@@ -18,6 +18,13 @@ class Queue:
     arguments: Fields
     # The `basic.consume` of each consumer that it has had.
     consumers: dict[str, Fields] = field(default_factory=dict)
+    # The consumers that it lost when their channels closed.
+    closed: set[str] = field(default_factory=set)
+    # The channels that have fetched from it with `basic.get`.
+    fetchers: set[int] = field(default_factory=set)
+    # What it handed out, and the most that it had ready, before the last step.
+    seen: list[Fields] = field(default_factory=list)
+    most_ready: int = 0
 
     @property
     def quorum(self) -> bool:
@@ -29,15 +36,26 @@ class Queue:
 
     @property
     def refuses_when_full(self) -> bool:
-        return self.arguments.get("x-overflow") == "reject-publish"
+        return self.arguments.get("x-overflow") in ("reject-publish", "reject-publish-dlx")
+
+    @property
+    def holds_dead_letters(self) -> bool:
+        return self.arguments.get("x-dead-letter-strategy") == "at-least-once"
 
     @property
     def drops_head(self) -> bool:
         limited = self.arguments.keys() & {"x-max-length", "x-max-length-bytes"}
         return bool(limited) and self.arguments.get("x-overflow", "drop-head") == "drop-head"
 
-    def priority_of(self, consumer: str) -> Any:
-        return plain(self.consumers[consumer].get("arguments", {}).get("x-priority", 0))
+    def may_exceed(self, ready: int) -> bool:
+        """Whether it can be past a limit with that many messages, whose sizes are not known."""
+        most = 0 if "x-max-length-bytes" in self.arguments else self.arguments.get("x-max-length")
+        return most is not None and (ready > most or self.holds_dead_letters)
+
+    def lane(self, message: Fields) -> int:
+        """The priority that counts here."""
+        priority = message.get("priority", 0)
+        return int(priority > 4) if self.quorum else min(priority, self.arguments.get("x-max-priority", 0))
 
 
 @dataclass
@@ -71,11 +89,22 @@ class Scene:
             case "basic.consume" if queue := self.target(step):
                 queue.consumers[fields["consumer"]] = fields
                 self.consuming[fields["consumer"]] = step.channel
+            case "basic.get" if (queue := self.target(step)) and "body" in fields:
+                queue.fetchers.add(step.channel)
             case "basic.cancel" if self.consuming.get(fields["consumer"]) == step.channel:
                 del self.consuming[fields["consumer"]]
 
+    def agreed(self, step: "Difference") -> None:
+        """Both brokers did the same in the last step."""
+        self.before = step.theirs
+        for queue in self.queues.values():
+            queue.seen += step.handed_out(queue, step.theirs)
+            queue.most_ready = max(queue.most_ready, self.before.ready(queue.name))
+
     def _close(self, channels: set[int]) -> None:
         self.just_closed |= {tag for tag, on in self.consuming.items() if on in channels}
+        for queue in self.queues.values():
+            queue.closed |= self.just_closed & queue.consumers.keys()
         self.consuming = {tag: on for tag, on in self.consuming.items() if on not in channels}
 
     def target(self, step: Step) -> Queue | None:
@@ -125,11 +154,19 @@ class Difference:
             return [fields for method, fields in outcome.replies if method == "basic.get-ok"]
         return [each for tag in queue.consumers for each in outcome.deliveries.get(tag, [])]
 
+    def pairs(self, queue: Queue) -> list[tuple[Fields, Fields]]:
+        """What the brokers handed out from `queue`, side by side. Nothing, unless it is as many."""
+        ours, theirs = self.handed_out(queue, self.ours), self.handed_out(queue, self.theirs)
+        return list(zip(ours, theirs, strict=True)) if len(ours) == len(theirs) else []
+
+    def swaps(self, queue: Queue) -> list[tuple[Fields, Fields]]:
+        """The pairs that are not the same message."""
+        return [(our, their) for our, their in self.pairs(queue) if our["body"] != their["body"]]
+
     def surplus(self, queue: Queue) -> int:
         """How many more messages RabbitMQ has ready in `queue`, or has just handed out from it."""
         ours, theirs = (
-            outcome.queues.get(queue.name, (0, 0))[0] + len(self.handed_out(queue, outcome))
-            for outcome in (self.ours, self.theirs)
+            side.ready(queue.name) + len(self.handed_out(queue, side)) for side in (self.ours, self.theirs)
         )
         return theirs - ours
 

@@ -1,4 +1,7 @@
-"""The differences from RabbitMQ that HutchMQ means to have, and how to recognise each."""
+"""The differences from RabbitMQ that HutchMQ means to have, and how to recognise each.
+
+Each is named by the topic of its row in docs/compatibility.md, which gives the reason.
+"""
 
 import re
 from collections.abc import Callable, Iterator
@@ -16,7 +19,7 @@ PARTIAL_COMMIT = "PRECONDITION_FAILED - partial tx completion"
 class Mend(NamedTuple):
     """A difference that leaves the brokers in the same state, so the sequence goes on."""
 
-    reason: str
+    topic: str
     # RabbitMQ's outcome as HutchMQ would give it.
     apply: Callable[[Difference], Outcome]
 
@@ -24,12 +27,21 @@ class Mend(NamedTuple):
 class Parting(NamedTuple):
     """A difference after which the brokers' states are apart, so the sequence ends."""
 
-    reason: str
+    topic: str
     explains: Callable[[Difference], bool]
 
 
 def deaths(message: Fields) -> list[Fields]:
     return list(message.get("headers", {}).get("x-death", []))
+
+
+def is_first_sight(queue: Queue, message: Fields) -> bool:
+    """`queue` has not handed out `message` since it last died."""
+
+    def life(message: Fields) -> tuple[str, int]:
+        return message["body"], sum(plain(death["count"]) for death in deaths(message))
+
+    return life(message) not in map(life, queue.seen)
 
 
 def reworded(theirs: str, ours: str) -> Callable[[Difference], Outcome]:
@@ -49,7 +61,9 @@ def subscribers_counted(d: Difference) -> Outcome:
     for name in theirs.queues.keys() & d.ours.queues.keys() & d.scene.queues.keys():
         queue, (ready, consumers), ours = d.scene.queues[name], theirs.queues[name], d.ours.queues[name][1]
         subscribers = len(queue.consumers.keys() & d.scene.consuming)
-        if queue.quorum and ours == subscribers and (consumers > ours or queue.single_active):
+        least = min(subscribers, 1) if queue.single_active else subscribers
+        most = len(queue.consumers.keys() - queue.closed) + len(queue.fetchers)
+        if queue.quorum and ours == subscribers and least <= consumers <= most:
             theirs.queues[name] = (ready, ours)
             for index, (method, fields) in enumerate(theirs.replies):
                 if method == "queue.declare-ok" and fields["queue"] == name:
@@ -64,7 +78,8 @@ def dead_letters_as_new(d: Difference) -> Outcome:
     for queue in (d.scene.queues[name] for name in quorum):
         for our, their in zip(d.handed_out(queue, d.ours), d.handed_out(queue, theirs), strict=False):
             headers = their.get("headers", {})
-            if not our["redelivered"] and quorum & {death["queue"] for death in headers.get("x-death", [])}:
+            died_in = {death["queue"] for death in deaths(their)}
+            if not our["redelivered"] and is_first_sight(queue, our) and quorum & died_in:
                 their["redelivered"] = False
                 headers.pop("x-delivery-count", None)
     return theirs
@@ -90,13 +105,18 @@ def keys_recorded(d: Difference) -> Outcome:
 
 
 def expired_first(d: Difference) -> Outcome:
+    """Only a time to live of 0 runs out within a sequence."""
     theirs = deepcopy(d.theirs)
     for our, their, message in paired_deaths(d, theirs):
-        if (our["reason"], their["reason"]) == ("expired", "maxlen"):
+        queue, headers = d.scene.queues.get(our["queue"]), message["headers"]
+        is_due = queue and (
+            queue.arguments.get("x-message-ttl") == 0 or our.get("original-expiration") == "0"
+        )
+        if is_due and (our["reason"], their["reason"]) == ("expired", "maxlen"):
             their["reason"] = "expired"
-            for which, index in (("first", -1), ("last", 0)):
-                if their is deaths(message)[index]:
-                    message["headers"][f"x-{which}-death-reason"] = "expired"
+            for death in ("x-first-death", "x-last-death"):
+                if (headers[f"{death}-queue"], headers[f"{death}-reason"]) == (our["queue"], "maxlen"):
+                    headers[f"{death}-reason"] = "expired"
     return theirs
 
 
@@ -119,41 +139,43 @@ def at_a_queue(where: Callable[[Difference, Queue], bool]) -> Callable[[Differen
     return lambda d: d.ours.error == d.theirs.error and any(where(d, queue) for queue in d.queues)
 
 
-def other_message(d: Difference, queue: Queue) -> bool:
-    """Both brokers hand out as many of the queue's messages, but not in the same order."""
-    ours, theirs = ([each["body"] for each in d.handed_out(queue, side)] for side in (d.ours, d.theirs))
-    return len(ours) == len(theirs) and ours != theirs
-
-
 def requeued_out_of_place(d: Difference, queue: Queue) -> bool:
-    redelivered = any(message["redelivered"] for message in d.ours.messages + d.theirs.messages)
-    return queue.quorum and redelivered and other_message(d, queue)
+    return queue.quorum and any(our["redelivered"] or their["redelivered"] for our, their in d.swaps(queue))
 
 
-def committed_at_once(d: Difference, queue: Queue) -> bool:
-    """RabbitMQ delivers a commit's publishes before it requeues."""
-    redelivered = any(message["redelivered"] for message in d.handed_out(queue, d.ours))
-    return d.step.method == "tx.commit" and redelivered and other_message(d, queue)
+def sorted_on_arrival(d: Difference, queue: Queue) -> bool:
+    """RabbitMQ hands each arrival to a waiting consumer before it sees the next."""
+    was_waiting = not d.scene.before.ready(queue.name) and d.step.method != "basic.get"
+    lanes = ([queue.lane(each) for each in d.ours.deliveries.get(tag, [])] for tag in queue.consumers)
+    highest_first = all(each == sorted(each, reverse=True) for each in lanes)
+    overtaken = any(queue.lane(our) > queue.lane(their) for our, their in d.swaps(queue))
+    return was_waiting and highest_first and overtaken
 
 
 def served_by_age(d: Difference, queue: Queue) -> bool:
-    high = {message.get("priority", 0) > 4 for message in d.ours.messages + d.theirs.messages}
-    return queue.quorum and high == {True, False} and other_message(d, queue)
+    return queue.quorum and any(queue.lane(our) != queue.lane(their) for our, their in d.swaps(queue))
 
 
-def dropped_by_age(d: Difference, queue: Queue) -> bool:
-    """The same rule picks what `drop-head` drops. That shows in the queue or in its dead letters."""
-    died_in = {death["queue"] for each in d.ours.messages + d.theirs.messages for death in deaths(each)}
-    sources = [each for each in d.scene.queues.values() if each is queue or each.name in died_in]
-    any_high = any(step.fields.get("priority", 0) > 4 for step in d.steps)
-    return any_high and any(each.quorum and each.drops_head for each in sources)
+def dropped_in_turns(d: Difference, queue: Queue) -> bool:
+    """RabbitMQ's drops take turns as its deliveries do. That shows in the queue or in its dead letters."""
+    letters = d.handed_out(queue, d.ours) + d.handed_out(queue, d.theirs)
+    full = {death["queue"] for each in letters for death in deaths(each) if death["reason"] == "maxlen"}
+    # Where sizes count, dropping another message leaves another number of them.
+    if "x-max-length-bytes" in queue.arguments and d.surplus(queue):
+        full.add(queue.name)
+    published = [step.fields for step in d.steps if step.method == "basic.publish"]
+    return any(
+        each.name in full and each.quorum and each.drops_head and set(map(each.lane, published)) == {0, 1}
+        for each in d.scene.queues.values()
+    )
 
 
 def open_again_sooner(d: Difference, queue: Queue) -> bool:
     """RabbitMQ goes on refusing a publisher until a full quorum queue is down to 80%."""
-    refused = not d.theirs.receipts or any(method == "basic.nack" for method, _ in d.theirs.receipts)
+    was_full = queue.quorum and queue.refuses_when_full and queue.may_exceed(queue.most_ready)
+    refused = all(method != "basic.ack" for method, _ in d.theirs.receipts)
     publishes = d.step.method in ("basic.publish", "tx.commit")
-    return queue.quorum and queue.refuses_when_full and publishes and refused and d.surplus(queue) < 0
+    return was_full and publishes and refused and d.surplus(queue) < 0
 
 
 def trimmed_before_redelivery(d: Difference, queue: Queue) -> bool:
@@ -162,12 +184,20 @@ def trimmed_before_redelivery(d: Difference, queue: Queue) -> bool:
 
 
 def held_back_by_channel_limit(d: Difference, queue: Queue) -> bool:
+    """Here a quorum queue's deliveries count towards the limit, so any consumer on the channel gets fewer."""
     limited = {step.channel for step in d.steps if step.fields.get("whole_channel")}
-    return queue.quorum and any(d.scene.consuming.get(tag) in limited for tag in queue.consumers)
+    quorum = {tag for each in d.scene.queues.values() if each.quorum for tag in each.consumers}
+    shared = limited & {d.scene.consuming.get(tag) for tag in quorum}
+    return any(
+        d.scene.consuming.get(tag) in shared
+        and len(d.ours.deliveries.get(tag, [])) < len(d.theirs.deliveries.get(tag, []))
+        for tag in queue.consumers
+    )
 
 
 def expired_behind_the_head(d: Difference, queue: Queue) -> bool:
-    return d.surplus(queue) > 0 and any(step.fields.get("expiration") == "0" for step in d.steps)
+    due = sum(step.fields.get("expiration") == "0" for step in d.steps)
+    return 0 < d.surplus(queue) <= due and d.ours.ready(queue.name) > 0
 
 
 def exclusive_on_quorum(d: Difference) -> bool:
@@ -175,19 +205,38 @@ def exclusive_on_quorum(d: Difference) -> bool:
     return bool(queue and queue.quorum) and "in exclusive use" in d.ours.error and not d.theirs.error
 
 
+def own_reply_address(d: Difference) -> bool:
+    return d.step.method == "queue.declare" and accepts("no queue '<reply")(d)
+
+
 def transaction_refused(d: Difference) -> bool:
+    """RabbitMQ applies a part of it."""
     return d.ours.error == d.theirs.error == PARTIAL_COMMIT
 
 
+def taken_whole_by_waiting_consumer(d: Difference) -> bool:
+    """RabbitMQ refuses the rest once the consumer's prefetch and the queue are full."""
+    return (d.ours.error, d.theirs.error) == ("", PARTIAL_COMMIT) and any(
+        queue.refuses_when_full
+        and not d.scene.before.ready(queue.name)
+        and d.handed_out(queue, d.ours)
+        and d.surplus(queue) < 0
+        for queue in d.queues
+    )
+
+
 def quorum_limit_in_commit(d: Difference) -> bool:
-    """RabbitMQ's channel learns late that a quorum queue is full, and late that it has room."""
-    one_refuses = {d.ours.error, d.theirs.error} == {"", PARTIAL_COMMIT}
-    return one_refuses and any(queue.quorum and queue.refuses_when_full for queue in d.queues)
+    """RabbitMQ drops what the full queue was to get, and says that all is well."""
+    return (d.ours.error, d.theirs.error) == (PARTIAL_COMMIT, "") and any(
+        queue.quorum and queue.refuses_when_full and queue.may_exceed(d.scene.before.ready(queue.name))
+        for queue in d.scene.queues.values()
+    )
 
 
 def delivery_limit_on_classic(d: Difference) -> bool:
-    refused = re.search("'x-delivery-limit'.* rabbit_classic_queue", d.theirs.error)
-    return bool(refused) or ("inequivalent arg 'x-delivery-limit'" in d.ours.error and not d.theirs.error)
+    queue = d.scene.target(d.step)
+    compared = queue and not queue.quorum and "inequivalent arg 'x-delivery-limit'" in d.ours.error
+    return bool(compared or re.search("'x-delivery-limit'.* rabbit_classic_queue", d.theirs.error))
 
 
 def cannot_be_honoured(d: Difference) -> bool:
@@ -198,54 +247,72 @@ def cannot_be_honoured(d: Difference) -> bool:
     return "invalid arg 'x-delivery-limit'" in d.ours.error and type(limit) is not int
 
 
-def delivered_while_closing(d: Difference, queue: Queue) -> bool:
-    """What RabbitMQ sends to a `no-ack` consumer on a closing channel is lost."""
-    lost = any(queue.consumers[tag].get("no_ack") for tag in d.scene.just_closed & queue.consumers.keys())
-    return lost and d.ours.queues.get(queue.name, (0, 0))[0] > d.theirs.queues.get(queue.name, (0, 0))[0]
+def lost_while_closing(d: Difference, queue: Queue) -> bool:
+    """What RabbitMQ sends into a closing channel is lost with `no-ack`, or if a requeue is its end."""
+    closing = [queue.consumers[tag] for tag in d.scene.just_closed & queue.consumers.keys()]
+    has_one_chance = 0 in (queue.arguments.get("x-message-ttl"), queue.arguments.get("x-delivery-limit"))
+    return any(has_one_chance or each.get("no_ack") for each in closing) and d.surplus(queue) < 0
+
+
+def marked_while_closing(d: Difference, queue: Queue) -> bool:
+    """Otherwise it comes back as redelivered, which shows whenever it is next handed out."""
+    marked = [our for our, their in d.pairs(queue) if their["redelivered"] and not our["redelivered"]]
+    unseen = any(deaths(message) and is_first_sight(queue, message) for message in marked)
+    return bool(queue.closed) and unseen and not d.swaps(queue)
 
 
 def held_for_another_try(d: Difference, queue: Queue) -> bool:
-    return queue.arguments.get("x-dead-letter-strategy") == "at-least-once" and not queue.refuses_when_full
+    """A held dead letter reaches `queue`, which RabbitMQ has dropped or tries again minutes later."""
+    holders = (each for each in d.scene.queues.values() if each.holds_dead_letters and each is not queue)
+    return any(holders) and d.step.method != "basic.publish" and d.surplus(queue) < 0
 
 
 INTENDED: list[Mend | Parting] = [
-    Mend("every unknown exchange type is called unknown", reworded("invalid (exchange type)", r"unknown \1")),
-    Mend("a queue type is named without Erlang's brackets", reworded('<<"quorum">>', "quorum")),
-    Mend("an error text leaves out the items of an array or table", reworded(r"'\[\{.*?\}\]'", "'[...]'")),
-    Mend("an error text quotes an empty key like any other", reworded("<<>>$", '<<"">>')),
-    Mend("a death records its routing key, even if that is also a BCC key", keys_recorded),
-    Mend("a message that is both expired and over a limit dies as expired", expired_first),
+    Mend("unknown exchange type", reworded("invalid (exchange type)", r"unknown \1")),
     Mend(
-        "a publish's properties are checked before its exchange",
+        "`basic.get` from a quorum queue with a single active consumer",
+        reworded('<<"(quorum)">>( queues)', r"\1\2"),
+    ),
+    Mend("an array or table in the text of a refusal", reworded(r"'\[\{.*?\}\]'", "'[...]'")),
+    Mend("an empty weight in the text of a refusal", reworded("(an integer: )<<>>$", r'\1<<"">>')),
+    Mend("`routing-keys` in `x-death`, when the key is also in `BCC`", keys_recorded),
+    Mend("a message that is both expired and over a limit", expired_first),
+    Mend(
+        "a publish with a bad property to a missing or internal exchange",
         other_mistake("invalid (expiration|message)|user_id|fast reply", "no exchange|internal exchange"),
     ),
     Mend(
-        "a quorum queue's arguments are checked before its name",
+        "a server-named quorum queue that also has an invalid argument",
         other_mistake("invalid (arg|type)", "server-named"),
     ),
-    Mend("a dead letter is new to its next quorum queue", dead_letters_as_new),
-    Mend("a quorum queue's consumers are its subscribers", subscribers_counted),
-    Parting("no input ends in an internal error", lambda d: d.theirs.error.startswith("INTERNAL_ERROR")),
-    Parting("global prefetch and transient queues are accepted", accepts("global_qos|transient_nonexcl")),
-    Parting("a global prefetch also limits running quorum consumers", at_a_queue(held_back_by_channel_limit)),
-    Parting("a requester can declare its own reply address", accepts("no queue '<reply")),
+    Mend("a dead letter that goes from one quorum queue to another", dead_letters_as_new),
+    Mend("a quorum queue's count of consumers", subscribers_counted),
+    Parting("input that RabbitMQ fails on", lambda d: d.theirs.error.startswith("INTERNAL_ERROR")),
+    Parting("global prefetch, transient queues", accepts("global_qos|transient_nonexcl")),
     Parting(
-        "requeued messages go to waiting consumers before a limit drops any",
-        at_a_queue(trimmed_before_redelivery),
+        "global prefetch set after consuming from a quorum queue", at_a_queue(held_back_by_channel_limit)
     ),
-    Parting("x-delivery-limit works on classic queues", delivery_limit_on_classic),
-    Parting("exclusive consumers are honoured on quorum queues", exclusive_on_quorum),
-    Parting("a transaction that a full queue refuses applies nothing", transaction_refused),
-    Parting("a commit finds a quorum queue full exactly when it is", quorum_limit_in_commit),
-    Parting("a commit requeues before it delivers", at_a_queue(committed_at_once)),
-    Parting("a consumer timeout or delivery limit must be a number", cannot_be_honoured),
-    Parting("a closing channel gets no deliveries", at_a_queue(delivered_while_closing)),
-    Parting("a quorum queue takes more as soon as it is back at its limit", at_a_queue(open_again_sooner)),
-    Parting("messages expire in the middle of a queue", at_a_queue(expired_behind_the_head)),
-    Parting("a requeued message returns to its own place", at_a_queue(requeued_out_of_place)),
-    Parting("quorum queues serve two high to one normal, whatever their age", at_a_queue(served_by_age)),
-    Parting("quorum queues drop in the order in which they serve", at_a_queue(dropped_by_age)),
-    Parting("at-least-once dead-lettering holds with any overflow mode", at_a_queue(held_for_another_try)),
+    Parting("declaring a reply address on the requester's own channel", own_reply_address),
+    Parting("a requeue into a `drop-head` queue at its limit", at_a_queue(trimmed_before_redelivery)),
+    Parting("`x-delivery-limit`", delivery_limit_on_classic),
+    Parting("exclusive consumer on a quorum queue", exclusive_on_quorum),
+    Parting("transactions", transaction_refused),
+    Parting(
+        "a commit to an empty `reject-publish` queue with a waiting consumer", taken_whole_by_waiting_consumer
+    ),
+    Parting("a commit to a full `reject-publish` quorum queue", quorum_limit_in_commit),
+    Parting(
+        "`x-consumer-timeout` or `x-delivery-limit` of the wrong type, a timeout of 0", cannot_be_honoured
+    ),
+    Parting("a dead letter for a consumer whose channel is closing", at_a_queue(lost_while_closing)),
+    Parting("a dead letter for a consumer whose channel is closing", at_a_queue(marked_while_closing)),
+    Parting("`reject-publish` on a quorum queue", at_a_queue(open_again_sooner)),
+    Parting("per-message TTL", at_a_queue(expired_behind_the_head)),
+    Parting("requeue on a quorum queue", at_a_queue(requeued_out_of_place)),
+    Parting("messages that reach a priority queue together", at_a_queue(sorted_on_arrival)),
+    Parting("priorities on a quorum queue", at_a_queue(served_by_age)),
+    Parting("`drop-head` on a quorum queue with both priorities", at_a_queue(dropped_in_turns)),
+    Parting("`at-least-once` dead-lettering", at_a_queue(held_for_another_try)),
 ]
 
 
@@ -258,4 +325,4 @@ def mended(difference: Difference) -> Difference:
 
 def excuse_for(difference: Difference) -> str | None:
     partings = (entry for entry in INTENDED if isinstance(entry, Parting))
-    return next((entry.reason for entry in partings if entry.explains(difference)), None)
+    return next((entry.topic for entry in partings if entry.explains(difference)), None)

@@ -55,6 +55,9 @@ class Outcome:
     # The ready messages and the consumers of each queue that exists afterwards.
     queues: dict[str, tuple[int, int]] = field(default_factory=dict)
 
+    def ready(self, queue: str) -> int:
+        return self.queues.get(queue, (0, 0))[0]
+
     @property
     def error(self) -> str:
         """The text of the close, or nothing."""

@@ -15,12 +15,19 @@ import pytest
 
 from .compare import Brokers
 from .generate import sequence
-from support import Broker
+from .intended import INTENDED
+from support import ROOT, Broker
 
 RABBITMQ_URL = os.environ.get("RABBITMQ_URL", "")
 FIRST_SEED = int(os.environ.get("DIFFERENTIAL_SEED", "0"))
 SEQUENCES = int(os.environ.get("DIFFERENTIAL_SEQUENCES", "30"))
 LENGTH = int(os.environ.get("DIFFERENTIAL_LENGTH", "60"))
+
+
+def test_every_excuse_has_its_row_in_the_docs() -> None:
+    rows = (line.split(" | ") for line in (ROOT / "docs/compatibility.md").read_text().splitlines())
+    topics_with_a_reason = {row[0].removeprefix("| ") for row in rows if len(row) == 4}
+    assert {entry.topic for entry in INTENDED} - topics_with_a_reason == set()
 
 
 @pytest.mark.skipif(not RABBITMQ_URL, reason="RABBITMQ_URL is not set")
@@ -46,5 +53,5 @@ def test_brokers_agree(broker: Broker, capsys: pytest.CaptureFixture[str]) -> No
             excused[result.excuse] += 1
     with capsys.disabled():
         print(f"\n{agreed} operations agreed in {SEQUENCES} sequences, {excused.total()} of them cut short:")
-        for reason, count in excused.most_common():
-            print(f"{count:6}  {reason}")
+        for topic, count in excused.most_common():
+            print(f"{count:6}  {topic}")

@@ -12,6 +12,7 @@ from support import Broker
 
 QUORUM: Fields = {"x-queue-type": "quorum"}
 TO_DEAD: Fields = {"x-dead-letter-exchange": "", "x-dead-letter-routing-key": "@dead"}
+REFUSING: Fields = {"x-overflow": "reject-publish"}
 REPLY_TO = "amq.rabbitmq.reply-to"
 
 
@@ -74,7 +75,7 @@ class TestAsInRabbitMQ:
 
     def test_full_quorum_queue_takes_dead_letters(self, client: Client) -> None:
         client.declare("@q", TO_DEAD | {"x-max-length": 0})
-        client.declare("@dead", QUORUM | {"x-max-length": 0, "x-overflow": "reject-publish"})
+        client.declare("@dead", QUORUM | REFUSING | {"x-max-length": 0})
         assert [client.publish("@q").queues["@dead"] for _ in range(2)] == [(1, 0), (2, 0)]
 
     def test_mandatory_reply_to_a_requester_who_has_gone_is_not_returned(self, client: Client) -> None:
@@ -82,6 +83,47 @@ class TestAsInRabbitMQ:
         client("channel.close", code=200)
         client("confirm.select", 3)
         assert receipts(client("basic.publish", 3, routing_key="<reply1>", mandatory=True)) == ["basic.ack"]
+
+    def test_commit_delivers_before_it_requeues(self, client: Client) -> None:
+        client.declare("@q", {})
+        client("basic.consume", queue="@q", consumer="c")
+        client.publish("@q", "requeued")
+        client("tx.select")
+        client("basic.reject", tag=Held(0), requeue=True)
+        client.publish("@q", "new")
+        assert bodies(client("tx.commit")) == ["new", "requeued"]
+
+    def test_commit_drops_heads_before_it_requeues(self, client: Client) -> None:
+        client.declare("@q", {"x-max-length-bytes": 5})
+        client.publish("@q", "small")
+        client("basic.get", queue="@q")
+        client("tx.select")
+        client("basic.reject", tag=Held(0), requeue=True)
+        client.publish("@q", "oversized")
+        assert client("tx.commit").queues == {"@q": (1, 0)}
+        assert bodies(client("basic.get", queue="@q")) == ["small"]
+
+    @pytest.mark.parametrize("limit", [{"x-max-length": 0}, {"x-max-length-bytes": 5}])
+    def test_waiting_consumer_lets_no_commit_in_that_a_publish_would_not_pass(
+        self, client: Client, limit: Fields
+    ) -> None:
+        client.declare("@q", REFUSING | limit)
+        client("basic.consume", 3, queue="@q", consumer="c")
+        client("tx.select")
+        client.publish("@q", "oversized")
+        outcome = client("tx.commit")
+        assert "partial tx completion" in outcome.error
+        assert bodies(outcome) == []
+
+    def test_busy_consumer_lets_no_commit_past_a_limit(self, client: Client) -> None:
+        client.declare("@q", REFUSING | {"x-max-length": 1})
+        client("basic.qos", 3, prefetch_count=1)
+        client("basic.consume", 3, queue="@q", consumer="c")
+        client.publish("@q", "held")
+        client("tx.select")
+        client.publish("@q")
+        client.publish("@q")
+        assert "partial tx completion" in client("tx.commit").error
 
 
 class TestKeptOnPurpose:
@@ -111,6 +153,16 @@ class TestKeptOnPurpose:
         client("basic.get", queue="@q")
         client.publish("@q")
         assert client("channel.close", code=200).queues == {"@q": (1, 0), "@dead": (1, 0)}
+
+    def test_dead_letter_passes_a_closing_channel_unmarked(self, client: Client) -> None:
+        client.declare("@q", TO_DEAD | {"x-message-ttl": 0})
+        client.declare("@dead", {})
+        client("basic.consume", 3, queue="@dead", consumer="stays")
+        client("basic.consume", queue="@dead", consumer="goes", arguments={"x-priority": 5})
+        client("basic.consume", queue="@q", consumer="holds")
+        client.publish("@q")
+        [letter] = client("basic.get", queue="@missing").deliveries["stays"]
+        assert not letter["redelivered"]
 
     def test_holding_a_delivery_does_not_count_as_consuming(self, client: Client) -> None:
         client.declare("@q", QUORUM)
@@ -148,11 +200,13 @@ class TestKeptOnPurpose:
         client.publish("@q")
         [letter] = client("basic.get", queue="@dead").messages
         assert letter["headers"]["x-first-death-reason"] == "expired"
+        assert [death["reason"] for death in letter["headers"]["x-death"]] == ["expired"]
 
     def test_second_death_of_a_blind_copy_records_its_key(self, client: Client) -> None:
         client.declare("@q", TO_DEAD)
         client.declare("@dead", TO_DEAD)
-        client("basic.publish", routing_key="@q", headers={"BCC": ["@missing"]})
+        client("basic.publish", routing_key="@q", headers={"BCC": ["@dead"]})
+        client("queue.purge", queue="@dead")
         for queue in ("@q", "@dead"):
             client("basic.get", queue=queue)
             client("basic.reject", tag=Held(0))
@@ -162,7 +216,8 @@ class TestKeptOnPurpose:
     def test_quorum_queue_drops_what_it_would_serve_next(self, client: Client) -> None:
         client.declare("@q", QUORUM | {"x-max-length": 1})
         client.publish("@q", "normal")
-        client("basic.publish", routing_key="@q", body="high", priority=9)
+        for _ in range(3):
+            client("basic.publish", routing_key="@q", body="high", priority=9)
         assert bodies(client("basic.get", queue="@q")) == ["normal"]
 
     def test_death_records_the_routing_key_first_though_it_is_a_blind_copy_too(self, client: Client) -> None:
@@ -181,20 +236,30 @@ class TestKeptOnPurpose:
         assert bodies(client.publish("@q", "second")) == []
         assert bodies(client("basic.ack", tag=Held(0))) == ["second"]
 
-    def test_commit_requeues_before_it_delivers(self, client: Client) -> None:
-        client.declare("@q", {})
-        client("basic.consume", queue="@q", consumer="c")
-        client.publish("@q", "first")
+    def test_waiting_consumer_lets_a_whole_commit_in(self, client: Client) -> None:
+        client.declare("@q", REFUSING | {"x-max-length": 1})
+        client("basic.qos", 3, prefetch_count=1)
+        client("basic.consume", 3, queue="@q", consumer="c")
         client("tx.select")
-        client.publish("@q", "second")
-        client("basic.reject", tag=Held(0), requeue=True)
-        assert bodies(client("tx.commit")) == ["first", "second"]
+        for body in "abc":
+            client.publish("@q", body)
+        outcome = client("tx.commit")
+        assert (bodies(outcome), outcome.queues) == (["a"], {"@q": (2, 1)})
 
-    def test_commit_to_a_quorum_queue_past_its_limit_is_refused(self, client: Client) -> None:
-        client.declare("@q", QUORUM | {"x-max-length": 1, "x-overflow": "reject-publish"})
+    def test_dead_letters_that_arrive_together_leave_by_priority(self, client: Client) -> None:
+        client.declare("@q", TO_DEAD | {"x-max-length-bytes": 7})
+        client.declare("@dead", {"x-max-priority": 9})
+        client("basic.consume", queue="@dead", consumer="c")
+        client.publish("@q", "low")
+        client("basic.publish", routing_key="@q", body="high", priority=9)
+        assert bodies(client.publish("@q", "oversized")) == ["high", "low", "oversized"]
+
+    @pytest.mark.parametrize("limit", [{"x-max-length": 1}, {"x-max-length-bytes": 1}])
+    def test_commit_to_a_quorum_queue_past_its_limit_is_refused(self, client: Client, limit: Fields) -> None:
+        client.declare("@q", QUORUM | REFUSING | limit)
         client("tx.select")
-        client.publish("@q")
-        client.publish("@q")
+        client.publish("@q", "a")
+        client.publish("@q", "b")
         assert client("tx.commit").queues == {"@q": (2, 0)}
         client.publish("@q")
         assert "partial tx completion" in client("tx.commit").error
