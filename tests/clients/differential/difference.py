@@ -20,8 +20,8 @@ class Queue:
     consumers: dict[str, Fields] = field(default_factory=dict)
     # The consumers that it lost when their channels closed.
     closed: set[str] = field(default_factory=set)
-    # The channels that have fetched from it with `basic.get`.
-    fetchers: set[int] = field(default_factory=set)
+    # How many messages were fetched from it with `basic.get`, to be settled later.
+    fetched: int = 0
     # What it handed out, and the most that it had ready, before the last step.
     seen: list[Fields] = field(default_factory=list)
     most_ready: int = 0
@@ -90,7 +90,7 @@ class Scene:
                 queue.consumers[fields["consumer"]] = fields
                 self.consuming[fields["consumer"]] = step.channel
             case "basic.get" if (queue := self.target(step)) and "body" in fields:
-                queue.fetchers.add(step.channel)
+                queue.fetched += not fields.get("no_ack")
             case "basic.cancel" if self.consuming.get(fields["consumer"]) == step.channel:
                 del self.consuming[fields["consumer"]]
 

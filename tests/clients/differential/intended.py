@@ -62,7 +62,7 @@ def subscribers_counted(d: Difference) -> Outcome:
         queue, (ready, consumers), ours = d.scene.queues[name], theirs.queues[name], d.ours.queues[name][1]
         subscribers = len(queue.consumers.keys() & d.scene.consuming)
         least = min(subscribers, 1) if queue.single_active else subscribers
-        most = len(queue.consumers.keys() - queue.closed) + len(queue.fetchers)
+        most = len(queue.consumers.keys() - queue.closed) + queue.fetched
         if queue.quorum and ours == subscribers and least <= consumers <= most:
             theirs.queues[name] = (ready, ours)
             for index, (method, fields) in enumerate(theirs.replies):
@@ -214,6 +214,11 @@ def transaction_refused(d: Difference) -> bool:
     return d.ours.error == d.theirs.error == PARTIAL_COMMIT
 
 
+def deleted_before_commit(d: Difference) -> bool:
+    gone = re.match(r"RESOURCE_ERROR - failed to deliver message: \{not_found", d.theirs.error)
+    return d.step.method == "tx.commit" and bool(gone)
+
+
 def taken_whole_by_waiting_consumer(d: Difference) -> bool:
     """RabbitMQ refuses the rest once the consumer's prefetch and the queue are full."""
     return (d.ours.error, d.theirs.error) == ("", PARTIAL_COMMIT) and any(
@@ -285,6 +290,10 @@ INTENDED: list[Mend | Parting] = [
         "a server-named quorum queue that also has an invalid argument",
         other_mistake("invalid (arg|type)", "server-named"),
     ),
+    Mend(
+        "an argument of another queue type beside one with a bad value",
+        other_mistake("invalid arg .* of queue type", "invalid arg .* in vhost '/': "),
+    ),
     Mend("a dead letter that goes from one quorum queue to another", dead_letters_as_new),
     Mend("a quorum queue's count of consumers", subscribers_counted),
     Parting("input that RabbitMQ fails on", lambda d: d.theirs.error.startswith("INTERNAL_ERROR")),
@@ -300,6 +309,7 @@ INTENDED: list[Mend | Parting] = [
     Parting(
         "a commit to an empty `reject-publish` queue with a waiting consumer", taken_whole_by_waiting_consumer
     ),
+    Parting("a commit with a message for a queue that has since been deleted", deleted_before_commit),
     Parting("a commit to a full `reject-publish` quorum queue", quorum_limit_in_commit),
     Parting(
         "`x-consumer-timeout` or `x-delivery-limit` of the wrong type, a timeout of 0", cannot_be_honoured

@@ -133,6 +133,10 @@ class TestKeptOnPurpose:
     def test_arguments_are_checked_before_a_quorum_queues_name(self, client: Client) -> None:
         assert "invalid arg 'x-message-ttl'" in client.declare("", QUORUM | {"x-message-ttl": "1"}).error
 
+    def test_arguments_are_checked_against_the_queue_type_first(self, client: Client) -> None:
+        arguments = QUORUM | {"x-max-length": "1", "x-max-age": "1D"}
+        assert "invalid arg 'x-max-age'" in client.declare("@q", arguments).error
+
     def test_refusal_of_a_get_names_the_queue_type_plainly(self, client: Client) -> None:
         client.declare("@q", QUORUM | {"x-single-active-consumer": True})
         assert "not supported by quorum queues" in client("basic.get", queue="@q").error
@@ -235,6 +239,15 @@ class TestKeptOnPurpose:
         assert bodies(client.publish("@q", "first")) == ["first"]
         assert bodies(client.publish("@q", "second")) == []
         assert bodies(client("basic.ack", tag=Held(0))) == ["second"]
+
+    def test_commit_skips_a_queue_that_has_been_deleted(self, client: Client) -> None:
+        client("tx.select")
+        for queue in ("@gone", "@q"):
+            client.declare(queue, {})
+            client.publish(queue)
+        client("queue.delete", 3, queue="@gone")
+        outcome = client("tx.commit")
+        assert (outcome.error, outcome.queues) == ("", {"@q": (1, 0)})
 
     def test_waiting_consumer_lets_a_whole_commit_in(self, client: Client) -> None:
         client.declare("@q", REFUSING | {"x-max-length": 1})
