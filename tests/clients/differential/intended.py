@@ -148,8 +148,21 @@ def sorted_on_arrival(d: Difference, queue: Queue) -> bool:
     was_waiting = not d.scene.before.ready(queue.name) and d.step.method != "basic.get"
     lanes = ([queue.lane(each) for each in d.ours.deliveries.get(tag, [])] for tag in queue.consumers)
     highest_first = all(each == sorted(each, reverse=True) for each in lanes)
-    overtaken = any(queue.lane(our) > queue.lane(their) for our, their in d.swaps(queue))
-    return was_waiting and highest_first and overtaken
+    sooner = any(queue.lane(our) > queue.lane(their) for our, their in d.swaps(queue))
+    return was_waiting and highest_first and sooner
+
+
+def overtaken(d: Difference, queue: Queue) -> bool:
+    """RabbitMQ hands out a dead letter of the message just published, and only then the message."""
+    ours, theirs = (
+        [
+            bool(deaths(each))
+            for each in d.handed_out(queue, side)
+            if each["body"] == d.step.fields.get("body")
+        ]
+        for side in (d.ours, d.theirs)
+    )
+    return ours[:2] == [False, True] and theirs[:1] == [True] and False in theirs
 
 
 def served_by_age(d: Difference, queue: Queue) -> bool:
@@ -164,9 +177,9 @@ def dropped_in_turns(d: Difference, queue: Queue) -> bool:
     if "x-max-length-bytes" in queue.arguments and d.surplus(queue):
         full.add(queue.name)
     published = [step.fields for step in d.steps if step.method == "basic.publish"]
+    sources = (each for each in d.scene.queues.values() if each.name in full and each.most_ready)
     return any(
-        each.name in full and each.quorum and each.drops_head and set(map(each.lane, published)) == {0, 1}
-        for each in d.scene.queues.values()
+        each.quorum and each.drops_head and set(map(each.lane, published)) == {0, 1} for each in sources
     )
 
 
@@ -296,7 +309,6 @@ INTENDED: list[Mend | Parting] = [
     ),
     Mend("a dead letter that goes from one quorum queue to another", dead_letters_as_new),
     Mend("a quorum queue's count of consumers", subscribers_counted),
-    Parting("input that RabbitMQ fails on", lambda d: d.theirs.error.startswith("INTERNAL_ERROR")),
     Parting("global prefetch, transient queues", accepts("global_qos|transient_nonexcl")),
     Parting(
         "global prefetch set after consuming from a quorum queue", at_a_queue(held_back_by_channel_limit)
@@ -317,6 +329,7 @@ INTENDED: list[Mend | Parting] = [
     Parting("a dead letter for a consumer whose channel is closing", at_a_queue(lost_while_closing)),
     Parting("a dead letter for a consumer whose channel is closing", at_a_queue(marked_while_closing)),
     Parting("`reject-publish` on a quorum queue", at_a_queue(open_again_sooner)),
+    Parting("a publish to two queues, one of which dead-letters it to the other", at_a_queue(overtaken)),
     Parting("per-message TTL", at_a_queue(expired_behind_the_head)),
     Parting("requeue on a quorum queue", at_a_queue(requeued_out_of_place)),
     Parting("messages that reach a priority queue together", at_a_queue(sorted_on_arrival)),

@@ -168,6 +168,13 @@ class TestKeptOnPurpose:
         [letter] = client("basic.get", queue="@missing").deliveries["stays"]
         assert not letter["redelivered"]
 
+    def test_publish_arrives_before_its_own_dead_letter(self, client: Client) -> None:
+        client.declare("@q", TO_DEAD | {"x-max-length": 0})
+        client.declare("@dead", QUORUM)
+        client("basic.consume", queue="@dead", consumer="c")
+        outcome = client("basic.publish", routing_key="@q", headers={"CC": ["@dead"]})
+        assert ["x-death" in message["headers"] for message in outcome.messages] == [False, True]
+
     def test_holding_a_delivery_does_not_count_as_consuming(self, client: Client) -> None:
         client.declare("@q", QUORUM)
         client.publish("@q")
