@@ -265,8 +265,14 @@ def cannot_be_honoured(d: Difference) -> bool:
     return "invalid arg 'x-delivery-limit'" in d.ours.error and type(limit) is not int
 
 
+def sent_while_closing(d: Difference, queue: Queue) -> bool:
+    """RabbitMQ sends a dead letter into a closing channel, and the client may even see it."""
+    closing = d.scene.just_closed & queue.consumers.keys()
+    return any(deaths(message) for tag in closing for message in d.theirs.deliveries.get(tag, []))
+
+
 def lost_while_closing(d: Difference, queue: Queue) -> bool:
-    """What RabbitMQ sends into a closing channel is lost with `no-ack`, or if a requeue is its end."""
+    """If it does not, the letter is lost with `no-ack`, or where a requeue is its end."""
     closing = [queue.consumers[tag] for tag in d.scene.just_closed & queue.consumers.keys()]
     has_one_chance = 0 in (queue.arguments.get("x-message-ttl"), queue.arguments.get("x-delivery-limit"))
     return any(has_one_chance or each.get("no_ack") for each in closing) and d.surplus(queue) < 0
@@ -326,8 +332,10 @@ INTENDED: list[Mend | Parting] = [
     Parting(
         "`x-consumer-timeout` or `x-delivery-limit` of the wrong type, a timeout of 0", cannot_be_honoured
     ),
-    Parting("a dead letter for a consumer whose channel is closing", at_a_queue(lost_while_closing)),
-    Parting("a dead letter for a consumer whose channel is closing", at_a_queue(marked_while_closing)),
+    *(
+        Parting("a dead letter for a consumer whose channel is closing", at_a_queue(sign))
+        for sign in (sent_while_closing, lost_while_closing, marked_while_closing)
+    ),
     Parting("`reject-publish` on a quorum queue", at_a_queue(open_again_sooner)),
     Parting("a publish to two queues, one of which dead-letters it to the other", at_a_queue(overtaken)),
     Parting("per-message TTL", at_a_queue(expired_behind_the_head)),
