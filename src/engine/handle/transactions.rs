@@ -46,9 +46,11 @@ impl Engine {
                 safe_at = safe_at.max(self.enqueue(message));
             }
         }
-        // As in RabbitMQ, the publishes take effect first: what is requeued finds the room that they leave.
-        if !settlements.is_empty() {
-            demands.into_keys().for_each(|id| self.advance(id));
+        // As in RabbitMQ, the publishes drop heads first: what is requeued finds the room that they leave.
+        for id in demands.into_keys() {
+            if self.queues.get(&id).is_some_and(|queue| queue.must_drop_head()) {
+                self.advance(id);
+            }
         }
         for (unacked, verdict) in settlements {
             if unacked.lease.durable {

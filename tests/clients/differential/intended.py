@@ -143,6 +143,12 @@ def requeued_out_of_place(d: Difference, queue: Queue) -> bool:
     return queue.quorum and any(our["redelivered"] or their["redelivered"] for our, their in d.swaps(queue))
 
 
+def committed_at_once(d: Difference, queue: Queue) -> bool:
+    """RabbitMQ delivers a commit's publishes before it requeues."""
+    passed = any(our["redelivered"] and not their["redelivered"] for our, their in d.swaps(queue))
+    return d.step.method == "tx.commit" and passed
+
+
 def sorted_on_arrival(d: Difference, queue: Queue) -> bool:
     """RabbitMQ hands each arrival to a waiting consumer before it sees the next."""
     was_waiting = not d.scene.before.ready(queue.name) and d.step.method != "basic.get"
@@ -340,6 +346,7 @@ INTENDED: list[Mend | Parting] = [
     Parting("a publish to two queues, one of which dead-letters it to the other", at_a_queue(overtaken)),
     Parting("per-message TTL", at_a_queue(expired_behind_the_head)),
     Parting("requeue on a quorum queue", at_a_queue(requeued_out_of_place)),
+    Parting("a transaction that publishes to a queue and requeues to it", at_a_queue(committed_at_once)),
     Parting("messages that reach a priority queue together", at_a_queue(sorted_on_arrival)),
     Parting("priorities on a quorum queue", at_a_queue(served_by_age)),
     Parting("`drop-head` on a quorum queue with both priorities", at_a_queue(dropped_in_turns)),

@@ -84,15 +84,6 @@ class TestAsInRabbitMQ:
         client("confirm.select", 3)
         assert receipts(client("basic.publish", 3, routing_key="<reply1>", mandatory=True)) == ["basic.ack"]
 
-    def test_commit_delivers_before_it_requeues(self, client: Client) -> None:
-        client.declare("@q", {})
-        client("basic.consume", queue="@q", consumer="c")
-        client.publish("@q", "requeued")
-        client("tx.select")
-        client("basic.reject", tag=Held(0), requeue=True)
-        client.publish("@q", "new")
-        assert bodies(client("tx.commit")) == ["new", "requeued"]
-
     def test_commit_drops_heads_before_it_requeues(self, client: Client) -> None:
         client.declare("@q", {"x-max-length-bytes": 5})
         client.publish("@q", "small")
@@ -246,6 +237,15 @@ class TestKeptOnPurpose:
         assert bodies(client.publish("@q", "first")) == ["first"]
         assert bodies(client.publish("@q", "second")) == []
         assert bodies(client("basic.ack", tag=Held(0))) == ["second"]
+
+    def test_commit_requeues_before_it_delivers(self, client: Client) -> None:
+        client.declare("@q", {})
+        client("basic.consume", queue="@q", consumer="c")
+        client.publish("@q", "requeued")
+        client("tx.select")
+        client("basic.reject", tag=Held(0), requeue=True)
+        client.publish("@q", "new")
+        assert bodies(client("tx.commit")) == ["requeued", "new"]
 
     def test_commit_skips_a_queue_that_has_been_deleted(self, client: Client) -> None:
         client("tx.select")
