@@ -6,15 +6,16 @@ use std::net::SocketAddr;
 use foldhash::HashMap;
 
 use super::channel::{Channel, second_open};
-use super::content::{PUBLISH, Publisher, expected_method};
+use super::content::{Bodies, PUBLISH, Publisher, expected_method};
 use super::fault::Fault;
-use super::handshake::{FRAME_MAX, Step, Terms, unexpected_method};
+use super::handshake::{FIRST_FRAME_MAX, Step, Terms, unexpected_method};
 use super::label::Asked;
 use super::wire::{
     BODY, Frame, FrameWriter, HEADER, HEARTBEAT, METHOD, Method, MethodError, PROTOCOL_HEADER, ReplyCode,
     octets,
 };
-use crate::model::{ChannelNumber, Command, Control, Request, Rope, TRUNCATED};
+use crate::broker::Limits;
+use crate::model::{Alarm, ChannelNumber, Command, Control, Request, Rope, TRUNCATED};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Phase {
@@ -33,18 +34,30 @@ pub struct Connection {
     pub terms: Terms,
     pub output: FrameWriter,
     pub(super) channels: HashMap<ChannelNumber, Channel>,
-    /// The sizes of the bodies that are on their way in.
-    pub(super) announced: usize,
+    pub(super) bodies: Bodies,
+    /// The alarm for which the engine holds its requests, and that for which its socket is not read.
+    pub(super) held: Option<Alarm>,
+    pub(super) starved: Option<Alarm>,
     requests: Vec<Request>,
+    /// The bytes that those refer to.
+    requested: usize,
 }
 
 impl Connection {
     /// A connection whose client has sent the protocol header.
-    pub fn new(peer: SocketAddr) -> Self {
-        let mut output = FrameWriter::new(FRAME_MAX as usize);
-        let terms = Terms::offer(peer, &mut output);
-        let phase = Phase::Handshake(Step::StartOk);
-        Self { phase, terms, output, channels: HashMap::default(), announced: 0, requests: Vec::new() }
+    pub fn new(peer: SocketAddr, limits: &Limits, is_surplus: bool) -> Self {
+        let mut output = FrameWriter::new(FIRST_FRAME_MAX);
+        Self {
+            phase: Phase::Handshake(Step::StartOk),
+            terms: Terms::offer(peer, limits, is_surplus, &mut output),
+            output,
+            channels: HashMap::default(),
+            bodies: Bodies::new(limits),
+            held: None,
+            starved: None,
+            requests: Vec::new(),
+            requested: 0,
+        }
     }
 
     /// Answers a protocol header that is not ours with the one that is.
@@ -58,8 +71,10 @@ impl Connection {
         !self.requests.is_empty()
     }
 
-    pub fn take_requests(&mut self) -> Vec<Request> {
-        mem::take(&mut self.requests)
+    /// The requests, and about how much memory they take.
+    pub fn take_requests(&mut self) -> (Vec<Request>, usize) {
+        let size = mem::take(&mut self.requested) + self.requests.capacity() * size_of::<Request>();
+        (mem::take(&mut self.requests), size)
     }
 
     #[inline]
@@ -150,7 +165,10 @@ impl Connection {
         if frame.kind != METHOD || !channel.assembly.is_idle() {
             let publisher =
                 Publisher { user: &self.terms.user, reply_consumer: channel.reply_consumer.as_ref() };
-            if let Some(command) = channel.assembly.take(frame, publisher, &mut self.announced)? {
+            if let Some(command) = channel.assembly.take(frame, publisher, &mut self.bodies)? {
+                if let Command::Publish { message, .. } = &command {
+                    self.requested += message.as_bytes().len();
+                }
                 self.requests.push(Request {
                     channel: number,
                     label: Asked { method: PUBLISH, nowait: false }.into(),
@@ -164,6 +182,7 @@ impl Connection {
             self.channels.remove(&number);
             self.request(number, method, Control::CloseChannel.into());
         } else if let Some(command) = channel.translate(method, &self.terms)? {
+            self.requested += frame.payload.len();
             self.request(number, method, command);
         }
         Ok(())

@@ -5,12 +5,31 @@ use std::mem;
 use super::fault::Fault;
 use super::reply_to::{REPLY_TO, ReplyConsumer};
 use super::wire::{BASIC_CLASS, BODY, ContentHeader, Frame, HEADER, MethodId, ReplyCode};
-use crate::model::{Call, Command, Draft, MAX_BODY, Name, Properties, Refusal};
+use crate::broker::Limits;
+use crate::model::{Call, Command, Draft, Name, Properties, Refusal};
 
 pub const PUBLISH: MethodId = MethodId(BASIC_CLASS, 40);
 
-/// The most bytes that the bodies on their way in on one connection may announce together.
-const MAX_ANNOUNCED: usize = 4 * MAX_BODY;
+/// The bodies that are on their way in on one connection.
+pub struct Bodies {
+    /// The sum of the sizes that they announce, and the memory that they take so far.
+    announced: usize,
+    pub memory: usize,
+    max_announced: usize,
+    max_size: usize,
+}
+
+impl Bodies {
+    pub fn new(limits: &Limits) -> Self {
+        Self { announced: 0, memory: 0, max_announced: limits.unfinished, max_size: limits.message }
+    }
+
+    #[inline]
+    fn remove(&mut self, draft: &Draft, size: usize) {
+        self.announced -= size;
+        self.memory -= draft.room();
+    }
+}
 
 #[derive(Debug, Default)]
 enum Awaiting {
@@ -62,10 +81,10 @@ impl Assembly {
         (self.awaiting, self.mandatory) = (Awaiting::Header, mandatory);
     }
 
-    /// Drops what has arrived. `announced` is the connection's sum of unfinished bodies.
-    pub fn abandon(&mut self, announced: &mut usize) {
-        if let Awaiting::Body { size, .. } = mem::take(&mut self.awaiting) {
-            *announced -= size;
+    /// Drops what has arrived.
+    pub fn abandon(&mut self, bodies: &mut Bodies) {
+        if let Awaiting::Body { draft, size } = mem::take(&mut self.awaiting) {
+            bodies.remove(&draft, size);
         }
     }
 
@@ -75,23 +94,27 @@ impl Assembly {
         &mut self,
         frame: Frame<'_>,
         publisher: Publisher<'_>,
-        announced: &mut usize,
+        bodies: &mut Bodies,
     ) -> Result<Option<Command>, Fault> {
         let arrived = frame.payload.len();
         match (&mut self.awaiting, frame.kind) {
             (Awaiting::Header, HEADER) => {
-                if let Some(refusal) = self.take_header(frame, publisher, announced)? {
+                if let Some(refusal) = self.take_header(frame, publisher, bodies)? {
                     return Ok(Some(refusal));
                 }
             }
-            (Awaiting::Body { draft, .. }, BODY) if arrived <= draft.missing() => draft.append(frame.payload),
+            (Awaiting::Body { draft, .. }, BODY) if arrived <= draft.missing() => {
+                bodies.memory -= draft.room();
+                draft.append(frame.payload);
+                bodies.memory += draft.room();
+            }
             (Awaiting::Refused(missing), BODY) if arrived as u64 <= *missing => self.skip(arrived),
             (awaiting, kind) => return Err(awaiting.complaint(kind)),
         }
         if matches!(&self.awaiting, Awaiting::Body { draft, .. } if draft.missing() == 0)
             && let Awaiting::Body { draft, size } = mem::take(&mut self.awaiting)
         {
-            *announced -= size;
+            bodies.remove(&draft, size);
             return Ok(Some(Command::Publish { message: draft.finish(), mandatory: self.mandatory }));
         }
         Ok(None)
@@ -102,7 +125,7 @@ impl Assembly {
         &mut self,
         frame: Frame<'_>,
         publisher: Publisher<'_>,
-        announced: &mut usize,
+        bodies: &mut Bodies,
     ) -> Result<Option<Command>, Fault> {
         let malformed = |cause| {
             Fault::new(ReplyCode::FrameError, format_args!("malformed content header: {cause}"))
@@ -116,15 +139,22 @@ impl Assembly {
             )));
         }
         let properties = Properties::parse(raw).map_err(malformed)?;
-        match self.draft(publisher, raw, &properties, body_size) {
-            Ok(draft) if *announced + draft.missing() <= MAX_ANNOUNCED => {
-                *announced += draft.missing();
+        let draft = match usize::try_from(body_size) {
+            Ok(size) if size <= bodies.max_size => self.draft(publisher, raw, &properties, size),
+            _ => Err(Refusal::TooLarge { size: body_size, limit: bodies.max_size }),
+        };
+        match draft {
+            Ok(draft)
+                if bodies.announced == 0 || bodies.announced + draft.missing() <= bodies.max_announced =>
+            {
+                bodies.announced += draft.missing();
+                bodies.memory += draft.room();
                 self.awaiting = Awaiting::Body { size: draft.missing(), draft };
                 Ok(None)
             }
             Ok(_) => {
-                let explanation =
-                    format_args!("unfinished messages on one connection exceed {MAX_ANNOUNCED} bytes");
+                let limit = bodies.max_announced;
+                let explanation = format_args!("unfinished messages on one connection exceed {limit} bytes");
                 Err(Fault::new(ReplyCode::ResourceError, explanation).caused_by(PUBLISH))
             }
             Err(refusal) => {
@@ -141,7 +171,7 @@ impl Assembly {
         publisher: Publisher<'_>,
         raw: &[u8],
         properties: &Properties<'_>,
-        body_size: u64,
+        body_size: usize,
     ) -> Result<Draft, Refusal> {
         let draft = if properties.reply_to == Some(REPLY_TO.as_bytes()) {
             let address = &publisher.reply_consumer.ok_or(Refusal::NoReplyConsumer)?.address;

@@ -4,16 +4,52 @@ use super::connection::{Connection, Phase};
 use super::fault::Fault;
 use super::label::Asked;
 use super::wire::{Method, MethodId, ReplyCode};
-use crate::model::{ChannelNumber, Delivery, Event, EventKind, Message, Parts, Refusal, Reply};
+use crate::model::{Alarm, ChannelNumber, Delivery, Event, EventKind, Message, Parts, Refusal, Reply};
 
 /// AMQP counts in 32 bits.
 fn count(number: impl TryInto<u32>) -> u32 {
     number.try_into().unwrap_or(u32::MAX)
 }
 
+/// The most room that is made for output in advance. Large bodies are not copied into it.
+const OUTPUT_ROOM: usize = 1 << 20;
+
 impl Connection {
+    pub fn handle_events(&mut self, events: Vec<Event>) {
+        let size: usize =
+            events.iter().map(Event::weight).map(|weight| weight.deliveries + weight.answers).sum();
+        self.output.buffer.tail().reserve(size.min(OUTPUT_ROOM));
+        events.into_iter().for_each(|event| self.handle_event(event));
+    }
+
+    /// Whether the client's publishes wait for disk or memory.
+    pub fn is_blocked(&self) -> bool {
+        self.held.or(self.starved).is_some()
+    }
+
+    /// Says during which alarm, if any, there is no room to read the rest of the client's message.
+    pub fn starve(&mut self, alarm: Option<Alarm>) {
+        self.block(self.held, alarm);
+    }
+
+    fn block(&mut self, held: Option<Alarm>, starved: Option<Alarm>) {
+        let was_blocked = self.is_blocked();
+        (self.held, self.starved) = (held, starved);
+        if self.is_blocked() == was_blocked || !matches!(self.phase, Phase::Open | Phase::Leaving) {
+            return;
+        }
+        let reason = held.or(starved).map(Alarm::reason);
+        if let Some(reason) = reason {
+            tracing::info!("holding the publishes of the connection from {}: {reason}", self.terms.peer);
+        }
+        if self.terms.hears_blocked {
+            let blocked = |reason| Method::ConnectionBlocked { reason };
+            self.output.method(0, reason.map_or(Method::ConnectionUnblocked {}, blocked));
+        }
+    }
+
     #[inline]
-    pub fn handle_event(&mut self, Event { channel, kind }: Event) {
+    fn handle_event(&mut self, Event { channel, kind }: Event) {
         if matches!(self.phase, Phase::Dismissed | Phase::Closed) {
             return;
         }
@@ -46,6 +82,7 @@ impl Connection {
                 self.output.method(channel, Method::BasicCancel { consumer_tag: &consumer, nowait: true });
             }
             EventKind::Cancelled { .. } => {}
+            EventKind::Held(alarm) => self.block(alarm, self.starved),
             EventKind::Replied(label, reply) => self.reply(channel, label.into(), &reply),
             EventKind::Refused(label, refusal) => self.refuse(channel, label.into(), &refusal),
         }
@@ -124,7 +161,7 @@ impl Connection {
         }
         tracing::info!("closing channel {number} of the connection from {}: {fault}", self.terms.peer);
         let channel = self.channels.entry(number).or_default();
-        channel.assembly.abandon(&mut self.announced);
+        channel.assembly.abandon(&mut self.bodies);
         channel.closing = true;
         self.output.method(number, fault.close_channel());
     }

@@ -6,12 +6,12 @@ use std::time::Duration;
 use super::fault::Fault;
 use super::wire::{FrameWriter, Long, Method, MethodId, ReplyCode};
 use crate::auth;
+use crate::broker::Limits;
 use crate::model::{Name, PrefetchScope, Table, TableBuf, VHOST, Value};
 
-pub const FRAME_MAX: u32 = 131_072;
+/// The limit on a frame until one is agreed, as in RabbitMQ. So a client that has not logged in holds little.
+pub const FIRST_FRAME_MAX: usize = 8192;
 const FRAME_MIN: u32 = 4096;
-const CHANNEL_MAX: u16 = 2047;
-const HEARTBEAT_SECONDS: u16 = 60;
 
 /// Frameworks read `version` to learn which of RabbitMQ's features they may use, so it names the release
 /// whose behaviour the broker follows. `product` says who is really there.
@@ -34,8 +34,14 @@ const CAPABILITIES: [&str; 9] = [
 pub struct Terms {
     pub peer: SocketAddr,
     pub user: Name,
+    /// These three are the broker's offer until the client has answered it.
     pub channel_max: u16,
+    frame_max: u32,
     pub heartbeat: Option<Duration>,
+    /// The limit on connections, if this one is past it.
+    surplus_to: Option<usize>,
+    /// The client understands `connection.blocked`.
+    pub hears_blocked: bool,
     /// The client understands a `basic.cancel` from the broker.
     pub hears_cancels: bool,
     /// The client understands a `connection.close` in answer to its login.
@@ -69,7 +75,7 @@ pub fn unexpected_method(state: &str) -> Fault {
 
 impl Terms {
     /// Writes the broker's first method.
-    pub fn offer(peer: SocketAddr, out: &mut FrameWriter) -> Self {
+    pub fn offer(peer: SocketAddr, limits: &Limits, is_surplus: bool, out: &mut FrameWriter) -> Self {
         let capabilities = TableBuf::from_iter(CAPABILITIES.map(|name| (name, Value::Bool(true))));
         let properties = TableBuf::from_iter([
             ("capabilities", Value::Table(capabilities.as_table())),
@@ -85,8 +91,11 @@ impl Terms {
         Self {
             peer,
             user: "".into(),
-            channel_max: 0,
-            heartbeat: None,
+            channel_max: limits.channels as u16,
+            frame_max: limits.frame as u32,
+            heartbeat: Some(limits.heartbeat),
+            surplus_to: is_surplus.then_some(limits.connections),
+            hears_blocked: false,
             hears_cancels: false,
             hears_refused_login: false,
             prefetch_scope: PrefetchScope::NewConsumers,
@@ -105,6 +114,7 @@ impl Terms {
                 let capabilities =
                     properties.get("capabilities").and_then(Value::as_table).unwrap_or_default();
                 let has = |capability| capabilities.get(capability) == Some(Value::Bool(true));
+                self.hears_blocked = has("connection.blocked");
                 self.hears_cancels = has("consumer_cancel_notify");
                 self.hears_refused_login = has("authentication_failure_close");
                 // Celery raises the limit of its running consumers for each task that it holds for later.
@@ -112,19 +122,25 @@ impl Terms {
                     self.prefetch_scope = PrefetchScope::EachConsumer;
                 }
                 self.user = self.login(mechanism, response.0)?;
-                let (channel_max, frame_max, heartbeat) = (CHANNEL_MAX, FRAME_MAX, HEARTBEAT_SECONDS);
+                let Self { channel_max, frame_max, .. } = *self;
+                let heartbeat = self.heartbeat.unwrap_or_default().as_secs() as u16;
                 out.method(0, Method::ConnectionTune { channel_max, frame_max, heartbeat });
                 Ok(Some(Step::TuneOk))
             }
             (Step::TuneOk, Method::ConnectionTuneOk { channel_max, frame_max, heartbeat }) => {
-                check_tuned("frame_max", frame_max, FRAME_MIN, FRAME_MAX)?;
-                check_tuned("channel_max", channel_max.into(), 1, CHANNEL_MAX.into())?;
+                check_tuned("frame_max", frame_max, FRAME_MIN, self.frame_max)?;
+                check_tuned("channel_max", channel_max.into(), 1, self.channel_max.into())?;
                 out.frame_max = frame_max as usize;
                 self.channel_max = channel_max;
                 self.heartbeat = (heartbeat > 0).then(|| Duration::from_secs(heartbeat.into()));
                 Ok(Some(Step::Open))
             }
             (Step::Open, Method::ConnectionOpen { vhost: VHOST }) => {
+                if let Some(limit) = self.surplus_to {
+                    let explanation =
+                        format_args!("connection refused: node connection limit ({limit}) is reached");
+                    return Err(Fault::new(ReplyCode::NotAllowed, explanation).caused_by(method.id()));
+                }
                 out.method(0, Method::ConnectionOpenOk {});
                 Ok(None)
             }

@@ -1,7 +1,7 @@
 //! The AMQP 0-9-1 front end.
 //!
-//! `socket` moves bytes and keeps time. The rest does no I/O: `connection` takes frames and events, and
-//! gives requests and frames.
+//! `socket` moves bytes and keeps time, with `inlet` and `timers`. The rest does no I/O: `connection` takes
+//! frames and events, and gives requests and frames.
 
 mod channel;
 mod connection;
@@ -9,9 +9,11 @@ mod content;
 mod events;
 mod fault;
 mod handshake;
+mod inlet;
 mod label;
 mod reply_to;
 mod socket;
+mod timers;
 pub mod wire;
 
 pub use socket::serve;

@@ -6,24 +6,26 @@ use std::mem;
 use std::pin::pin;
 
 use foldhash::HashMap;
-use tokio::sync::{OwnedSemaphorePermit, mpsc};
+use tokio::sync::{mpsc, watch};
 use tokio::task;
 use tokio::time::{Instant, sleep_until};
 
 use super::clock::Clock;
+use super::link::Ticket;
+use super::monitor::{Monitor, return_freed_memory};
 use super::workers::Workers;
 use super::{StoreError, blocking};
 use crate::engine::Engine;
 use crate::model::{
-    Checkpoint, ConnectionId, Event, EventKind, Index, Label, Loaded, Refusal, Request, RunInfo, Weight,
+    Alarm, Checkpoint, ConnectionId, Event, EventKind, Index, Label, Loaded, Refusal, Request, RunInfo,
+    Weight,
 };
 
 const INPUTS_PER_TURN: usize = 256;
 
 pub enum Input {
     Connected(ConnectionId, mpsc::UnboundedSender<Vec<Event>>),
-    /// The permit is held until the last of them has been served.
-    Requests(ConnectionId, Vec<Request>, OwnedSemaphorePermit),
+    Requests(ConnectionId, Vec<Request>, Ticket),
     Taken(ConnectionId, Weight),
     Disconnected(ConnectionId),
 
@@ -40,13 +42,15 @@ pub enum Input {
 struct Client {
     /// None once it has disconnected. It stays until its requests have been served.
     events: Option<mpsc::UnboundedSender<Vec<Event>>>,
-    requests: VecDeque<(VecDeque<Request>, OwnedSemaphorePermit)>,
+    requests: VecDeque<(VecDeque<Request>, Ticket)>,
 }
 
 pub struct Driver {
     engine: Engine,
     clock: Clock,
     workers: Workers,
+    monitor: Monitor,
+    alarm: watch::Sender<Option<Alarm>>,
     clients: HashMap<ConnectionId, Client>,
     /// The clients with requests to serve, longest waiting first.
     waiting: VecDeque<ConnectionId>,
@@ -55,12 +59,19 @@ pub struct Driver {
 }
 
 impl Driver {
-    pub fn new(engine: Engine, workers: Workers) -> Self {
+    pub fn new(
+        engine: Engine,
+        workers: Workers,
+        monitor: Monitor,
+        alarm: watch::Sender<Option<Alarm>>,
+    ) -> Self {
         let (clock, clients) = (Clock::new(engine.now()), HashMap::default());
         Self {
             engine,
             clock,
             workers,
+            monitor,
+            alarm,
             clients,
             waiting: VecDeque::new(),
             is_waiting: BTreeSet::new(),
@@ -92,6 +103,9 @@ impl Driver {
         loop {
             self.engine.handle_time(self.clock.now());
             inputs.drain(..).try_for_each(|input| self.handle(input))?;
+            if self.engine.wants_sample() || self.monitor.is_due() {
+                self.sample()?;
+            }
             self.serve_requests();
             let mut busy = self.engine.work();
             // That work may be what a request waited for. What follows from the request belongs to this
@@ -105,7 +119,7 @@ impl Driver {
                 return Ok(());
             }
 
-            if busy {
+            if busy || self.engine.wants_sample() {
                 task::yield_now().await;
                 inputs.extend(std::iter::from_fn(|| receiver.try_recv().ok()).take(INPUTS_PER_TURN));
                 continue;
@@ -115,12 +129,23 @@ impl Driver {
                 timer.as_mut().reset(self.clock.instant(time));
             }
             timer_set_for = timeout;
+            let sample_at = self.monitor.wake_at();
             tokio::select! {
                 biased;
                 _ = receiver.recv_many(&mut inputs, INPUTS_PER_TURN) => {}
                 () = &mut timer, if timeout.is_some() => timer_set_for = None,
+                () = async { sleep_until(sample_at).await }, if self.engine.awaits_relief() => {}
             }
         }
+    }
+
+    fn sample(&mut self) -> Result<(), StoreError> {
+        if self.engine.is_memory_tight() {
+            return_freed_memory();
+        }
+        self.engine.handle_sample(self.monitor.sample()?);
+        self.alarm.send_replace(self.engine.alarm());
+        Ok(())
     }
 
     fn handle(&mut self, input: Input) -> Result<(), StoreError> {
@@ -153,9 +178,9 @@ impl Driver {
                 self.engine.handle_connected(id);
                 self.clients.insert(id, Client { events: Some(events), requests: VecDeque::new() });
             }
-            Input::Requests(id, requests, permit) => {
+            Input::Requests(id, requests, ticket) => {
                 if let Some(client) = self.attend(id) {
-                    client.requests.push_back((requests.into(), permit));
+                    client.requests.push_back((requests.into(), ticket));
                 }
             }
             Input::Taken(id, weight) => self.engine.handle_taken(id, weight),
@@ -185,6 +210,10 @@ impl Driver {
             let client = self.clients.get_mut(&id).expect("a client stays while it waits");
             let progressed = client.serve(id, &mut self.engine);
             any |= progressed;
+            // What it had unacked must not wait for the alarm to end, and it was promised nothing for the rest.
+            if client.events.is_none() && self.engine.is_held(id) {
+                client.requests.clear();
+            }
             if !client.requests.is_empty() {
                 if progressed {
                     served.push(id)
@@ -232,7 +261,7 @@ impl Client {
     /// Returns whether any request was served.
     fn serve(&mut self, id: ConnectionId, engine: &mut Engine) -> bool {
         let mut progressed = false;
-        while let Some((batch, _permit)) = self.requests.front_mut() {
+        while let Some((batch, _ticket)) = self.requests.front_mut() {
             while let Some(request) = batch.pop_front() {
                 if let Err(request) = engine.handle_request(id, request) {
                     batch.push_front(request);

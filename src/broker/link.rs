@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 
+use super::intake::Charge;
 use super::{Broker, Input};
 use crate::model::{Call, ConnectionId, Control, Event, EventKind, Label, Refusal, Reply, Request, Weight};
 
 /// How many batches a connection may have on the way. Beyond that it is TCP that holds its client back.
-const BATCHES_IN_FLIGHT: usize = 4;
+const BATCHES_IN_FLIGHT: u32 = 4;
 
 /// The engine hears what has been taken once it is this much, which spares it a wake-up for each reply.
 const REPORT_FROM: usize = 128 << 10;
@@ -24,13 +25,26 @@ pub struct Link {
 
 /// Hands out the right to send batches on one link.
 #[derive(Clone)]
-pub struct Permits(Arc<Semaphore>);
+pub struct Permits(Arc<Semaphore>, Broker);
 
 impl Permits {
-    /// Waits until the engine has room for another batch.
+    /// Waits until the engine has room for another batch. While the intake is spent, that is one at a time.
     pub async fn acquire(&self) -> OwnedSemaphorePermit {
-        self.0.clone().acquire_owned().await.expect("it is never closed")
+        let count = if self.1.0.intake.is_spent() { BATCHES_IN_FLIGHT } else { 1 };
+        self.0.clone().acquire_many_owned(count).await.expect("it is never closed")
     }
+
+    /// Whether any but the one `in_hand` are out, with batches that have not been served.
+    pub fn are_in_use(&self, in_hand: Option<&OwnedSemaphorePermit>) -> bool {
+        self.0.available_permits() + in_hand.map_or(0, OwnedSemaphorePermit::num_permits)
+            < BATCHES_IN_FLIGHT as usize
+    }
+}
+
+/// What a batch holds until the last of its requests has been served.
+pub struct Ticket {
+    _permit: OwnedSemaphorePermit,
+    _charge: Option<Charge>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -46,16 +60,16 @@ impl Link {
         let (sender, events) = mpsc::unbounded_channel();
         broker.send(Input::Connected(id, sender));
         Self {
+            permits: Permits(Arc::new(Semaphore::new(BATCHES_IN_FLIGHT as usize)), broker.clone()),
             broker,
             id,
-            permits: Permits(Arc::new(Semaphore::new(BATCHES_IN_FLIGHT))),
             events,
             unreported: Weight::default(),
         }
     }
 
-    pub fn send(&self, requests: Vec<Request>, permit: OwnedSemaphorePermit) {
-        self.broker.send(Input::Requests(self.id, requests, permit));
+    pub fn send(&self, requests: Vec<Request>, permit: OwnedSemaphorePermit, charge: Option<Charge>) {
+        self.broker.send(Input::Requests(self.id, requests, Ticket { _permit: permit, _charge: charge }));
     }
 
     /// The next events, or `None` once the broker is stopping. Take them only when there is room to send
@@ -76,6 +90,7 @@ impl Link {
         self.send(
             vec![request(Label(0), Control::OpenChannel.into()), request(CALL, call)],
             self.permits.acquire().await,
+            None,
         );
         loop {
             for event in self.events().await.ok_or(CallError::Stopped)? {

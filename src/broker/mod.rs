@@ -2,7 +2,10 @@
 
 mod clock;
 mod driver;
+mod intake;
+mod limits;
 mod link;
+mod monitor;
 #[cfg(test)]
 mod tests;
 mod workers;
@@ -15,12 +18,17 @@ use std::time::Duration;
 
 use dashmap::DashMap;
 use driver::{Driver, Input};
+use intake::Intake;
+pub use intake::Share;
+pub use limits::Limits;
 pub use link::{CallError, Link};
-use tokio::sync::mpsc;
+use monitor::Monitor;
+pub use monitor::available_memory;
+use tokio::sync::{mpsc, watch};
 use tokio::task::{self, JoinHandle};
 
-use crate::engine::{Engine, Limits};
-use crate::model::{ConnectionId, Name};
+use crate::engine::Engine;
+use crate::model::{Alarm, ConnectionId, Name};
 use crate::store::DataFolder;
 pub use crate::store::StoreError;
 
@@ -38,6 +46,9 @@ pub struct Broker(Arc<Shared>);
 struct Shared {
     /// Unbounded, because each sender bounds what it has on the way.
     inputs: mpsc::UnboundedSender<Input>,
+    limits: Limits,
+    intake: Arc<Intake>,
+    alarm: watch::Receiver<Option<Alarm>>,
     connections_made: AtomicU64,
     peers: DashMap<ConnectionId, Peer>,
 }
@@ -47,21 +58,37 @@ impl Broker {
     pub async fn start(
         data_dir: PathBuf,
         consumer_timeout: Option<Duration>,
+        limits: Limits,
     ) -> Result<(Self, JoinHandle<Result<(), StoreError>>), StoreError> {
-        let (engine, folder, store) = blocking(move || {
-            let mut engine = Engine::new(Limits::default());
-            engine.consumer_timeout = consumer_timeout;
-            DataFolder::open(&data_dir, &mut engine).map(|(folder, store)| (engine, folder, store))
+        let (engine, folder, store, monitor) = blocking(move || {
+            let mut engine = Engine::new(limits.buffers);
+            (engine.consumer_timeout, engine.quotas) = (consumer_timeout, limits.quotas);
+            let (folder, store) = DataFolder::open(&data_dir, &mut engine)?;
+            Monitor::open(&data_dir).map(|monitor| (engine, folder, store, monitor))
         })
         .await?;
 
         let (inputs, receiver) = mpsc::unbounded_channel();
         let workers = workers::Workers::start(folder, store, &inputs);
-        let task = task::spawn(Driver::new(engine, workers).run(receiver));
-        Ok((
-            Self(Arc::new(Shared { inputs, connections_made: AtomicU64::new(0), peers: DashMap::new() })),
-            task,
-        ))
+        let (raise, alarm) = watch::channel(None);
+        let task = task::spawn(Driver::new(engine, workers, monitor, raise).run(receiver));
+        let intake = Arc::new(Intake::new(limits.intake));
+        let (connections_made, peers) = Default::default();
+        Ok((Self(Arc::new(Shared { inputs, limits, intake, alarm, connections_made, peers })), task))
+    }
+
+    pub fn limits(&self) -> &Limits {
+        &self.0.limits
+    }
+
+    /// The alarm that holds every publisher just now, if any.
+    pub fn alarm(&self) -> Option<Alarm> {
+        *self.0.alarm.borrow()
+    }
+
+    /// A new connection's part of the budget for input.
+    pub fn share(&self) -> Share {
+        Share::new(self.0.intake.clone())
     }
 
     pub fn connect(&self, peer: Peer) -> Link {

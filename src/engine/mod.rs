@@ -9,6 +9,7 @@ mod death;
 mod delivery;
 mod handle;
 mod queue;
+mod quotas;
 mod router;
 mod storage;
 
@@ -17,9 +18,10 @@ use std::time::Duration;
 
 use delivery::Clients;
 use queue::Queue;
+pub use quotas::Quotas;
 use router::Router;
-pub use storage::Limits;
 use storage::Storage;
+pub use storage::{Limits, Sample};
 
 use crate::model::{
     Batch, ConnectionId, Event, Index, Loaded, Place, QueueId, Read, RunId, Timestamp, Weight,
@@ -43,6 +45,8 @@ enum Phase {
 pub struct Engine {
     /// How long a client may hold a delivery, unless its queue or consumer says.
     pub consumer_timeout: Option<Duration>,
+    /// Set these before the first client connects.
+    pub quotas: Quotas,
     now: Timestamp,
     phase: Phase,
     router: Router,
@@ -98,6 +102,7 @@ impl Engine {
     pub fn new(limits: Limits) -> Self {
         Self {
             consumer_timeout: None,
+            quotas: Quotas::default(),
             now: Timestamp::default(),
             phase: Phase::Running,
             router: Router::new(),
@@ -149,7 +154,7 @@ impl Engine {
         }
         self.close_overdue_channels();
         self.do_chores();
-        if !self.storage.is_full() {
+        if !self.storage.is_full() && !self.storage.alarms.holds_letters {
             while let Some(queue) = self.agenda.on_room.pop_first() {
                 self.wake(queue);
             }

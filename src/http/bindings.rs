@@ -1,7 +1,6 @@
 //! `/api/bindings`, and the bindings of one exchange or queue.
 
 use axum::Json;
-use axum::body::Bytes;
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use base64::Engine as _;
@@ -130,8 +129,8 @@ pub async fn show(mut client: Client) -> Result<Json<Value>> {
     Ok(Json(to_json(&find_one(&mut client).await?)))
 }
 
-pub async fn create(mut client: Client, body: Bytes) -> Result<impl IntoResponse> {
-    let (body, (source, destination)) = (Body::parse(&body)?, ends(&client)?);
+pub async fn create(mut client: Client, body: Body) -> Result<impl IntoResponse> {
+    let (source, destination) = ends(&client)?;
     let (key, arguments) =
         (body.text("routing_key")?.unwrap_or_default().into(), body.arguments()?.as_table().sorted());
     let binding = Binding { source, destination, key, arguments };

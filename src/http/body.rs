@@ -1,8 +1,13 @@
 //! Request bodies.
 
+use axum::body::Bytes;
+use axum::extract::{FromRequest, Request};
+use axum::http::StatusCode;
 use serde_json::{Map, Value as Json};
+use tokio::time::timeout;
 
 use super::error::{ApiError, Result};
+use crate::broker::Broker;
 use crate::model::{MAX_SHORT, TableBuf};
 
 fn bad(reason: impl Into<String>) -> ApiError {
@@ -21,8 +26,24 @@ pub fn short<'a>(what: &str, text: &'a str) -> Result<&'a str> {
 /// A JSON object, whatever the content type says. An empty body is an empty object.
 pub struct Body(Map<String, Json>);
 
+impl FromRequest<Broker> for Body {
+    type Rejection = ApiError;
+
+    async fn from_request(request: Request, broker: &Broker) -> Result<Self> {
+        let limits = broker.limits();
+        match timeout(limits.http_timeout, Bytes::from_request(request, broker)).await {
+            Ok(Ok(bytes)) => Self::parse(&bytes),
+            Ok(Err(error)) if error.status() == StatusCode::PAYLOAD_TOO_LARGE => {
+                Err(ApiError::TooLarge(limits.http_body))
+            }
+            Ok(Err(error)) => Err(bad(error.body_text())),
+            Err(_) => Err(ApiError::TooSlow(limits.http_timeout)),
+        }
+    }
+}
+
 impl Body {
-    pub fn parse(bytes: &[u8]) -> Result<Self> {
+    fn parse(bytes: &[u8]) -> Result<Self> {
         serde_json::from_slice(if bytes.is_empty() { b"{}" } else { bytes })
             .map(Self)
             .map_err(|_| bad("not_json"))

@@ -1,5 +1,7 @@
 //! Failures as RabbitMQ's statuses and error objects.
 
+use std::time::Duration;
+
 use axum::Json;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
@@ -17,6 +19,9 @@ pub enum ApiError {
     NoSuchObject,
     NoSuchVhost,
     BadRequest(String),
+    /// The body passed this limit.
+    TooLarge(usize),
+    TooSlow(Duration),
     Refused(Box<Refusal>),
     Stopped,
 }
@@ -55,6 +60,13 @@ impl IntoResponse for ApiError {
             Self::NoSuchObject => (StatusCode::NOT_FOUND, "Object Not Found", "Not Found".to_owned()),
             Self::NoSuchVhost => (StatusCode::NOT_FOUND, "not_found", "vhost_not_found".to_owned()),
             Self::BadRequest(reason) => (StatusCode::BAD_REQUEST, "bad_request", reason),
+            Self::TooLarge(limit) => {
+                (StatusCode::PAYLOAD_TOO_LARGE, "too_large", format!("the body is larger than {limit} bytes"))
+            }
+            Self::TooSlow(limit) => {
+                let reason = format!("the body did not arrive within {}", humantime::format_duration(limit));
+                (StatusCode::REQUEST_TIMEOUT, "timeout", reason)
+            }
             Self::Stopped => {
                 (StatusCode::SERVICE_UNAVAILABLE, "service_unavailable", CallError::Stopped.to_string())
             }

@@ -1,7 +1,6 @@
 //! `/api/exchanges`
 
 use axum::Json;
-use axum::body::Bytes;
 use axum::http::StatusCode;
 use serde_json::{Value, json};
 
@@ -34,8 +33,7 @@ pub async fn show(mut client: Client) -> Result<Json<Value>> {
     found.first().map(to_json).map(Json).ok_or(ApiError::NoSuchObject)
 }
 
-pub async fn declare(mut client: Client, body: Bytes) -> Result<StatusCode> {
-    let body = Body::parse(&body)?;
+pub async fn declare(mut client: Client, body: Body) -> Result<StatusCode> {
     let definition = ExchangeDefinition {
         name: client.exchange("exchange")?,
         kind: body.text("type")?.unwrap_or("direct").parse()?,

@@ -6,14 +6,17 @@ mod client;
 mod error;
 mod exchanges;
 mod queues;
+mod socket;
 
 use axum::Router;
+use axum::extract::DefaultBodyLimit;
 use axum::routing::{delete, get};
 
 use crate::broker::Broker;
 use error::ApiError;
+pub use socket::serve;
 
-/// Serve it with the peer's `SocketAddr` as its connect info.
+/// What [`serve`] serves.
 pub fn routes(broker: Broker) -> Router {
     Router::new()
         .route("/api/exchanges", get(exchanges::list))
@@ -40,5 +43,6 @@ pub fn routes(broker: Broker) -> Router {
             get(bindings::show).delete(bindings::delete),
         )
         .fallback(async || ApiError::NoSuchObject)
+        .layer(DefaultBodyLimit::max(broker.limits().http_body))
         .with_state(broker)
 }

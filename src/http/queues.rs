@@ -1,7 +1,6 @@
 //! `/api/queues`
 
 use axum::Json;
-use axum::body::Bytes;
 use axum::http::StatusCode;
 use serde_json::{Value, json};
 
@@ -75,8 +74,7 @@ pub async fn show(mut client: Client) -> Result<Json<Value>> {
     Ok(Json(queue))
 }
 
-pub async fn declare(mut client: Client, body: Bytes) -> Result<StatusCode> {
-    let body = Body::parse(&body)?;
+pub async fn declare(mut client: Client, body: Body) -> Result<StatusCode> {
     let definition = QueueDefinition {
         name: client.queue("queue")?,
         durable: body.flag("durable")?,

@@ -29,9 +29,28 @@ pub enum EventKind {
     Cancelled {
         consumer: Name,
     },
+    /// The connection's next publish waits for this alarm to end, or with none, it waits no more.
+    Held(Option<Alarm>),
     Replied(Label, Box<Reply>),
     /// The channel is closed: for the request with this label, or with the default label for none.
     Refused(Label, Box<Refusal>),
+}
+
+/// What the broker is short of, so that publishers wait.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Alarm {
+    Disk,
+    Memory,
+}
+
+impl Alarm {
+    /// In RabbitMQ's words.
+    pub fn reason(self) -> &'static str {
+        match self {
+            Self::Disk => "low on disk",
+            Self::Memory => "low on memory",
+        }
+    }
 }
 
 #[derive(Debug)]

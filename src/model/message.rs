@@ -16,7 +16,7 @@ use super::{
     Cursor, Malformed, PERSISTENT, Properties, Refusal, Table, TableBuf, Timestamp, Value, put_long,
 };
 
-/// The largest body that the broker accepts.
+/// The largest body that a broker accepts unless it is set otherwise.
 pub const MAX_BODY: usize = 128 << 20;
 
 /// The headers that name further routing keys. Consumers do not see the second.
@@ -33,7 +33,7 @@ const HAS_DIED: u8 = 1 << 2;
 const HAS_COPIES: u8 = 1 << 3;
 
 /// A body is given room as it arrives, from this much, so announcing one reserves little.
-const FIRST_ROOM: usize = 256 << 10;
+const FIRST_ROOM: usize = 2 << 10;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Message(Bytes);
@@ -185,19 +185,16 @@ impl Draft {
         routing_key: &[u8],
         raw_properties: &[u8],
         properties: &Properties<'_>,
-        body_size: u64,
+        body_size: usize,
     ) -> Result<Self, Refusal> {
-        if body_size > MAX_BODY as u64 {
-            return Err(Refusal::TooLarge { size: body_size, limit: MAX_BODY });
-        }
         let flags = if properties.delivery_mode == Some(PERSISTENT) { IS_PERSISTENT } else { 0 };
         let notes = Notes { flags, priority: properties.priority.unwrap_or(0), ttl: properties.ttl()? };
         let parts = Parts { exchange, routing_key, properties: raw_properties, ..Parts::default() };
         match properties.headers {
             Some(headers) if headers.iter().any(|(key, _)| key == CC.as_bytes() || key == BCC.as_bytes()) => {
-                Self::with_copies(notes, parts, properties, body_size as usize)
+                Self::with_copies(notes, parts, properties, body_size)
             }
-            _ => Ok(Self::start(notes, parts, body_size as usize)),
+            _ => Ok(Self::start(notes, parts, body_size)),
         }
     }
 
@@ -256,6 +253,11 @@ impl Draft {
         self.missing
     }
 
+    /// The memory that it takes so far.
+    pub fn room(&self) -> usize {
+        self.bytes.capacity()
+    }
+
     /// Adds to the body at most [`missing`](Self::missing) bytes.
     #[inline]
     pub fn append(&mut self, part: &[u8]) {
@@ -293,7 +295,7 @@ impl Message {
     pub fn for_test(exchange: &str, routing_key: &str, properties: Properties<'_>, body: &[u8]) -> Self {
         let (exchange, routing_key, raw) =
             (exchange.as_bytes(), routing_key.as_bytes(), properties.to_bytes());
-        let mut draft = Draft::new(exchange, routing_key, &raw, &properties, body.len() as u64).unwrap();
+        let mut draft = Draft::new(exchange, routing_key, &raw, &properties, body.len()).unwrap();
         draft.append(body);
         draft.finish()
     }

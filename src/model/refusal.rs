@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use super::{ChannelNumber, DeliveryTag, Name, Resource};
+use super::{Alarm, ChannelNumber, DeliveryTag, Name, Resource};
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Refusal {
@@ -85,9 +85,16 @@ pub enum Refusal {
     NoTransaction,
     #[error("transaction is larger than {limit} bytes")]
     TransactionTooLarge { limit: usize },
+    #[error("the open transactions of all connections are larger than {limit} bytes")]
+    TransactionsTooLarge { limit: usize },
     /// A full queue turned a publish away. Whatever RabbitMQ's words say, none of the transaction happened.
     #[error("partial tx completion")]
     TransactionRefused,
+
+    #[error("{setting} limit ({limit}) is reached")]
+    LimitReached { setting: &'static str, limit: usize },
+    #[error("nothing new can be declared while the broker is {}", .0.reason())]
+    Exhausted(Alarm),
 
     #[error("attempt to reuse consumer tag '{0}'")]
     ConsumerTagInUse(Name),

@@ -4,7 +4,11 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::time::Duration;
 
-/// Where a broker keeps its data and where it listens.
+use super::settings::{Chosen, Setting};
+use super::{Cause, Error};
+use crate::broker::Limits;
+
+/// Where a broker keeps its data, where it listens, and its limits.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Config {
@@ -17,12 +21,68 @@ pub struct Config {
     /// How long a client may leave a delivery unsettled before its channel is closed, unless
     /// `x-consumer-timeout` says otherwise. With none, it may take as long as its connection lasts.
     pub consumer_timeout: Option<Duration>,
+    pub(crate) chosen: Vec<Chosen>,
 }
 
 impl Config {
     /// A broker on free ports of 127.0.0.1.
     pub fn new(data_dir: impl Into<PathBuf>) -> Self {
         let any_port = (Ipv4Addr::LOCALHOST, 0).into();
-        Self { data_dir: data_dir.into(), amqp: any_port, http: any_port, consumer_timeout: None }
+        Self {
+            data_dir: data_dir.into(),
+            amqp: any_port,
+            http: any_port,
+            consumer_timeout: None,
+            chosen: Vec::new(),
+        }
+    }
+
+    /// Sets a limit by its key and value in the configuration file. `docs/configuration.md` lists them.
+    ///
+    /// ```
+    /// let mut config = hutchmq::Config::new("data");
+    /// config.set_limit("max_message_size", "16MiB")?;
+    /// assert!(config.set_limit("stall_timeout", "soon").is_err());
+    /// # Ok::<(), hutchmq::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If there is no such limit, or the value does not suit it.
+    pub fn set_limit(&mut self, key: &str, value: &str) -> Result<(), Error> {
+        let setting = Setting::find(key, &[]).map_err(Cause::Setting)?;
+        let chosen = setting.parse(value).map_err(|advice| format!("{key} cannot be {value:?}: {advice}"));
+        self.chosen.push(chosen.map_err(Cause::Setting)?);
+        Ok(())
+    }
+
+    /// The defaults follow from the memory, so that is settled first.
+    pub(super) fn limits(&self, available_memory: usize) -> Limits {
+        let within = |memory| {
+            let mut limits = Limits::within(memory);
+            self.chosen.iter().for_each(|chosen| chosen.apply(&mut limits));
+            limits
+        };
+        let memory = within(available_memory).quotas.memory.min(available_memory);
+        let mut limits = within(memory);
+        limits.quotas.memory = memory;
+        limits
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn defaults_shrink_with_the_memory_and_what_is_set_does_not() {
+        let mut config = Config::new("data");
+        config.set_limit("cache_size", "20MiB").unwrap();
+        config.set_limit("max_memory", "256MiB").unwrap();
+        for (available, memory) in [(8 << 30, 256 << 20), (64 << 20, 64 << 20)] {
+            let Limits { quotas, buffers, message, .. } = config.limits(available);
+            assert_eq!((quotas.memory, message, buffers.cache), (memory, memory / 16, 20 << 20));
+            assert!(buffers.write_buffer <= memory / 16);
+        }
     }
 }

@@ -16,6 +16,8 @@ pub(super) enum Cause {
     Store(StoreError),
     #[error("cannot listen on {address}: {}", explain(source, flag))]
     Listen { address: SocketAddr, flag: &'static str, source: io::Error },
+    #[error("{0}")]
+    Setting(String),
 }
 
 impl From<Cause> for Error {

@@ -1,44 +1,80 @@
-//! Accepts connections, but never the last file descriptors: a store that cannot open a file has to stop.
+//! Accepts connections up to a limit, but never the last file descriptors: a store that cannot open a file
+//! has to stop.
 
-use std::io;
+use std::fmt::Display;
 use std::net::SocketAddr;
 use std::os::fd::AsRawFd;
+use std::sync::Arc;
 use std::time::Duration;
 
-use axum::serve::Listener;
 use rustix::process::{Resource, getrlimit};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::time::sleep;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::time::{Instant, sleep};
 
 /// About twice what the store has open at most.
 const RESERVED: u64 = 64;
 
-/// What failed would fail again at once, and fill the log.
+/// An accept that failed would fail again at once.
 const PAUSE: Duration = Duration::from_millis(100);
 
-pub struct Gate(pub TcpListener);
+/// Clients that try again and again must not fill the log.
+const LOG_EVERY: Duration = Duration::from_secs(1);
 
-impl Listener for Gate {
-    type Io = TcpStream;
-    type Addr = SocketAddr;
+pub struct Gate {
+    listener: TcpListener,
+    /// The name of the setting that limits the places.
+    setting: &'static str,
+    places: Arc<Semaphore>,
+    surplus: Arc<Semaphore>,
+    quiet_until: Instant,
+}
 
-    async fn accept(&mut self) -> (TcpStream, SocketAddr) {
+pub struct Visitor {
+    pub stream: TcpStream,
+    pub peer: SocketAddr,
+    /// It is past the limit, and was let in only to be told so.
+    pub is_surplus: bool,
+    /// To be held for as long as the connection lasts.
+    pub place: OwnedSemaphorePermit,
+}
+
+impl Gate {
+    pub fn new(listener: TcpListener, setting: &'static str, places: usize, surplus: usize) -> Self {
+        let [places, surplus] = [places, surplus].map(|count| Arc::new(Semaphore::new(count)));
+        Self { listener, setting, places, surplus, quiet_until: Instant::now() }
+    }
+
+    pub async fn accept(&mut self) -> Visitor {
         loop {
-            match self.0.accept().await {
-                Ok((stream, peer)) if is_affordable(&stream) => return (stream, peer),
-                Ok((_, peer)) => {
-                    tracing::warn!(
-                        "refused a connection from {peer}: too many open files (raise the limit with `ulimit -n`)"
-                    );
+            match self.listener.accept().await {
+                Ok((stream, peer)) if is_affordable(&stream) => {
+                    for (places, is_surplus) in [(&self.places, false), (&self.surplus, true)] {
+                        if let Ok(place) = places.clone().try_acquire_owned() {
+                            return Visitor { stream, peer, is_surplus, place };
+                        }
+                    }
+                    let setting = self.setting;
+                    self.warn(format!(
+                        "refused a connection from {peer}: too many connections (raise {setting})"
+                    ));
                 }
-                Err(error) => tracing::warn!("cannot accept a connection: {error}"),
+                Ok((_, peer)) => self.warn(format!(
+                    "refused a connection from {peer}: too many open files (raise the limit with `ulimit -n`)"
+                )),
+                Err(error) => {
+                    self.warn(format!("cannot accept a connection: {error}"));
+                    sleep(PAUSE).await;
+                }
             }
-            sleep(PAUSE).await;
         }
     }
 
-    fn local_addr(&self) -> io::Result<SocketAddr> {
-        self.0.local_addr()
+    fn warn(&mut self, text: impl Display) {
+        if Instant::now() >= self.quiet_until {
+            self.quiet_until = Instant::now() + LOG_EVERY;
+            tracing::warn!("{text}");
+        }
     }
 }
 

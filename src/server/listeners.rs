@@ -4,36 +4,35 @@ use std::io;
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use axum::serve::{Listener, ListenerExt};
+use axum::Router;
 use rustix::net::sockopt;
-use tokio::net::TcpSocket;
+use tokio::net::{TcpListener, TcpSocket};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::gate::Gate;
+use super::gate::{Gate, Visitor};
 use super::{Cause, Config};
-use crate::broker::Broker;
+use crate::broker::{Broker, Limits};
 use crate::{amqp, http};
 
 const BACKLOG: u32 = 4096;
 
-/// TCP finds a dead peer that turned heartbeats off in two minutes, as heartbeats would have.
-const KEEPALIVE_IDLE: Duration = Duration::from_secs(60);
-const KEEPALIVE_INTERVAL: Duration = Duration::from_secs(10);
+/// TCP finds a dead peer that turned heartbeats off. It waits for half of its time, and probes for the rest.
 const KEEPALIVE_PROBES: u32 = 6;
 
-/// How long clients have to hear of a stop before their sockets are closed on them.
-const GRACE: Duration = Duration::from_secs(2);
+/// How many AMQP clients past the limit are being told so at once. Any more are simply closed.
+const SURPLUS: usize = 64;
 
 /// Clients that connect to these wait in the system's backlog until the listeners start.
 pub struct Sockets {
-    amqp: (Gate, SocketAddr),
-    http: (Gate, SocketAddr),
+    amqp: (TcpListener, SocketAddr),
+    http: (TcpListener, SocketAddr),
 }
 
 impl Sockets {
-    pub(super) fn bind(config: &Config) -> Result<Self, Cause> {
+    pub(super) fn bind(config: &Config, limits: &Limits) -> Result<Self, Cause> {
+        let listen = |address, flag| listen(address, flag, limits.keepalive);
         Ok(Self { amqp: listen(config.amqp, "--amqp")?, http: listen(config.http, "--http")? })
     }
 }
@@ -42,6 +41,8 @@ pub struct Listeners {
     pub amqp: SocketAddr,
     pub http: SocketAddr,
     tasks: Tasks,
+    /// How long clients have to hear of a stop before their sockets are closed on them.
+    grace: Duration,
 }
 
 #[derive(Clone, Default)]
@@ -52,7 +53,8 @@ struct Tasks {
 
 impl Tasks {
     fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
-        self.tracker.spawn(self.out_of_time.clone().run_until_cancelled_owned(task));
+        // Boxed, or each wrapper would keep room for a copy of it.
+        self.tracker.spawn(self.out_of_time.clone().run_until_cancelled_owned(Box::pin(task)));
     }
 }
 
@@ -60,59 +62,66 @@ impl Listeners {
     pub fn start(sockets: Sockets, broker: &Broker) -> Self {
         let Sockets { amqp: (amqp_listener, amqp), http: (http_listener, http) } = sockets;
         let tasks = Tasks::default();
-        tasks.spawn(accept_amqp(amqp_listener, broker.clone(), tasks.clone()));
-        tasks.spawn(serve_http(http_listener, broker.clone()));
+        let limits = broker.limits();
+        let gate = Gate::new(amqp_listener, "max_connections", limits.connections, SURPLUS);
+        tasks.spawn(accept(gate, broker.clone(), tasks.clone(), serve_amqp));
+        let gate = Gate::new(http_listener, "max_http_connections", limits.http_connections, 0);
+        let routes = http::routes(broker.clone());
+        let serve = move |visitor, broker| serve_http(visitor, routes.clone(), broker);
+        tasks.spawn(accept(gate, broker.clone(), tasks.clone(), serve));
         tracing::info!("listening for AMQP on {amqp}");
         tracing::info!("listening for HTTP on {http}");
-        Self { amqp, http, tasks }
+        Self { amqp, http, tasks, grace: limits.stop }
     }
 
     /// Waits for the connections of a broker that has stopped.
     pub async fn finish(&self) {
         let Tasks { tracker, out_of_time } = &self.tasks;
         tracker.close();
-        if timeout(GRACE, tracker.wait()).await.is_err() {
+        if timeout(self.grace, tracker.wait()).await.is_err() {
             out_of_time.cancel();
             tracker.wait().await;
         }
     }
 }
 
-fn listen(address: SocketAddr, flag: &'static str) -> Result<(Gate, SocketAddr), Cause> {
+fn listen(
+    address: SocketAddr,
+    flag: &'static str,
+    keepalive: Duration,
+) -> Result<(TcpListener, SocketAddr), Cause> {
     let bind = || -> io::Result<_> {
         let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
         socket.set_reuseaddr(true)?;
         // Accepted sockets inherit these. Output is batched already, so Nagle's algorithm would only delay it.
         socket.set_nodelay(true)?;
         socket.set_keepalive(true)?;
-        sockopt::set_tcp_keepidle(&socket, KEEPALIVE_IDLE)?;
-        sockopt::set_tcp_keepintvl(&socket, KEEPALIVE_INTERVAL)?;
+        sockopt::set_tcp_keepidle(&socket, keepalive / 2)?;
+        sockopt::set_tcp_keepintvl(&socket, keepalive / (2 * KEEPALIVE_PROBES))?;
         sockopt::set_tcp_keepcnt(&socket, KEEPALIVE_PROBES)?;
         socket.bind(address)?;
         let bound = socket.local_addr()?;
-        Ok((Gate(socket.listen(BACKLOG)?), bound))
+        Ok((socket.listen(BACKLOG)?, bound))
     };
     bind().map_err(|source| Cause::Listen { address, flag, source })
 }
 
-async fn accept_amqp(mut gate: Gate, broker: Broker, tasks: Tasks) {
+async fn accept<Task>(mut gate: Gate, broker: Broker, tasks: Tasks, serve: impl Fn(Visitor, Broker) -> Task)
+where
+    Task: Future<Output = ()> + Send + 'static,
+{
     loop {
-        let (mut stream, peer) = tokio::select! {
-            accepted = gate.accept() => accepted,
+        tokio::select! {
+            visitor = gate.accept() => tasks.spawn(serve(visitor, broker.clone())),
             () = broker.stopped() => return,
-        };
-        let broker = broker.clone();
-        tasks.spawn(async move {
-            let (reader, writer) = stream.split();
-            amqp::serve(reader, writer, peer, broker).await;
-        });
+        }
     }
 }
 
-async fn serve_http(gate: Gate, broker: Broker) {
-    let routes = http::routes(broker.clone()).into_make_service_with_connect_info::<SocketAddr>();
-    // axum gives the peer's address for a listener that is not its own only through this.
-    let listener = gate.tap_io(|_| {});
-    // It retries after every error, so it returns only when told to.
-    let _ = axum::serve(listener, routes).with_graceful_shutdown(async move { broker.stopped().await }).await;
+async fn serve_amqp(Visitor { stream, peer, is_surplus, place: _place }: Visitor, broker: Broker) {
+    amqp::serve(stream, peer, is_surplus, broker).await;
+}
+
+async fn serve_http(Visitor { stream, peer, place: _place, .. }: Visitor, routes: Router, broker: Broker) {
+    http::serve(stream, peer, routes, broker).await;
 }

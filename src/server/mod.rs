@@ -4,17 +4,19 @@ mod config;
 mod error;
 mod gate;
 mod listeners;
+pub(crate) mod settings;
 
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::panic::resume_unwind;
 
+use bytesize::ByteSize;
 pub use config::Config;
 use error::Cause;
 pub use error::Error;
 use listeners::{Listeners, Sockets};
 use tokio::task::JoinHandle;
 
-use crate::broker::{Broker, StoreError};
+use crate::broker::{Broker, StoreError, available_memory};
 
 /// A running broker.
 ///
@@ -33,10 +35,13 @@ impl Server {
     ///
     /// If an address cannot be listened on, or the data folder is in use, damaged or from a newer version.
     pub async fn start(config: Config) -> Result<Self, Error> {
+        let limits = config.limits(available_memory());
         // The addresses first, so that a start beside a running broker leaves no folder behind.
-        let sockets = Sockets::bind(&config)?;
+        let sockets = Sockets::bind(&config, &limits)?;
         let (broker, driver) =
-            Broker::start(config.data_dir, config.consumer_timeout).await.map_err(Cause::Store)?;
+            Broker::start(config.data_dir, config.consumer_timeout, limits).await.map_err(Cause::Store)?;
+        let [memory, message] = [limits.quotas.memory, limits.message].map(|bytes| ByteSize(bytes as u64));
+        tracing::info!("keeping within {memory} of memory, with messages of up to {message}");
         Ok(Self { listeners: Listeners::start(sockets, &broker), broker, driver })
     }
 

@@ -2,8 +2,10 @@
 
 mod support;
 
+mod alarms;
 mod arguments;
 mod backlog;
+mod bad_clients;
 mod cli;
 mod confirms;
 mod connections;
@@ -24,6 +26,7 @@ mod handshake;
 mod headers_exchange;
 mod http;
 mod length_limits;
+mod limits;
 mod prefetch;
 mod priority;
 mod queue_expiry;

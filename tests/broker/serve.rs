@@ -5,7 +5,7 @@ use std::net::TcpStream;
 
 use rustix::process::Signal;
 
-use crate::support::{Process, wait_until};
+use crate::support::{Process, Raw, wait_until};
 
 const SHUTDOWN: &str = "CONNECTION_FORCED - broker forced connection closure with reason 'shutdown'";
 
@@ -75,17 +75,26 @@ fn folder_of_a_newer_format_is_refused_and_left_as_it_is() {
 
 #[test]
 fn connections_cannot_use_up_the_descriptors_that_the_store_needs() {
-    let mut broker = Process::start();
-    let client = broker.connect();
-    client.declare("jobs");
-    broker.limit_open_files(100);
-    let idle: Vec<_> = (0..150).map(|_| TcpStream::connect(broker.http).unwrap()).collect();
-    wait_until("a connection is refused", || broker.log().contains("too many open files"));
+    for is_http in [false, true] {
+        let mut broker = Process::start_with(&["--handshake-timeout", "1h", "--http-timeout", "1h"]);
+        let client = broker.connect();
+        client.declare("jobs");
+        broker.limit_open_files(100);
+        let address = if is_http { broker.http } else { broker.amqp };
+        let idle: Vec<_> = (0..150).map(|_| TcpStream::connect(address).unwrap()).collect();
+        broker.wait_for_log("too many open files");
+        for address in [address, broker.amqp, broker.http] {
+            assert_eq!(Raw::dial(address).read_to_end(), [0; 0]);
+        }
 
-    // More than a journal segment and a write buffer, so the store opens new files.
-    client.send("jobs", ["x".repeat(40 << 20)]);
-    broker.stop();
-    drop(idle);
-    broker.start_again();
-    assert_eq!(broker.connect().ready("jobs"), 1);
+        // More than a journal segment and a write buffer, so the store opens new files.
+        client.send("jobs", ["x".repeat(40 << 20)]);
+        drop(idle);
+        wait_until("connections are accepted again", || {
+            let mut raw = Raw::dial(broker.http);
+            raw.try_write(b"GET / HTTP/1.0\r\n\r\n") && !raw.read_to_end().is_empty()
+        });
+        broker.restart();
+        assert_eq!(broker.connect().ready("jobs"), 1);
+    }
 }

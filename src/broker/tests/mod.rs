@@ -1,5 +1,6 @@
 //! The real engine and the real store together, on virtual time and on a disk that loses what was not synced.
 
+mod alarms;
 mod commit;
 mod crash;
 mod damage;

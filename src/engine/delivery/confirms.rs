@@ -4,6 +4,9 @@ use std::collections::VecDeque;
 
 use crate::model::{EventKind, Index, PublishTag};
 
+/// The entries that a channel keeps room for while it owes nothing.
+const IDLE_ROOM: usize = 8;
+
 /// What became of a publish.
 #[derive(Clone, Copy, Debug)]
 pub struct Outcome {
@@ -46,6 +49,9 @@ impl Confirms {
             self.owed.pop_front_if(|(next, _)| next.safe_at <= committed && next.accepted == accepted)
         {
             tag = later;
+        }
+        if self.owed.is_empty() {
+            self.owed.shrink_to(IDLE_ROOM);
         }
         let multiple = tag > self.confirmed + 1;
         self.confirmed = tag;

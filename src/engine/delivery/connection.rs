@@ -4,10 +4,11 @@ use std::collections::{BTreeSet, VecDeque};
 
 use super::outbox::Outbox;
 use super::{Channel, ConsumerRef, Outcome, Unacked};
-use crate::engine::IdMap;
 use crate::engine::queue::Lease;
+use crate::engine::{IdMap, Quotas};
 use crate::model::{
-    ChannelNumber, Delivery, DeliveryTag, Event, EventKind, Index, QueueId, Timestamp, Verdict,
+    ChannelNumber, Delivery, DeliveryTag, Event, EventKind, Index, QueueId, Refusal, Timestamp, Verdict,
+    Weight,
 };
 
 #[derive(Default)]
@@ -19,6 +20,13 @@ pub struct Connection {
     pub exclusive_queues: BTreeSet<QueueId>,
     /// It has settled a durable message since it last closed a channel.
     pub has_settled: bool,
+    /// Its next request waits for disk or memory, and it has been told so.
+    pub is_held: bool,
+    /// The limit on its unacked deliveries, and how many more it may get before they are counted again.
+    pub(super) max_unacked: usize,
+    pub(super) credit: usize,
+    /// Consumers that wait for the client to settle some of those.
+    pub(super) saturated: VecDeque<ConsumerRef>,
     /// Consumers that wait for the client to read what it has been sent.
     pub(super) parked: VecDeque<ConsumerRef>,
     /// The channels that owe confirms.
@@ -48,10 +56,47 @@ pub struct Taker<'a> {
     who: ConsumerRef,
     channel: &'a mut Channel,
     outbox: &'a mut Outbox,
+    credit: &'a mut usize,
     pub no_ack: bool,
 }
 
 impl Connection {
+    pub fn new(quotas: &Quotas, max_unacked: usize) -> Self {
+        let window = Weight { deliveries: quotas.unread_deliveries, answers: quotas.unread_answers };
+        Self { outbox: Outbox::new(window), max_unacked, ..Self::default() }
+    }
+
+    pub fn consumers(&self) -> usize {
+        self.channels.values().map(|channel| channel.consumers.len()).sum()
+    }
+
+    #[inline]
+    pub fn is_saturated(&self) -> bool {
+        !self.saturated.is_empty()
+    }
+
+    /// Whether it may hold one more unacked delivery.
+    #[inline]
+    pub(super) fn has_credit(&mut self) -> bool {
+        if self.credit == 0 {
+            let held = self.channels.values().map(|channel| {
+                let deferred = channel.transaction.as_ref().map_or(0, |open| open.settlements.len());
+                channel.unacked.count() + deferred
+            });
+            self.credit = self.max_unacked.saturating_sub(held.sum());
+        }
+        self.credit > 0
+    }
+
+    /// Takes the credit for a get, which cannot wait for it as a consumer does.
+    pub fn claim_unacked(&mut self) -> Result<(), Refusal> {
+        if !self.has_credit() {
+            return Err(Refusal::LimitReached { setting: "max_unacked", limit: self.max_unacked });
+        }
+        self.credit -= 1;
+        Ok(())
+    }
+
     /// A channel that is known to be open.
     #[inline]
     pub fn channel(&mut self, number: ChannelNumber) -> &mut Channel {
@@ -61,6 +106,7 @@ impl Connection {
     /// The consumer, if it has room. If not, it is parked at the limit that stops it.
     #[inline]
     pub fn taker(&mut self, who: ConsumerRef) -> Option<Taker<'_>> {
+        let has_credit = self.has_credit();
         let channel = self.channels.get_mut(&who.channel).expect("a consumer goes with its channel");
         let consumer = channel.consumers.get_mut(&who.id).expect("a cancelled consumer has no turn");
         let no_ack = consumer.no_ack;
@@ -68,10 +114,12 @@ impl Connection {
             consumer.parked = true;
         } else if !no_ack && !channel.prefetch.has_room() {
             channel.parked.push_back(who);
+        } else if !no_ack && !has_credit {
+            self.saturated.push_back(who);
         } else if !self.outbox.has_room_for_deliveries() {
             self.parked.push_back(who);
         } else {
-            return Some(Taker { who, channel, outbox: &mut self.outbox, no_ack });
+            return Some(Taker { who, channel, outbox: &mut self.outbox, credit: &mut self.credit, no_ack });
         }
         None
     }
@@ -79,6 +127,7 @@ impl Connection {
     /// Takes a consumer out of whichever line it waits in.
     pub fn unpark(&mut self, who: ConsumerRef) {
         self.parked.retain(|parked| *parked != who);
+        self.saturated.retain(|parked| *parked != who);
         let channel = self.channel(who.channel);
         channel.parked.retain(|parked| *parked != who);
         channel.consumers.entry(who.id).and_modify(|consumer| consumer.parked = false);
@@ -144,6 +193,7 @@ impl Taker<'_> {
             return None;
         }
         let timeout = consumer.timeout;
+        *self.credit -= 1;
         consumer.prefetch.used += 1;
         self.channel.prefetch.used += 1;
         self.channel.hold(unacked, timeout, now)

@@ -39,6 +39,7 @@ pub struct ConsumerRef {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SharedLimit {
     Output(ConnectionId),
+    Unacked(ConnectionId),
     Prefetch(ConnectionId, ChannelNumber),
 }
 
@@ -56,8 +57,20 @@ pub struct Clients {
 }
 
 impl Clients {
-    pub fn connect(&mut self, id: ConnectionId) {
-        self.connections.insert(id, Connection::default());
+    pub fn connect(&mut self, id: ConnectionId, connection: Connection) {
+        self.connections.insert(id, connection);
+    }
+
+    pub fn is_held(&self, id: ConnectionId) -> bool {
+        self.connections[&id].is_held
+    }
+
+    /// Changes every connection's limit on unacked deliveries.
+    pub fn limit_unacked(&mut self, most: usize) {
+        for (id, connection) in &mut self.connections {
+            (connection.max_unacked, connection.credit) = (most, 0);
+            self.eased.extend(connection.is_saturated().then_some(SharedLimit::Unacked(*id)));
+        }
     }
 
     pub fn remove(&mut self, id: ConnectionId) {
@@ -101,6 +114,10 @@ impl Clients {
             SharedLimit::Output(id) => {
                 let connection = self.connections.get_mut(&id)?;
                 connection.parked.pop_front_if(|_| connection.outbox.has_room_for_deliveries())
+            }
+            SharedLimit::Unacked(id) => {
+                let connection = self.connections.get_mut(&id)?;
+                connection.has_credit().then(|| connection.saturated.pop_front())?
             }
             SharedLimit::Prefetch(id, number) => {
                 let channel = self.connections.get_mut(&id)?.channels.get_mut(&number)?;

@@ -5,12 +5,6 @@ use std::mem;
 
 use crate::model::{AT_ONCE, Event, Index, Weight};
 
-/// Consumers wait while this many bytes of deliveries have not reached the socket's buffer.
-const DELIVERY_WINDOW: usize = 1 << 20;
-
-/// A client that leaves this many bytes of answers unread gets no more requests served.
-const ANSWER_WINDOW: usize = 16 << 20;
-
 #[derive(Default)]
 pub struct Outbox {
     ready: Vec<Event>,
@@ -18,19 +12,25 @@ pub struct Outbox {
     held: VecDeque<(Index, Event)>,
     /// Of all events that the front end has not taken.
     weight: Weight,
+    window: Weight,
     /// Nobody will read any more.
     pub abandoned: bool,
 }
 
 impl Outbox {
+    /// `window` is the weight from which there is no more room.
+    pub fn new(window: Weight) -> Self {
+        Self { window, ..Self::default() }
+    }
+
     #[inline]
     pub fn has_room_for_deliveries(&self) -> bool {
-        self.weight.deliveries < DELIVERY_WINDOW && !self.abandoned
+        self.weight.deliveries < self.window.deliveries && !self.abandoned
     }
 
     #[inline]
     pub fn has_room_for_answers(&self) -> bool {
-        self.weight.answers < ANSWER_WINDOW || self.abandoned
+        self.weight.answers < self.window.answers || self.abandoned
     }
 
     #[inline]
@@ -55,6 +55,9 @@ impl Outbox {
     pub fn take_events(&mut self, committed: Index) -> Vec<Event> {
         while let Some((_, event)) = self.held.pop_front_if(|(safe_at, _)| *safe_at <= committed) {
             self.ready.push(event);
+        }
+        if self.held.is_empty() {
+            self.held.shrink_to_fit();
         }
         mem::take(&mut self.ready)
     }

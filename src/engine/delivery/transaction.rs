@@ -2,11 +2,17 @@
 
 use std::mem;
 
-use super::{Connection, Unacked};
-use crate::model::{ChannelNumber, MAX_BODY, Message, QueueId, Refusal, Verdict};
+use super::{Clients, Connection, Unacked};
+use crate::engine::Quotas;
+use crate::model::{ChannelNumber, ConnectionId, Message, QueueId, Refusal, Verdict};
 
-/// For the open transactions of one connection together: room for the largest message, and as much again.
-const MAX_BYTES: usize = 2 * MAX_BODY;
+/// The transactions of all connections are added up whenever one has grown by this much. So a small one
+/// is never refused for what others hold.
+const STEP: usize = 1 << 20;
+
+/// Together they get one part in this many of the broker's memory. If they could raise its alarm, they
+/// would hold up every other publisher for as long as they liked.
+const MEMORY_SHARE: usize = 8;
 
 pub struct Publish {
     pub message: Message,
@@ -23,20 +29,37 @@ pub struct Transaction {
     bytes: usize,
 }
 
-impl Connection {
+impl Clients {
     /// Adds a publish to a channel's transaction.
-    pub fn defer(&mut self, number: ChannelNumber, publish: Publish) -> Result<(), Refusal> {
+    pub fn defer(
+        &mut self,
+        id: ConnectionId,
+        number: ChannelNumber,
+        publish: Publish,
+        quotas: &Quotas,
+    ) -> Result<(), Refusal> {
         let bytes = size_of::<Publish>() + publish.message.as_bytes().len() + size_of_val(&*publish.route);
-        if self.uncommitted_bytes + bytes > MAX_BYTES {
-            return Err(Refusal::TransactionTooLarge { limit: MAX_BYTES });
+        let before = self.touch(id).uncommitted_bytes;
+        if before + bytes > quotas.transactions {
+            return Err(Refusal::TransactionTooLarge { limit: quotas.transactions });
         }
-        self.uncommitted_bytes += bytes;
-        let transaction = self.channel(number).transaction.get_or_insert_default();
+        if (before + bytes) / STEP > before / STEP {
+            let all: usize = self.connections.values().map(|connection| connection.uncommitted_bytes).sum();
+            let limit = quotas.transactions.max(quotas.memory / MEMORY_SHARE);
+            if all + bytes > limit {
+                return Err(Refusal::TransactionsTooLarge { limit });
+            }
+        }
+        let connection = self.touch(id);
+        connection.uncommitted_bytes += bytes;
+        let transaction = connection.channel(number).transaction.get_or_insert_default();
         transaction.bytes += bytes;
         transaction.publishes.push(publish);
         Ok(())
     }
+}
 
+impl Connection {
     /// Takes what a channel's transaction holds, and starts the next.
     pub fn end_transaction(&mut self, number: ChannelNumber) -> Transaction {
         let transaction = self.channel(number).transaction.as_deref_mut().map(mem::take).unwrap_or_default();

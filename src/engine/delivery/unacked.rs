@@ -19,7 +19,7 @@ type Slot = Result<Unacked, DeliveryTag>;
 const _: () = assert!(size_of::<Slot>() == 48);
 
 /// Less room than this is kept for reuse.
-const SPARE_SLOTS: usize = 64;
+const SPARE_SLOTS: usize = 16;
 
 fn tag_of(slot: &Slot) -> DeliveryTag {
     slot.map_or_else(|gap| gap, |unacked| unacked.tag)
@@ -45,6 +45,10 @@ impl UnackedList {
             _ => self.slots.binary_search_by_key(&tag, tag_of).ok()?,
         };
         self.slots[at].is_ok().then_some(at)
+    }
+
+    pub fn count(&self) -> usize {
+        self.slots.len() - self.gaps
     }
 
     pub fn contains(&self, tag: DeliveryTag) -> bool {

@@ -68,6 +68,7 @@ impl Engine {
     /// Captures the state after the journal's last entry.
     pub(super) fn freeze(&mut self) {
         let storage = &mut self.storage;
+        storage.note_frozen();
         storage.journal.sync();
         let index = storage.journal.seal();
         storage.journal.since_checkpoint = 0;

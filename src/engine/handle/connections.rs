@@ -5,12 +5,12 @@ use std::mem;
 
 use super::Origin;
 use crate::engine::Engine;
-use crate::engine::delivery::Chore;
+use crate::engine::delivery::{Chore, Connection};
 use crate::model::{ConnectionId, Refusal, Reply};
 
 impl Engine {
     pub fn handle_connected(&mut self, connection: ConnectionId) {
-        self.clients.connect(connection);
+        self.clients.connect(connection, Connection::new(&self.quotas, self.max_unacked()));
     }
 
     /// The client is gone. It gets nothing more, but the requests that it sent before still count.

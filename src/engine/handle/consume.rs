@@ -7,6 +7,7 @@ use crate::engine::Engine;
 use crate::engine::arguments::{Arguments, integer};
 use crate::engine::delivery::{Consumer, ConsumerRef, Prefetch, SharedLimit};
 use crate::engine::queue::consumer_timeout;
+use crate::engine::quotas::one_more;
 use crate::model::{Name, PrefetchScope, QueueDefinition, QueueId, Refusal, Reply, Subscription, TableBuf};
 
 impl Engine {
@@ -32,6 +33,7 @@ impl Engine {
 
     pub(super) fn subscribe(&mut self, origin: Origin, subscription: Subscription) -> Result<Reply, Refusal> {
         let Subscription { queue: name, tag, no_ack, exclusive, creates_queue, arguments } = subscription;
+        one_more(self.clients.touch(origin.connection).consumers(), self.quotas.consumers, "max_consumers")?;
         let channel = self.channel(origin);
         if channel.tags.contains_key(&tag) {
             return Err(Refusal::ConsumerTagInUse(tag));

@@ -24,7 +24,7 @@ impl Engine {
                     self.agenda.wake_by(queue, look_again_at)
                 };
             };
-            if self.storage.is_full() {
+            if !self.storage.alarms.admits_letter(letter.lease.body_size) || self.storage.is_full() {
                 self.agenda.on_room.insert(id);
                 return;
             }

@@ -9,6 +9,7 @@ use crate::model::{Definition, DefinitionKey, Item, ItemKey, Record, Refusal};
 impl Engine {
     /// Adds a definition that has been checked, and journals it if it is `durable`.
     pub(super) fn define(&mut self, definition: Definition, durable: bool) -> Result<(), Refusal> {
+        self.admit_definition(&definition, durable)?;
         self.install(definition.clone())?;
         if durable {
             self.journal_definition(&Record::Define(Cow::Borrowed(&definition)));

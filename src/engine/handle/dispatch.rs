@@ -127,6 +127,9 @@ impl Engine {
         let queue = self.queues.get_mut(&id).expect("the queue was just looked up");
         queue.settings.check_get(&queue.definition)?;
         let client = self.clients.touch(origin.connection);
+        if !no_ack {
+            client.claim_unacked()?;
+        }
         let (Front::Message(lease, message), false) =
             (queue.front(&mut self.storage), client.outbox.abandoned)
         else {

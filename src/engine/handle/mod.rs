@@ -1,5 +1,6 @@
 //! The engine's operations, a file for each. This one sends a request to the right one.
 
+mod admit;
 mod bindings;
 mod checkpoint;
 mod chores;
@@ -53,13 +54,22 @@ impl Engine {
         }
         let is_open = client.channels.contains_key(&origin.channel);
         let may_ask = client.outbox.has_room_for_answers();
+        let was_held = client.is_held;
         let must_wait = match &request.command {
-            Command::Publish { .. } => !may_ask || is_open && self.storage.is_congested(),
+            Command::Publish { message, .. } => {
+                !may_ask
+                    || is_open
+                        && (!self.admits_publish(origin, message, was_held) || self.storage.is_congested())
+            }
             Command::Settle { .. } => false,
             Command::Call(call) => !may_ask || is_open && self.prepare(origin, call),
         };
         if must_wait {
             return Err(request);
+        }
+        // The channel of what was held may have been closed meanwhile.
+        if was_held {
+            self.hold(connection, None);
         }
 
         let outcome = match request.command {
@@ -89,10 +99,14 @@ impl Engine {
             (Call::Get { queue, .. }, _) => self.prepare_get(origin, queue),
             (Call::Topology(Topology::DeleteQueue { .. }), Some(id)) => {
                 self.catch_up(id);
-                self.queue(id).dead_letters.has_due() || self.storage.is_full()
+                // Dead letters that wait for free disk go with their queue, which is how disk is freed.
+                let can_move = !self.storage.alarms.holds_letters && self.storage.alarms.spare_disk() > 0;
+                self.queue(id).dead_letters.has_due() && can_move || self.storage.is_catching_up()
             }
-            (Call::Topology(_), _) => self.storage.is_full(),
-            (Call::Transaction(TransactionStep::Commit), _) => self.storage.is_congested(),
+            (Call::Topology(_), _) => self.storage.is_catching_up(),
+            (Call::Transaction(TransactionStep::Commit), _) => {
+                !self.admits_commit(origin) || self.storage.is_congested()
+            }
             _ => false,
         }
     }

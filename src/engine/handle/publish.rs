@@ -3,6 +3,7 @@
 use super::Origin;
 use crate::engine::Engine;
 use crate::engine::delivery::{Outcome, Publish};
+use crate::engine::storage::disk_cost;
 use crate::model::{AT_ONCE, EventKind, Index, Message, QueueId, Queued, Refusal, Resource};
 
 impl Engine {
@@ -22,8 +23,8 @@ impl Engine {
         }
         let client = self.clients.touch(origin.connection);
         if client.channel(origin.channel).transaction.is_some() {
-            return client
-                .defer(origin.channel, Publish { message, mandatory, route: self.route[..].into() });
+            let publish = Publish { message, mandatory, route: self.route[..].into() };
+            return self.clients.defer(origin.connection, origin.channel, publish, &self.quotas);
         }
         let outcome = if mandatory && self.route.is_empty() {
             self.give_back(origin, message);
@@ -82,6 +83,7 @@ impl Engine {
     #[inline]
     pub(super) fn enqueue(&mut self, message: Message) -> Index {
         self.storage.buffer.admit(&message, self.route.len());
+        self.storage.alarms.spend(disk_cost(&message, self.route.len()));
         let queued = Queued { message, arrived: self.now };
         self.places.clear();
         for id in &self.route {

@@ -58,12 +58,17 @@ impl Engine {
     ) {
         let client = self.clients.touch(origin.connection);
         client.has_settled |= lease.durable;
+        let was_saturated = client.is_saturated();
         let channel = client.channel(origin.channel);
         channel.timeouts.remove(&tag);
         let was_full = !channel.prefetch.has_room();
         let resumed = consumer.and_then(|id| channel.credit(id));
         if was_full && channel.prefetch.has_room() {
             self.clients.eased.push(SharedLimit::Prefetch(origin.connection, origin.channel));
+        }
+        let unacked = SharedLimit::Unacked(origin.connection);
+        if was_saturated && self.clients.eased.last() != Some(&unacked) {
+            self.clients.eased.push(unacked);
         }
 
         // The message may have gone with its queue.

@@ -30,6 +30,10 @@ impl<T> Directory<T> {
         self.items.get_mut(name)
     }
 
+    pub fn count(&self) -> usize {
+        self.names.len()
+    }
+
     pub fn insert(&mut self, name: Name, item: T) {
         self.items.insert(name.clone().into(), item);
         self.names.insert(name);

@@ -98,6 +98,15 @@ impl Router {
             .ok_or_else(|| Refusal::NotFound(Resource::Queue(name.clone())))
     }
 
+    /// How many exchanges there are beside the broker's own.
+    pub fn declared_exchanges(&self) -> usize {
+        self.exchanges.count() - PREDECLARED.len()
+    }
+
+    pub fn binding_count(&self) -> usize {
+        self.bindings.len()
+    }
+
     pub fn is_bound(&self, binding: &Binding) -> bool {
         self.bindings.contains(binding)
     }

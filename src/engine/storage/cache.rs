@@ -21,7 +21,7 @@ pub struct Cache {
     order: VecDeque<(Place, usize)>,
     frozen: Vec<Place>,
     bytes: usize,
-    limit: usize,
+    pub(super) limit: usize,
 }
 
 pub struct Hit<'a> {

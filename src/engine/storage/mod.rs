@@ -1,6 +1,7 @@
 //! The engine's side of storage: what it has told the store, what it holds in memory meanwhile, and what
 //! it has asked to have back.
 
+mod alarms;
 mod cache;
 mod deadlines;
 mod journal;
@@ -10,6 +11,8 @@ mod runs;
 
 use std::collections::BTreeSet;
 
+use alarms::Alarms;
+pub use alarms::{Sample, disk_cost};
 use cache::Cache;
 use deadlines::Deadlines;
 use journal::Journal;
@@ -78,6 +81,7 @@ pub struct Checkpointing {
 
 pub struct Storage {
     limits: Limits,
+    pub alarms: Alarms,
     pub journal: Journal,
     pub buffer: BufferUse,
     pub cache: Cache,
@@ -100,6 +104,7 @@ impl Storage {
     pub fn new(limits: Limits) -> Self {
         Self {
             limits,
+            alarms: Alarms::default(),
             journal: Journal::new(limits.uncommitted / 2),
             buffer: BufferUse::default(),
             cache: Cache::new(limits.cache),
@@ -127,6 +132,7 @@ impl Storage {
         self.checkpoint_by <= now
             || self.buffered_bytes() >= self.limits.write_buffer
             || self.journal.since_checkpoint >= self.limits.journal
+            || self.is_squeezed()
     }
 
     /// Whether publishes must wait for the disk to catch up.

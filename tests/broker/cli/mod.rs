@@ -1,5 +1,6 @@
 //! The `hutchmq` command, run as people and scripts run it.
 
+mod config;
 mod consume;
 mod handler;
 mod publish;

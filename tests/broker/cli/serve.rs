@@ -83,7 +83,7 @@ fn bad_settings_are_refused() {
     let folder = TempDir::new().unwrap();
     serve(&folder, "--amqp 5672").rejects_usage(&["HOST:PORT"]);
     serve(&folder, "").env("HUTCHMQ_LOG_LEVEL", "loud").rejects_usage(&["warn, info, debug"]);
-    serve(&folder, "--consumer-timeout 0s").rejects_usage(&["leave the flag out"]);
+    serve(&folder, "--consumer-timeout 0s").rejects_usage(&["write never"]);
     fs::write(folder.path().join("a-file"), "").unwrap();
     serve(&folder, "--data-dir a-file").fails(&["a-file"]);
 }

@@ -57,8 +57,15 @@ pub struct Broker {
 impl Broker {
     #[track_caller]
     pub fn start() -> Self {
+        Self::with_limits(&[])
+    }
+
+    #[track_caller]
+    pub fn with_limits(limits: &[(&str, &str)]) -> Self {
         let folder = TempDir::new().unwrap();
-        let server = block_on(Server::start(Config::new(folder.path()))).unwrap();
+        let mut config = Config::new(folder.path());
+        limits.iter().for_each(|(key, value)| config.set_limit(key, value).unwrap());
+        let server = block_on(Server::start(config)).unwrap();
         let endpoints = Endpoints { amqp: server.amqp_addr(), http: server.http_addr() };
         Self { server: Some(server), endpoints, _folder: folder }
     }

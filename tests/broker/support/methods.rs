@@ -28,7 +28,8 @@ macro_rules! methods {
 }
 
 methods! {
-    Connection connection: Start StartOk Tune TuneOk Open OpenOk Close CloseOk UpdateSecret UpdateSecretOk;
+    Connection connection: Start StartOk Tune TuneOk Open OpenOk Close CloseOk Blocked Unblocked
+        UpdateSecret UpdateSecretOk;
     Channel channel: Open OpenOk Flow FlowOk Close CloseOk;
     Exchange exchange: Declare DeclareOk Delete DeleteOk;
     Queue queue: Declare DeclareOk Bind BindOk Unbind UnbindOk Purge PurgeOk Delete DeleteOk;
@@ -39,7 +40,7 @@ methods! {
 }
 
 pub fn start_ok(mechanism: &str, response: &[u8]) -> connection::StartOk {
-    let capabilities = super::table! { "authentication_failure_close": true, "consumer_cancel_notify": true };
+    let capabilities = super::table! { "authentication_failure_close": true, "consumer_cancel_notify": true, "connection.blocked": true };
     let mut method = connection::StartOk {
         mechanism: mechanism.into(),
         response: response.into(),

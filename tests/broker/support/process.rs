@@ -4,12 +4,13 @@ use std::fs::{self, File};
 use std::net::SocketAddr;
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
-use std::process::{Child, ExitStatus};
+use std::process::{Child, Command, ExitStatus};
 use std::thread;
 
 use rustix::process::{Pid, Resource, Rlimit, Signal, kill_process, prlimit};
 use tempfile::{NamedTempFile, TempDir};
 
+use super::binary::capped;
 use super::{Endpoints, hutchmq, wait_until};
 
 /// `hutchmq serve` on free ports, with a data folder that outlives each run.
@@ -31,6 +32,26 @@ impl Process {
         let folder = TempDir::new().unwrap();
         let mut run = Run::spawn(folder.path(), flags);
         Self { endpoints: run.endpoints(), run, folder, flags }
+    }
+
+    /// Starts under a cap on its memory that the system enforces.
+    #[track_caller]
+    pub fn start_capped(mebibytes: usize, flags: &'static [&'static str]) -> Self {
+        let folder = TempDir::new().unwrap();
+        let mut run = Run::spawn_as(capped(mebibytes), folder.path(), flags);
+        Self { endpoints: run.endpoints(), run, folder, flags }
+    }
+
+    /// Stops, and starts on the same folder with other flags.
+    #[track_caller]
+    pub fn restart_with(&mut self, flags: &'static [&'static str]) {
+        self.flags = flags;
+        self.restart();
+    }
+
+    #[track_caller]
+    pub fn wait_for_log(&self, text: &str) {
+        wait_until(text, || self.log().contains(text));
     }
 
     /// The path of a file or folder in the data folder.
@@ -116,8 +137,12 @@ struct Run {
 
 impl Run {
     fn spawn(data_dir: &Path, flags: &[&str]) -> Self {
+        Self::spawn_as(hutchmq(), data_dir, flags)
+    }
+
+    fn spawn_as(mut program: Command, data_dir: &Path, flags: &[&str]) -> Self {
         let log = NamedTempFile::new().unwrap();
-        let child = hutchmq()
+        let child = program
             .args(["serve", "--amqp", "127.0.0.1:0", "--http", "127.0.0.1:0", "--data-dir"])
             .arg(data_dir)
             .args(flags)

@@ -6,6 +6,7 @@
 use std::any::type_name;
 use std::io::{BufReader, ErrorKind, Read, Write};
 use std::net::{SocketAddr, TcpStream};
+use std::time::Duration;
 
 use lapin::BasicProperties;
 use lapin::protocol::{AMQPClass, gen_class, parse_class};
@@ -120,6 +121,22 @@ impl Raw {
     #[track_caller]
     pub fn write(&mut self, bytes: &[u8]) {
         self.socket.get_mut().write_all(bytes).unwrap();
+    }
+
+    /// Writes `bytes` again and again until the broker stops reading for a while, and perhaps stops in the
+    /// middle of them.
+    #[track_caller]
+    pub fn flood(&mut self, bytes: &[u8]) {
+        const MORE_THAN_ANY_BUFFER: usize = 256 << 20;
+        let socket = self.socket.get_mut();
+        socket.set_write_timeout(Some(Duration::from_millis(300))).unwrap();
+        let error = (0..MORE_THAN_ANY_BUFFER / bytes.len()).find_map(|_| socket.write_all(bytes).err());
+        assert_eq!(error.expect("the broker read it all").kind(), ErrorKind::WouldBlock);
+    }
+
+    /// Returns whether the broker took all of it, and did not hang up.
+    pub fn try_write(&mut self, bytes: &[u8]) -> bool {
+        self.socket.get_mut().write_all(bytes).is_ok()
     }
 
     /// Returns the class and method id of what it sent.

@@ -1,0 +1,68 @@
+//! Every limit that can be set. `docs/limits.md` says what happens past each.
+
+use std::time::Duration;
+
+use crate::engine::{self, Quotas};
+use crate::model::MAX_BODY;
+
+/// Sizes are in bytes.
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    pub buffers: engine::Limits,
+    pub quotas: Quotas,
+    /// What all connections together have read and the engine has not yet served.
+    pub intake: usize,
+
+    pub connections: usize,
+    pub channels: usize,
+    pub frame: usize,
+    pub message: usize,
+    /// The bodies on their way in on one connection, by the sizes that they announce.
+    pub unfinished: usize,
+
+    pub http_connections: usize,
+    pub http_head: usize,
+    pub http_body: usize,
+
+    pub handshake: Duration,
+    pub heartbeat: Duration,
+    pub keepalive: Duration,
+    pub stall: Duration,
+    pub close: Duration,
+    pub stop: Duration,
+    pub http_timeout: Duration,
+}
+
+impl Limits {
+    /// The defaults for a process that may take this much memory.
+    pub fn within(memory: usize) -> Self {
+        let part = |usual: usize, one_in: usize| usual.min(memory / one_in);
+        let (mut buffers, mut quotas) = (engine::Limits::default(), Quotas { memory, ..Quotas::default() });
+        buffers.write_buffer = part(buffers.write_buffer, 16);
+        buffers.cache = part(buffers.cache, 16);
+        buffers.uncommitted = part(buffers.uncommitted, 32);
+        quotas.transactions = part(quotas.transactions, 8);
+        quotas.unread_answers = part(quotas.unread_answers, 64);
+        quotas.unacked = part(quotas.unacked, 1 << 10);
+        Self {
+            buffers,
+            quotas,
+            intake: part(512 << 20, 16),
+            connections: part(100_000, 12 << 10),
+            channels: 2047,
+            frame: 128 << 10,
+            message: part(MAX_BODY, 16),
+            unfinished: part(512 << 20, 16),
+            http_connections: part(1000, 2 << 20),
+            http_head: 64 << 10,
+            http_body: part(2 << 20, 1 << 10),
+            handshake: Duration::from_secs(10),
+            heartbeat: Duration::from_secs(60),
+            keepalive: Duration::from_secs(120),
+            stall: Duration::from_secs(60),
+            close: Duration::from_secs(3),
+            stop: Duration::from_secs(2),
+            http_timeout: Duration::from_secs(30),
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! `hutchmq serve`.
+
+mod file;
+mod options;
+
+use std::io;
+use std::path::PathBuf;
+
+use clap::Args;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use rustix::thread::disable_transparent_huge_pages;
+use tracing::{Level, warn};
+
+use self::options::Options;
+use super::error::{Context, Result};
+use super::signals::Signals;
+use crate::Server;
+
+#[derive(Args)]
+#[command(after_help = "\
+A flag wins over its variable, and both over the file, whose keys are the flags' names with _ for -.
+Several limits have lower defaults where memory is short.
+The user guest, password guest, works from this machine only.
+Ctrl-C, SIGTERM and SIGHUP close the connections, sync and exit.
+
+Examples:
+  hutchmq serve
+  hutchmq serve --data-dir /var/lib/hutchmq
+  hutchmq serve --config /etc/hutchmq.toml --min-free-disk 2GiB
+  hutchmq serve --consumer-timeout 30m                         # take messages back from stuck consumers
+  hutchmq serve --amqp 127.0.0.1:5673 --http 127.0.0.1:15673   # beside another broker")]
+pub struct Serve {
+    /// A TOML file of settings
+    #[arg(long, value_name = "FILE", env = "HUTCHMQ_CONFIG")]
+    config: Option<PathBuf>,
+    #[command(flatten)]
+    options: Options,
+}
+
+impl Serve {
+    pub async fn run(self) -> Result<()> {
+        let from_file = self.config.as_deref().map(file::read).transpose()?;
+        let (config, log_level) = self.options.over(from_file.unwrap_or_default());
+        start_logging(log_level)?;
+        raise_open_files_limit();
+        refuse_huge_pages();
+        // A signal that comes during recovery waits for it, and then stops the broker cleanly.
+        let mut signals = Signals::install()?;
+
+        let server = Server::start(config).await?;
+        tokio::select! {
+            () = signals.next() => {}
+            () = server.failed() => {}
+        }
+        Ok(server.stop().await?)
+    }
+}
+
+/// Takes `tracing` events only. sled chatters through the `log` crate, which nothing listens to.
+fn start_logging(level: Level) -> Result<()> {
+    // Reporting a failed write on a stderr that has closed would panic in whichever thread logs.
+    let log = tracing_subscriber::fmt().log_internal_errors(false);
+    let log = log.with_writer(io::stderr).with_max_level(level).with_target(false);
+    tracing::subscriber::set_global_default(log.finish()).context("cannot start logging")
+}
+
+/// Each connection is an open file, and the usual soft limit of 1024 exists only for `select`'s sake.
+fn raise_open_files_limit() {
+    let Rlimit { maximum, .. } = getrlimit(Resource::Nofile);
+    if let Err(cause) = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }) {
+        warn!(
+            "cannot raise the limit on open files: {cause} (raise it with `ulimit -n` for many connections)"
+        );
+    }
+}
+
+/// One byte in use keeps a whole huge page resident, so memory that the broker frees would never leave it.
+fn refuse_huge_pages() {
+    if let Err(cause) = disable_transparent_huge_pages(true) {
+        warn!("cannot turn off transparent huge pages, so the broker will take more memory: {cause}");
+    }
+}

@@ -1,0 +1,46 @@
+//! How much of the broker its clients may take.
+
+use crate::model::Refusal;
+
+/// `docs/limits.md` says what happens past each of these. Sizes are in bytes.
+#[derive(Clone, Copy, Debug)]
+pub struct Quotas {
+    /// The memory of the whole process, and what publishers must leave of the disk.
+    pub memory: usize,
+    pub min_free_disk: usize,
+
+    pub queues: usize,
+    pub exchanges: usize,
+    pub bindings: usize,
+
+    /// The rest are for each connection.
+    pub consumers: usize,
+    pub unacked: usize,
+    pub transactions: usize,
+    /// Consumers wait while this much of their deliveries has not reached the socket's buffer.
+    pub unread_deliveries: usize,
+    /// A client that leaves this much of its answers unread gets no more requests served.
+    pub unread_answers: usize,
+}
+
+impl Default for Quotas {
+    fn default() -> Self {
+        Self {
+            memory: usize::MAX,
+            min_free_disk: 256 << 20,
+            queues: 1_000_000,
+            exchanges: 1_000_000,
+            bindings: 10_000_000,
+            consumers: 10_000,
+            unacked: 4_000_000,
+            transactions: 256 << 20,
+            unread_deliveries: 1 << 20,
+            unread_answers: 16 << 20,
+        }
+    }
+}
+
+/// Checks that there may be one more of something than the `count` there are.
+pub fn one_more(count: usize, limit: usize, setting: &'static str) -> Result<(), Refusal> {
+    if count < limit { Ok(()) } else { Err(Refusal::LimitReached { setting, limit }) }
+}

@@ -1,0 +1,72 @@
+//! `hutchmq serve --config`.
+
+use std::fs;
+
+use tempfile::TempDir;
+
+use super::run::{Cli, offline};
+use super::serve::endpoints;
+
+const ADDRESSES: &str = "amqp = \"127.0.0.1:0\"\nhttp = 'localhost:0'\n";
+
+/// `serve` in `folder`, with this in `etc/hutchmq.toml`.
+fn serve(folder: &TempDir, file: impl AsRef<[u8]>, flags: &str) -> Cli {
+    fs::create_dir_all(folder.path().join("etc")).unwrap();
+    fs::write(folder.path().join("etc/hutchmq.toml"), file).unwrap();
+    let mut serve = offline(&format!("serve {flags}"));
+    serve.command.current_dir(folder);
+    serve.env("HUTCHMQ_CONFIG", "etc/hutchmq.toml")
+}
+
+#[test]
+fn a_flag_wins_over_a_variable_and_both_over_the_file() {
+    let folder = TempDir::new().unwrap();
+    let file =
+        format!("{ADDRESSES}data_dir = 'a'\nmax_channels = 1_001\nmax_frame_size = '8KiB'\nheartbeat = '1s'");
+    let server = serve(&folder, file, "--heartbeat 2m --data-dir b")
+        .env("HUTCHMQ_HEARTBEAT", "3s")
+        .env("HUTCHMQ_MAX_FRAME_SIZE", "16 KiB")
+        .start();
+    let offer = endpoints(&server).dial().log_in();
+    assert_eq!((offer.channel_max, offer.frame_max, offer.heartbeat), (1001, 16_384, 120));
+    assert!(folder.path().join("b/FORMAT").exists() && !folder.path().join("etc/a").exists());
+}
+
+#[test]
+fn a_file_saved_on_windows_is_read_and_its_data_folder_lies_beside_it() {
+    let folder = TempDir::new().unwrap();
+    let file = format!("\u{FEFF}data_dir = \"données\" # here\n\n{ADDRESSES}\tmax_channels=7\n");
+    let server = serve(&folder, file.replace('\n', "\r\n"), "").start();
+    assert_eq!(endpoints(&server).dial().log_in().channel_max, 7);
+    assert!(folder.path().join("etc/données/FORMAT").exists());
+}
+
+#[test]
+fn a_mistake_is_refused_with_its_line_and_what_would_be_right() {
+    let folder = TempDir::new().unwrap();
+    for (line, advice) in [
+        ("max_conections = 5", "unknown key \"max_conections\" (did you mean max_connections?"),
+        ("log-level = 'warn'", "did you mean log_level?"),
+        ("colour = 'red'", "unknown key \"colour\" (`hutchmq serve --help` lists"),
+        ("min_free_disk = 50", "min_free_disk cannot be \"50\": it takes a size with a unit"),
+        ("max_memory = '1MiB'", "64MiB or more"),
+        ("max_channels = 70000", "a whole number, 1 to 65535"),
+        ("max_channels = 1.5", "a whole number"),
+        ("stall_timeout = 30", "a duration with a unit"),
+        ("max_memory = 2GiB", "in quotes"),
+        ("max_memory = true", "boolean"),
+        ("[limits]", "the file has none"),
+        ("amqp = '127.0.0.1:0'", "duplicate key"),
+        ("log_level = 'loud'", "error, warn, info"),
+        ("consumer_timeout = '0s'", "write never"),
+        ("data_dir = ''", "the path of a folder"),
+        ("\"\\u001b[2J\" = 1", "\\u{1b}[2J"),
+    ] {
+        let file = format!("{ADDRESSES}{line}\nzzz = 1\n").replace('\n', "\r\n");
+        serve(&folder, file, "").fails(&["etc/hutchmq.toml, line 3: ", advice]);
+    }
+    serve(&folder, b"\xFF\xFEa\0", "").fails(&["save it as UTF-8"]);
+    serve(&folder, ADDRESSES, "--config missing.toml").fails(&["missing.toml"]);
+    serve(&folder, ADDRESSES, "--max-memory 512").rejects_usage(&["--max-memory", "a size with a unit"]);
+    assert!(!folder.path().join("hutchmq-data").exists());
+}
