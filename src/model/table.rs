@@ -261,6 +261,10 @@ impl TableBuf {
         self.as_table().get(key)
     }
 
+    pub fn shrink_to_fit(&mut self) {
+        self.0.shrink_to_fit();
+    }
+
     /// Appends a field, whose key is at most [`MAX_SHORT`](super::MAX_SHORT) bytes.
     pub fn push(&mut self, key: impl AsRef<[u8]>, value: Value<'_>) {
         put_short(&mut self.0, key.as_ref());

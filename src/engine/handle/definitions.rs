@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use crate::engine::Engine;
 use crate::engine::queue::{Queue, Settings};
-use crate::model::{Definition, DefinitionKey, Item, ItemKey, Record, Refusal};
+use crate::model::{Binding, Definition, DefinitionKey, Item, ItemKey, Record, Refusal, Resource};
 
 impl Engine {
     /// Adds a definition that has been checked, and journals it if it is `durable`.
@@ -37,15 +37,37 @@ impl Engine {
         self.router.revise();
         match definition {
             Definition::Exchange(exchange) => self.router.add_exchange(exchange)?,
-            Definition::Queue(id, queue) => {
-                let settings = Settings::parse(&queue)?;
+            Definition::Queue(id, mut queue) => {
+                // Queues that are declared by the thousand are declared alike.
+                let alike = self
+                    .queues
+                    .get(&self.newest_queue)
+                    .filter(|newest| newest.definition.arguments == queue.arguments);
+                let settings = match alike {
+                    Some(alike) => alike.settings.clone(),
+                    None => Settings::parse(&queue)?.into(),
+                };
+                queue.arguments.shrink_to_fit();
+                self.newest_queue = id;
                 self.next_queue = self.next_queue.max(id + 1);
                 self.router.queues.insert(queue.name.clone(), id);
                 self.queues.insert(id, Box::new(Queue::new(id, queue, settings)));
             }
-            Definition::Binding(binding) => self.router.bind(binding)?,
+            Definition::Binding(binding) => self.router.bind(self.with_shared_names(binding)?)?,
         }
         Ok(())
+    }
+
+    /// There may be as many bindings as queues, so each uses the names that are in memory already.
+    fn with_shared_names(&self, mut binding: Binding) -> Result<Binding, Refusal> {
+        binding.source = self.router.exchange(&binding.source)?.name.clone();
+        if let Resource::Queue(name) = &mut binding.destination {
+            *name = self.queues[&self.router.queue(name)?].definition.name.clone();
+            if binding.key == *name {
+                binding.key = name.clone();
+            }
+        }
+        Ok(binding)
     }
 
     pub(super) fn uninstall(&mut self, key: &DefinitionKey) {

@@ -46,6 +46,9 @@ impl Consumers {
     pub fn remove(&mut self, who: ConsumerRef) {
         self.stand_down(who);
         self.all.remove(&who);
-        self.exclusive = false;
+        if self.all.is_empty() {
+            // An idle queue keeps no memory for them.
+            *self = Self::default();
+        }
     }
 }

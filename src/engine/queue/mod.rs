@@ -7,6 +7,7 @@ mod refusals;
 mod settings;
 
 use std::mem;
+use std::sync::Arc;
 
 use consumers::Consumers;
 use dead_letters::DeadLetters;
@@ -28,7 +29,7 @@ const QUORUM_SHARE: u8 = 2;
 pub struct Queue {
     pub id: QueueId,
     pub definition: QueueDefinition,
-    pub settings: Settings,
+    pub settings: Arc<Settings>,
     /// The only connection that may use the queue, and with which it goes.
     pub owner: Option<ConnectionId>,
     /// Since when it has had no consumer and no declare or get, once the engine has noticed that.
@@ -59,7 +60,7 @@ pub enum Front {
 }
 
 impl Queue {
-    pub fn new(id: QueueId, definition: QueueDefinition, settings: Settings) -> Self {
+    pub fn new(id: QueueId, definition: QueueDefinition, settings: Arc<Settings>) -> Self {
         Self {
             id,
             definition,
@@ -122,7 +123,7 @@ impl Queue {
     /// Whether this many more messages, with bodies of this many bytes, would pass a length limit.
     #[inline]
     fn would_exceed(&self, count: u64, bytes: u64) -> bool {
-        let Settings { max_length, max_bytes, .. } = self.settings;
+        let Settings { max_length, max_bytes, .. } = *self.settings;
         max_length != u64::MAX && self.ready() + count > max_length
             || max_bytes != u64::MAX && self.ready_bytes() + bytes > max_bytes
     }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
+use std::sync::Arc;
 
 use foldhash::HashMap;
 
@@ -18,38 +19,52 @@ pub enum Target {
     Exchange(Name),
 }
 
-/// Where the messages go that match in one way, with the number of bindings that say so.
+/// Where the messages go that match in one way.
 #[derive(Default)]
-pub struct Targets(BTreeMap<Target, usize>);
+pub struct Targets {
+    /// Most keys have one binding, which needs no map.
+    first: Option<Target>,
+    /// With the number of further bindings that lead to each.
+    #[expect(clippy::box_collection, reason = "there may be very many keys")]
+    more: Option<Box<BTreeMap<Target, usize>>>,
+}
 
 impl Targets {
     pub fn add(&mut self, target: Target) {
-        *self.0.entry(target).or_default() += 1;
+        match self.first {
+            None => self.first = Some(target),
+            Some(_) => *self.more.get_or_insert_default().entry(target).or_default() += 1,
+        }
     }
 
     /// Returns whether none is left.
     pub fn remove(&mut self, target: &Target) -> bool {
-        if let Entry::Occupied(mut bindings) = self.0.entry(target.clone()) {
+        if self.first.take_if(|first| first == target).is_none()
+            && let Some(Entry::Occupied(mut bindings)) =
+                self.more.as_mut().map(|more| more.entry(target.clone()))
+        {
             *bindings.get_mut() -= 1;
             if *bindings.get() == 0 {
                 bindings.remove();
             }
         }
+        self.more.take_if(|more| more.is_empty());
         self.is_empty()
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.first.is_none() && self.more.is_none()
     }
 
+    /// It may give one twice.
     #[inline]
     pub fn iter(&self) -> impl Iterator<Item = &Target> {
-        self.0.keys()
+        self.first.iter().chain(self.more.iter().flat_map(|more| more.keys()))
     }
 }
 
 pub enum Matcher {
-    Direct(HashMap<Box<[u8]>, Targets>),
+    Direct(HashMap<Arc<[u8]>, Targets>),
     Fanout(Targets),
     Topic(Trie),
     Headers(BTreeMap<TableBuf, (Rule, Targets)>),
@@ -71,7 +86,7 @@ impl Matcher {
     pub fn add(&mut self, binding: &Binding, target: Target) -> Result<(), Refusal> {
         let key = binding.key.as_bytes();
         match self {
-            Self::Direct(keys) => keys.entry(key.into()).or_default().add(target),
+            Self::Direct(keys) => keys.entry(binding.key.clone().into()).or_default().add(target),
             Self::Fanout(targets) => targets.add(target),
             Self::Topic(trie) => trie.add(key, target),
             Self::Hash(members) => members.add(binding, target)?,

@@ -6,6 +6,7 @@ mod headers;
 mod matcher;
 mod topic;
 
+use std::cmp::Ordering;
 use std::collections::BTreeSet;
 use std::ops::Bound;
 use std::sync::Arc;
@@ -42,6 +43,22 @@ pub struct Exchange {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Revision(u64);
 
+/// Sorts by destination first.
+#[derive(PartialEq, Eq)]
+struct Inbound(Arc<Binding>);
+
+impl Ord for Inbound {
+    fn cmp(&self, Self(other): &Self) -> Ordering {
+        (&self.0.destination, &self.0).cmp(&(&other.destination, other))
+    }
+}
+
+impl PartialOrd for Inbound {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
 pub struct Router {
     pub revision: Revision,
     pub exchanges: Directory<Exchange>,
@@ -49,7 +66,7 @@ pub struct Router {
     pub queues: Directory<QueueId>,
     /// The same bindings in order of source and in order of destination.
     bindings: BTreeSet<Arc<Binding>>,
-    inbound: BTreeSet<(Resource, Arc<Binding>)>,
+    inbound: BTreeSet<Inbound>,
     scratch: topic::Scratch,
 }
 
@@ -126,7 +143,7 @@ impl Router {
         let (matcher, target) = self.ends(&binding)?;
         matcher.add(&binding, target)?;
         let binding = Arc::new(binding);
-        self.inbound.insert((binding.destination.clone(), binding.clone()));
+        self.inbound.insert(Inbound(binding.clone()));
         self.bindings.insert(binding);
         Ok(())
     }
@@ -135,7 +152,7 @@ impl Router {
         let Some(binding) = self.bindings.take(binding) else { return };
         let (matcher, target) = self.ends(&binding).expect("a binding is removed before its ends");
         matcher.remove(&binding, &target);
-        self.inbound.remove(&(binding.destination.clone(), binding));
+        self.inbound.remove(&Inbound(binding));
     }
 
     /// The bindings that pass `filter`, in order, from the one that follows `after`.
@@ -145,19 +162,21 @@ impl Router {
         after: Option<Binding>,
     ) -> Box<dyn Iterator<Item = &'a Binding> + 'a> {
         // No binding has the default exchange as its source, or a queue with no name as its destination.
-        let before_all_from = |source: &str| Binding {
-            source: source.into(),
-            destination: Resource::Queue("".into()),
-            key: "".into(),
-            arguments: TableBuf::default(),
+        let (source, destination) = match filter {
+            BindingFilter::All => ("", Resource::Queue("".into())),
+            BindingFilter::From(source) => (&**source, Resource::Queue("".into())),
+            BindingFilter::To(destination) => ("", destination.clone()),
         };
-        let source = if let BindingFilter::From(source) = filter { source } else { "" };
-        let after = Arc::new(after.unwrap_or_else(|| before_all_from(source)));
+        let before_all =
+            || Binding { source: source.into(), destination, key: "".into(), arguments: TableBuf::default() };
+        let after = Arc::new(after.unwrap_or_else(before_all));
         match filter {
             BindingFilter::To(destination) => {
-                let rest =
-                    self.inbound.range((Bound::Excluded((destination.clone(), after)), Bound::Unbounded));
-                Box::new(rest.take_while(move |(to, _)| to == destination).map(|(_, binding)| &**binding))
+                let rest = self.inbound.range((Bound::Excluded(Inbound(after)), Bound::Unbounded));
+                Box::new(
+                    rest.map(|Inbound(binding)| &**binding)
+                        .take_while(|binding| binding.destination == *destination),
+                )
             }
             BindingFilter::All | BindingFilter::From(_) => {
                 let rest = self.bindings.range::<Arc<Binding>, _>((Bound::Excluded(after), Bound::Unbounded));

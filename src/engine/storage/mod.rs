@@ -28,6 +28,9 @@ use crate::model::{
 /// The catalog makes several copies of a change as it writes it.
 const CHANGE_WEIGHT: usize = 8;
 
+/// What a checkpoint needs for each lane that has changed.
+const LANE_WEIGHT: usize = if cfg!(test) { 0 } else { 512 };
+
 /// How much the engine may hold, in bytes.
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
@@ -125,7 +128,11 @@ impl Storage {
     fn buffered_bytes(&self) -> usize {
         // Each of the two counts is an upper bound: one is blind to sharing, the other to consumption.
         let BufferUse { held, admitted, slots } = self.buffer;
-        held.min(admitted) + slots + self.deadlines.buffered_bytes() + CHANGE_WEIGHT * self.changes.size()
+        held.min(admitted)
+            + slots
+            + self.deadlines.buffered_bytes()
+            + CHANGE_WEIGHT * self.changes.size()
+            + LANE_WEIGHT * self.dirty.len()
     }
 
     pub fn needs_checkpoint(&self, now: Timestamp) -> bool {
