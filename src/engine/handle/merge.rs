@@ -42,7 +42,8 @@ impl Engine {
     /// Does a slice of a sweep, and returns whether there is more to do at once.
     pub(in crate::engine) fn plan_merge(&mut self) -> bool {
         let storage = &mut self.storage;
-        if storage.merges.is_under_way() {
+        // A merge writes no more than it may hold in memory, but for one large message.
+        if storage.merges.is_under_way() || storage.alarms.spare_disk() < storage.merges.budget {
             return false;
         }
         if storage.merges.queues.is_empty() {

@@ -1,13 +1,16 @@
 //! The pages of runs that are in memory: those read back, and those of a run still being written.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, VecDeque, btree_map};
 use std::mem;
 use std::sync::Arc;
 
-use crate::model::{Page, Place, Queued, Sequence};
+use crate::model::{LaneId, Page, Place, Queued, Sequence};
 
 /// A larger page is one huge message, and its neighbour is not worth holding beside it.
 const READ_AHEAD_BELOW: usize = 1 << 20;
+
+const SMALLEST_PAGE: usize = if cfg!(test) { 512 } else { 2 << 10 };
+const LARGEST_PAGE: usize = 256 << 10;
 
 struct Entry {
     page: Arc<Page>,
@@ -20,6 +23,8 @@ pub struct Cache {
     /// The pages that may be evicted, oldest first, with their sizes. The rest are `frozen`.
     order: VecDeque<(Place, usize)>,
     frozen: Vec<Place>,
+    /// How many of them each lane has.
+    lanes: BTreeMap<LaneId, usize>,
     bytes: usize,
     pub(super) limit: usize,
 }
@@ -41,7 +46,14 @@ fn covers(page: &Page, place: Place) -> bool {
 
 impl Cache {
     pub fn new(limit: usize) -> Self {
-        Self { entries: BTreeMap::new(), order: VecDeque::new(), frozen: Vec::new(), bytes: 0, limit }
+        Self {
+            entries: BTreeMap::new(),
+            order: VecDeque::new(),
+            frozen: Vec::new(),
+            lanes: BTreeMap::new(),
+            bytes: 0,
+            limit,
+        }
     }
 
     #[inline]
@@ -60,6 +72,12 @@ impl Cache {
         Some(Hit { found, read_ahead: mem::take(&mut entry.wants_read_ahead).then_some(sequences.end) })
     }
 
+    /// The weight of the messages to read at once. With many readers it is small, or each would evict
+    /// another's page before that has been used.
+    pub fn page_size(&self) -> u64 {
+        (self.limit / (4 * self.lanes.len().max(1))).clamp(SMALLEST_PAGE, LARGEST_PAGE) as u64
+    }
+
     pub fn contains(&self, place: Place) -> bool {
         self.entries.range(place..).next().is_some_and(|(_, entry)| covers(&entry.page, place))
     }
@@ -72,6 +90,7 @@ impl Cache {
         let contents: usize = page.messages.iter().map(|(_, queued)| queued.message.footprint()).sum();
         let bytes = 2 * size_of::<(Place, Entry, Page)>() + slots + contents;
         self.entries.insert(last, Entry { page: Arc::new(page), wants_read_ahead: bytes < READ_AHEAD_BELOW });
+        *self.lanes.entry(last.lane).or_default() += 1;
         self.order.push_back((last, bytes));
         self.bytes += bytes;
     }
@@ -90,6 +109,12 @@ impl Cache {
         while let Some((oldest, bytes)) = self.order.pop_front_if(|_| self.bytes > self.limit) {
             self.entries.remove(&oldest);
             self.bytes -= bytes;
+            if let btree_map::Entry::Occupied(mut pages) = self.lanes.entry(oldest.lane) {
+                *pages.get_mut() -= 1;
+                if *pages.get() == 0 {
+                    pages.remove();
+                }
+            }
         }
     }
 }

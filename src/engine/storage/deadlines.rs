@@ -118,7 +118,7 @@ impl Deadlines {
             && let Some(Section { unread: Some((from, block)), is_loading, .. }) = self.sections.get_mut(&run)
             && !mem::replace(is_loading, true)
         {
-            reads.want(Read::Deadlines { run, block: *block, from: *from });
+            reads.want_deadlines(Read::Deadlines { run, block: *block, from: *from });
         }
         deadline
     }

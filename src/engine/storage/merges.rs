@@ -19,7 +19,7 @@ const SMALL_RUNS: usize = if cfg!(test) { 4 } else { 16 };
 
 pub struct Merges {
     /// The memory that one merge may take.
-    budget: u64,
+    pub budget: u64,
     pub is_fragmented: bool,
     /// A run has been added since the runs were last looked at.
     pub has_news: bool,

@@ -1,40 +1,49 @@
 //! The reads that the engine wants from runs.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 
 use crate::model::{LaneId, Place, QueueId, Read, RunId, Sequence};
 
-/// Bounds the memory of pages on their way in.
+/// These bound the memory of pages on their way in.
 const MAX_IN_FLIGHT: usize = 16;
+const MAX_BYTES_IN_FLIGHT: u64 = 4 << 20;
 
 #[derive(Default)]
 pub struct Reads {
     wanted: VecDeque<Read>,
     in_flight: usize,
-    /// A lane has one read at a time, and asks again when that one is done.
-    lanes: BTreeSet<LaneId>,
+    bytes_in_flight: u64,
+    /// A lane has one read at a time, of about this size, and asks again when that one is done.
+    lanes: BTreeMap<LaneId, u64>,
 }
 
 impl Reads {
-    pub fn want_page(&mut self, run: RunId, from: Place, end: Sequence) {
-        if self.lanes.insert(from.lane) {
-            self.want(Read::Page { run, from, end });
-        }
+    pub fn want_page(&mut self, run: RunId, from: Place, end: Sequence, bytes: u64) {
+        self.lanes.entry(from.lane).or_insert_with(|| {
+            self.wanted.push_back(Read::Page { run, from, end });
+            bytes.min(MAX_BYTES_IN_FLIGHT)
+        });
     }
 
-    pub(super) fn want(&mut self, read: Read) {
-        self.wanted.push_back(read);
+    /// Every queue's expiry waits for it, so it goes first.
+    pub(super) fn want_deadlines(&mut self, read: Read) {
+        self.wanted.push_front(read);
     }
 
     pub fn poll(&mut self) -> Option<Read> {
-        let read = self.wanted.pop_front_if(|_| self.in_flight < MAX_IN_FLIGHT)?;
+        let has_room = self.in_flight < MAX_IN_FLIGHT && self.bytes_in_flight < MAX_BYTES_IN_FLIGHT;
+        let read = self.wanted.pop_front_if(|_| has_room)?;
         self.in_flight += 1;
+        if let Read::Page { from, .. } = read {
+            self.bytes_in_flight += self.lanes[&from.lane];
+        }
         Some(read)
     }
 
     /// Ends a read, of a page of `lane` or else of deadlines, and returns the queue that waits for it.
     pub fn finish(&mut self, lane: Option<LaneId>) -> Option<QueueId> {
         self.in_flight -= 1;
-        lane.filter(|lane| self.lanes.remove(lane)).map(LaneId::queue)
+        self.bytes_in_flight -= self.lanes.remove(&lane?)?;
+        lane.map(LaneId::queue)
     }
 }

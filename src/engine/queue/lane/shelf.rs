@@ -108,8 +108,14 @@ impl Shelf {
         let Some((spilled, sequence)) = self.first_spilled_from(from) else { return };
         let from = Place { lane: self.lane, sequence };
         if !storage.cache.contains(from) {
-            let end = if access == Access::InOrder { spilled.sequences.end } else { sequence + 1 };
-            storage.reads.want_page(spilled.run, from, end);
+            // The extent's messages are taken to be of one size, and spread evenly.
+            let (left, width) = (spilled.left.all, spilled.sequences.end.0 - spilled.sequences.start.0);
+            let each = left.share(1).weight().max(1);
+            let count = if access == Access::InOrder { storage.cache.page_size() / each } else { 0 };
+            let reach = count
+                .saturating_mul(width / left.count.max(1))
+                .clamp(1, spilled.sequences.end.0 - sequence.0);
+            storage.reads.want_page(spilled.run, from, sequence + reach, each * count.max(1));
         }
     }
 
