@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, VecDeque};
 
+use super::sparse::{Empty, Sparse};
 use crate::engine::delivery::ConsumerRef;
 
 #[derive(Default)]
@@ -14,6 +15,11 @@ pub struct Consumers {
     pub active: Option<ConsumerRef>,
     /// Those that may have room, in order of priority, then of how long they have waited.
     turns: VecDeque<ConsumerRef>,
+}
+
+impl Empty for Consumers {
+    const EMPTY: &Self =
+        &Self { all: BTreeSet::new(), exclusive: false, active: None, turns: VecDeque::new() };
 }
 
 impl Consumers {
@@ -42,12 +48,13 @@ impl Consumers {
         self.turns.retain(|other| *other != who);
         self.active.take_if(|active| *active == who);
     }
+}
 
+impl Sparse<Consumers> {
     pub fn remove(&mut self, who: ConsumerRef) {
         self.stand_down(who);
         self.all.remove(&who);
         if self.all.is_empty() {
-            // An idle queue keeps no memory for them.
             *self = Self::default();
         }
     }

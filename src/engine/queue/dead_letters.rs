@@ -7,6 +7,7 @@ use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
 use super::Lease;
+use super::sparse::Empty;
 use crate::engine::SLICE;
 use crate::engine::router::Revision;
 use crate::model::{Death, Place, QueueId, Timestamp};
@@ -47,6 +48,10 @@ struct Held {
     unrouted: bool,
     /// The queues that turned one away. No later letter may overtake it there.
     blocked: BTreeSet<QueueId>,
+}
+
+impl Empty for DeadLetters {
+    const EMPTY: &Self = &Self { due: VecDeque::new(), held: None, bytes: 0 };
 }
 
 impl DeadLetters {

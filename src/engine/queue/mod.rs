@@ -5,6 +5,7 @@ mod dead_letters;
 mod lane;
 mod refusals;
 mod settings;
+mod sparse;
 
 use std::mem;
 use std::sync::Arc;
@@ -16,6 +17,7 @@ use lane::{Access, Keeps};
 pub use lane::{Lane, Lease};
 use settings::Overflow;
 pub use settings::{Kind, Settings, consumer_timeout};
+use sparse::Sparse;
 
 use super::storage::Storage;
 use crate::model::{
@@ -42,9 +44,9 @@ pub struct Queue {
     lanes: Vec<Lane>,
     /// The deliveries since the last one from the lowest lane.
     streak: u8,
-    pub dead_letters: DeadLetters,
+    pub dead_letters: Sparse<DeadLetters>,
     warned: bool,
-    pub consumers: Consumers,
+    pub consumers: Sparse<Consumers>,
 
     /// What the engine's agenda holds for this queue.
     pub awake: bool,
@@ -71,8 +73,8 @@ impl Queue {
             lanes: Vec::new(),
             streak: 0,
             warned: false,
-            dead_letters: DeadLetters::default(),
-            consumers: Consumers::default(),
+            dead_letters: Sparse::default(),
+            consumers: Sparse::default(),
             awake: false,
             timer: Timestamp::NEVER,
         }

@@ -11,7 +11,8 @@ use serde::Serialize;
 pub use self::sled::SledCatalog;
 use super::error::{Result, StoreError};
 use crate::model::{
-    Change, Changes, Cursor, DefinitionKey, Head, Item, ItemKey, Malformed, put_encoded, take_encoded,
+    Binding, Change, Changes, Cursor, DefinitionKey, Head, Item, ItemKey, Malformed, put_encoded,
+    take_encoded,
 };
 
 /// A key, with the value to put there or none to delete it.
@@ -49,17 +50,27 @@ enum Bucket {
 
 impl Bucket {
     fn of(key: &ItemKey) -> Self {
-        let hash = || crc32fast::hash(&encode(key));
         match key {
             ItemKey::Head => Self::Head,
-            ItemKey::Definition(DefinitionKey::Exchange(_)) => Self::Exchanges(hash() % 1024),
+            ItemKey::Definition(DefinitionKey::Exchange(name)) => {
+                Self::Exchanges(crc32fast::hash(stem(name)) % 1024)
+            }
             ItemKey::Definition(DefinitionKey::Queue(id)) => Self::Queues(id.0 / 64),
-            ItemKey::Definition(DefinitionKey::Binding(_)) => Self::Bindings(hash() % 4096),
+            ItemKey::Definition(DefinitionKey::Binding(Binding { source, destination, key, arguments })) => {
+                let family = (stem(source), stem(destination.name()), stem(key), arguments);
+                Self::Bindings(crc32fast::hash(&encode(&family)) % 4096)
+            }
             ItemKey::Run(run) => Self::Runs(run.0 / 64),
             ItemKey::Extent(lane, run, _) => Self::Extents(run.0, lane.queue().0 / 256),
             ItemKey::Lane(lane) => Self::Lanes(lane.queue().0 / 64),
         }
     }
+}
+
+/// Names that are made together often differ only in their last digits.
+fn stem(name: &str) -> &[u8] {
+    let digits = name.bytes().rev().take(2).take_while(u8::is_ascii_digit).count();
+    &name.as_bytes()[..name.len() - digits]
 }
 
 fn holds_definitions(key: &[u8]) -> bool {

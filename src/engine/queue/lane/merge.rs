@@ -33,7 +33,7 @@ impl Lane {
         for (at, spilled) in self.shelf.spilled.iter().enumerate() {
             let is_wanted = fragments.contains(&at) || storage.merges.empties(spilled.run);
             if is_wanted {
-                let condemned = self.condemned.range(spilled.sequences.clone());
+                let condemned = self.notes.condemned.range(spilled.sequences.clone());
                 let part = MergePart {
                     lane: self.id(),
                     extent: spilled.to_extent(spilled.left.all),

@@ -5,23 +5,25 @@
 
 mod buffer;
 mod merge;
+mod notes;
 mod shelf;
 mod spilled;
 mod stored;
 mod tally;
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
 use std::mem;
 use std::ops::Range;
 use std::time::Duration;
 
-use rangemap::{RangeMap, RangeSet};
+use notes::Notes;
+use rangemap::RangeSet;
 pub use shelf::{Access, Keeps};
 use shelf::{Fetched, Shelf};
 use tally::Tally;
 
 use super::Front;
+use super::sparse::Sparse;
 use crate::engine::storage::Storage;
 use crate::model::{
     Condemned, Deadline, Death, Horizon, LaneId, Load, Message, Place, Queued, Record, Sequence, Settled,
@@ -55,11 +57,8 @@ pub struct Lane {
     shelf: Shelf,
     horizon: Horizon,
     cursor: Sequence,
-    returned: RangeSet<Sequence>,
     delivered_below: Sequence,
-    requeues: RangeMap<Sequence, u32>,
-    /// Each with whether the message is durable.
-    condemned: BTreeMap<Sequence, (Condemned, bool)>,
+    notes: Sparse<Notes>,
     /// The queue's time to live ends for nothing here before this, so the front need not be read till then.
     pub fresh_until: Timestamp,
     ready: Tally,
@@ -74,10 +73,8 @@ impl Lane {
             shelf: Shelf::new(id, keeps),
             horizon: Horizon::default(),
             cursor: Sequence(0),
-            returned: RangeSet::new(),
             delivered_below: Sequence(0),
-            requeues: RangeMap::new(),
-            condemned: BTreeMap::new(),
+            notes: Sparse::default(),
             fresh_until: Timestamp::default(),
             ready: Tally::default(),
             taken: Tally::default(),
@@ -138,12 +135,12 @@ impl Lane {
     /// The first sequence that may have a ready message.
     #[inline]
     fn first_ready(&mut self) -> Option<Sequence> {
-        if let Some(returned) = self.returned.first() {
+        if let Some(returned) = self.notes.returned.first() {
             return Some(returned.start);
         }
         loop {
             self.cursor = self.shelf.first_from(self.cursor)?;
-            if !self.condemned.contains_key(&self.cursor) {
+            if !self.notes.condemned.contains_key(&self.cursor) {
                 return Some(self.cursor);
             }
             self.cursor = self.cursor + 1;
@@ -194,13 +191,13 @@ impl Lane {
     pub fn meet(&mut self, deadline: &Deadline, storage: &mut Storage) -> Option<Lease> {
         let Deadline { at, place: place @ Place { sequence, .. }, body_size, persistent } = *deadline;
         if self.horizon.hides(sequence, Some(at), persistent)
-            || self.condemned.contains_key(&sequence)
+            || self.notes.condemned.contains_key(&sequence)
             || !self.shelf.contains(sequence)
         {
             return None;
         }
         let lease = Lease { place, deadline: at, body_size, durable: self.keeps(persistent) };
-        if sequence < self.cursor && !self.returned.contains(&sequence) {
+        if sequence < self.cursor && !self.notes.returned.contains(&sequence) {
             self.journal(&lease, &Record::Time(at), storage);
             self.condemn(&lease, Death::Expired, storage);
             return None;
@@ -227,8 +224,8 @@ impl Lane {
     pub fn take(&mut self, lease: &Lease) {
         if lease.place.sequence == self.cursor {
             self.cursor = self.cursor + 1;
-        } else {
-            self.returned.remove(lease.range());
+        } else if lease.place.sequence < self.cursor {
+            self.notes.returned.remove(lease.range());
         }
         self.taken.add(self.ready.subtract(lease.tally()));
     }
@@ -246,22 +243,22 @@ impl Lane {
     /// Puts a taken message back in its place.
     pub fn requeue(&mut self, lease: &Lease, storage: &mut Storage) {
         self.ready.add(self.taken.subtract(lease.tally()));
-        self.returned.insert(lease.range());
+        self.notes.returned.insert(lease.range());
         self.fresh_until = self.fresh_until.min(lease.deadline);
         let count = self.requeues(lease).saturating_add(1);
-        self.requeues.insert(lease.range(), count);
+        self.notes.requeues.insert(lease.range(), count);
         self.journal(lease, &Record::Requeue { place: lease.place, count }, storage);
     }
 
     /// How often a message has been requeued.
     pub fn requeues(&self, lease: &Lease) -> u32 {
-        self.requeues.get(&lease.place.sequence).copied().unwrap_or(0)
+        self.notes.requeues.get(&lease.place.sequence).copied().unwrap_or(0)
     }
 
     /// Notes that a taken message has died, so that not even a restart delivers it again.
     pub fn condemn(&mut self, lease: &Lease, death: Death, storage: &mut Storage) {
         let condemned = Condemned { death, body_size: lease.body_size };
-        self.condemned.insert(lease.place.sequence, (condemned, lease.durable));
+        self.notes.condemned.insert(lease.place.sequence, (condemned, lease.durable));
         self.journal(lease, &Record::Condemn(lease.place, condemned), storage);
     }
 
@@ -305,9 +302,10 @@ impl Lane {
 
     /// Removes every ready message, and returns how many there were.
     pub fn purge(&mut self, storage: &mut Storage) -> u64 {
-        let mut ready = mem::take(&mut self.returned);
+        let mut ready =
+            if self.notes.is_empty() { RangeSet::new() } else { mem::take(&mut self.notes.returned) };
         ready.extend([self.cursor..self.shelf.buffer.next].into_iter().filter(|rest| !rest.is_empty()));
-        self.condemned.range(self.cursor..).for_each(|(dead, _)| ready.remove(*dead..*dead + 1));
+        self.notes.condemned.range(self.cursor..).for_each(|(dead, _)| ready.remove(*dead..*dead + 1));
         let (ranges, purged) = (Vec::from_iter(ready), mem::take(&mut self.ready));
 
         self.touch(storage);
@@ -324,11 +322,11 @@ impl Lane {
     /// Drops the notes on messages that are gone.
     #[inline]
     fn forget(&mut self, range: &Range<Sequence>) {
-        if !self.requeues.is_empty() {
-            self.requeues.remove(range.clone());
-        }
-        if !self.condemned.is_empty() {
-            self.condemned.extract_if(range.clone(), |_, _| true).for_each(drop);
+        if !self.notes.is_empty() {
+            self.notes.forget(range);
+            if self.notes.is_empty() {
+                self.notes = Sparse::default();
+            }
         }
     }
 

@@ -30,14 +30,14 @@ impl Lane {
         if self.shelf.keeps != Keeps::Nothing {
             let mut load = self.ready.durable;
             load.add(self.taken.durable);
-            let condemned = self.condemned.iter().filter(|(_, (_, durable))| *durable);
+            let condemned = self.notes.condemned.iter().filter(|(_, (_, durable))| *durable);
             let state = LaneState {
                 next: self.shelf.buffer.next,
                 delivered_below: self.delivered_below,
                 expired_before: self.horizon.expired_before,
                 load,
                 thinned: self.shelf.checkpoint(storage),
-                requeues: self.requeues.iter().map(|(range, count)| (range.clone(), *count)).collect(),
+                requeues: self.notes.requeues.iter().map(|(range, count)| (range.clone(), *count)).collect(),
                 condemned: condemned.map(|(sequence, (condemned, _))| (*sequence, *condemned)).collect(),
             };
             storage.changes.put(Item::Lane(self.id(), state));
@@ -83,10 +83,13 @@ impl Lane {
             storage.runs.lighten(spilled.run, spilled.left.subtract(Tally::of(gone, true)).all);
             spilled.stored = Stored::Thinned;
         }
-        self.requeues.extend(state.requeues.into_iter().filter(|(range, _)| !range.is_empty()));
+        for (range, count) in state.requeues {
+            require(!range.is_empty())?;
+            self.notes.requeues.insert(range, count);
+        }
         for (sequence, condemned) in state.condemned {
             require(self.shelf.contains(sequence))?;
-            self.condemned.insert(sequence, (condemned, true));
+            self.notes.condemned.insert(sequence, (condemned, true));
         }
         Ok(())
     }
@@ -157,7 +160,7 @@ impl Lane {
     ) -> Result<(), Malformed> {
         require(self.shelf.contains(sequence))?;
         self.touch(storage);
-        self.requeues.insert(sequence..sequence + 1, count);
+        self.notes.requeues.insert(sequence..sequence + 1, count);
         Ok(())
     }
 
@@ -169,7 +172,7 @@ impl Lane {
     ) -> Result<(), Malformed> {
         require(self.shelf.contains(sequence))?;
         self.touch(storage);
-        self.condemned.insert(sequence, (condemned, true));
+        self.notes.condemned.insert(sequence, (condemned, true));
         Ok(())
     }
 
@@ -186,15 +189,15 @@ impl Lane {
         }
         self.tidy_if_empty(storage);
         // Some of the counts are of transient messages.
-        let counted = self.requeues.iter().map(|(range, _)| range.clone());
+        let counted = self.notes.requeues.iter().map(|(range, _)| range.clone());
         let gone =
             counted.filter(|range| self.shelf.first_from(range.start).is_none_or(|first| first >= range.end));
-        gone.collect::<Vec<_>>().into_iter().for_each(|range| self.requeues.remove(range));
+        gone.collect::<Vec<_>>().into_iter().for_each(|range| self.notes.requeues.remove(range));
 
         let lease = |(&sequence, &(Condemned { death, body_size }, durable))| {
             (Lease { place: self.place(sequence), deadline: Timestamp::NEVER, body_size, durable }, death)
         };
-        let condemned: Vec<_> = self.condemned.iter().map(lease).collect();
+        let condemned: Vec<_> = self.notes.condemned.iter().map(lease).collect();
         condemned.iter().for_each(|(lease, _)| self.take(lease));
         condemned
     }
