@@ -1,5 +1,7 @@
 //! `hutchmq serve` as a process, and what the system says about it.
 
+use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::io::{BufRead, BufReader};
 use std::net::SocketAddr;
 use std::os::unix::fs::MetadataExt;
@@ -62,11 +64,15 @@ impl Broker {
         MiB::of(1024 * total(&fs::read_to_string(self.proc("status")).unwrap(), "VmHWM"))
     }
 
-    /// Of all threads, voluntary or not.
-    pub fn context_switches(&self) -> u64 {
+    /// Voluntary or not, by the id and the name of each thread.
+    pub fn context_switches(&self) -> BTreeMap<(OsString, String), u64> {
         let threads = fs::read_dir(self.proc("task")).unwrap().flatten();
-        let statuses = threads.flat_map(|thread| fs::read_to_string(thread.path().join("status")));
-        statuses.map(|status| total(&status, "ctxt_switches")).sum()
+        let switches = threads.filter_map(|thread| {
+            let [name, status] =
+                ["comm", "status"].map(|file| fs::read_to_string(thread.path().join(file)).ok());
+            Some(((thread.file_name(), name?), total(&status?, "ctxt_switches")))
+        });
+        switches.collect()
     }
 
     /// Without sockets, pipes and the like.

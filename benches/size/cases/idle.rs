@@ -26,8 +26,14 @@ pub fn empty(bench: &Bench) {
     sleep(SETTLING);
     let (before, watch) = (broker.context_switches(), Duration::from_secs(10));
     sleep(watch);
-    let switches = broker.context_switches().saturating_sub(before);
-    bench.report.at_most("wake-ups", Hertz(switches as f64 / watch.as_secs_f64()), Hertz(1.0));
+    let after = broker.context_switches();
+    let rate = |prefix: &str| {
+        let threads = after.iter().filter(|((_, name), _)| name.starts_with(prefix));
+        let switches: u64 = threads.map(|(thread, count)| count - before.get(thread).unwrap_or(&0)).sum();
+        Hertz(switches as f64 / watch.as_secs_f64())
+    };
+    bench.report.at_most("wake-ups", rate(""), Hertz(1.0));
+    bench.report.note("of those, in sled's threads", rate("sled-io"));
     bench.report.at_most("peak memory", broker.peak(), MiB(15.0));
 }
 
