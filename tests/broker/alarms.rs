@@ -8,8 +8,7 @@ use crate::support::{
 };
 
 /// More than any disk has.
-const FULL_DISK: &[&str] =
-    &["--min-free-disk", "1000PB", "--stall-timeout", "2s", "--input-buffer-size", "1MiB"];
+const FULL_DISK: &[&str] = &["--min-free-disk", "1000PB", "--stall-timeout", "2s"];
 
 /// A broker that is low on disk, with ten messages in `jobs`.
 fn full_broker() -> Process {
@@ -113,7 +112,8 @@ fn held_client_is_not_dropped_for_what_the_broker_did_not_read() {
 
 #[test]
 fn publisher_whose_body_finds_no_room_is_told_too() {
-    let broker = full_broker();
+    let mut broker = full_broker();
+    broker.restart_with(&["--min-free-disk", "1000PB", "--input-buffer-size", "1MiB"]);
     let (mut first, mut second) = (broker.raw(), broker.raw());
     first.write(&message(2 << 20));
     expect_blocked(&mut first, "low on disk");

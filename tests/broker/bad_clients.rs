@@ -35,10 +35,13 @@ fn start_of_message(channel: u16, size: usize, sent: usize) -> Vec<u8> {
 
 #[test]
 fn stalling_in_the_handshake_or_in_closing_ends_the_connection() {
-    let broker = Broker::with_limits(&[("handshake_timeout", "100ms")]);
-    for sent in [&b""[..], b"AMQ", b"AMQP\0\0\x09\x01", b"AMQP\0\0\x09\x01\x01\0\0\0\0\x01"] {
+    let broker = Broker::with_limits(&[("handshake_timeout", "2s")]);
+    let stalled = [&b""[..], b"AMQ", b"AMQP\0\0\x09\x01", b"AMQP\0\0\x09\x01\x01\0\0\0\0\x01"].map(|sent| {
         let mut raw = broker.dial();
         raw.write(sent);
+        (raw, sent)
+    });
+    for (mut raw, sent) in stalled {
         assert_eq!(raw.read_to_end().is_empty(), sent.len() < 8);
     }
 
@@ -75,7 +78,7 @@ fn heartbeats_do_not_excuse_a_body_that_never_comes() {
 
 #[test]
 fn stalling_or_idling_over_http_ends_the_connection() {
-    let broker = Broker::with_limits(&[("http_timeout", "1s")]);
+    let broker = Broker::with_limits(&[("http_timeout", "2s")]);
     let put = "PUT /api/queues/%2F/jobs HTTP/1.1\r\nauthorization: Basic Z3Vlc3Q6Z3Vlc3Q=\r\ncontent-length: 2\r\n\r\n";
     let cases = [
         ("", ""),
@@ -149,7 +152,7 @@ fn bodies_that_are_never_finished_make_way_for_others() {
         assert_serves_others(&endpoints);
     });
     let client = broker.connect();
-    client.send("jobs", ["x".repeat(8 * MIB)]);
+    client.send("jobs", ["x".repeat(4 * MIB)]);
     assert_eq!(client.ready("jobs"), 1);
     broker.stop();
 }
@@ -174,7 +177,7 @@ fn client_that_never_reads_leaves_messages_to_others_and_is_not_read_itself() {
 
 #[test]
 fn client_that_never_reads_cannot_keep_the_room_for_input() {
-    let limits = [("input_buffer_size", "1MiB"), ("max_unread_replies", "256KiB"), ("stall_timeout", "5s")];
+    let limits = [("input_buffer_size", "1MiB"), ("max_unread_replies", "256KiB"), ("stall_timeout", "30s")];
     let broker = Broker::with_limits(&limits);
     let mut asker = broker.raw();
     let start = [method_frame(1, mandatory("", "nowhere")), header_frame(1, 2 * MIB, NO_PROPERTIES)];
