@@ -26,4 +26,7 @@ mod store;
 #[cfg(test)]
 mod testing;
 
+#[cfg(fuzzing)]
+#[doc(hidden)]
+pub use broker::tests::fuzz;
 pub use server::{Config, Error, Server};

@@ -17,3 +17,5 @@ mod timers;
 pub mod wire;
 
 pub use socket::serve;
+#[cfg(any(test, fuzzing))]
+pub use {connection::Connection, connection::Phase, fault::Fault};

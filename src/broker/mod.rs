@@ -10,6 +10,15 @@ mod monitor;
 mod tests;
 mod workers;
 
+/// The part of the tests that the fuzzers need.
+#[cfg(fuzzing)]
+#[allow(unused)]
+pub mod tests {
+    pub mod fuzz;
+    mod jobs;
+    mod rig;
+}
+
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;

@@ -290,7 +290,7 @@ impl Queued {
     }
 }
 
-#[cfg(test)]
+#[cfg(any(test, fuzzing))]
 impl Message {
     pub fn for_test(exchange: &str, routing_key: &str, properties: Properties<'_>, body: &[u8]) -> Self {
         let (exchange, routing_key, raw) =

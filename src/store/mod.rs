@@ -11,7 +11,8 @@ mod disk;
 mod error;
 mod folder;
 mod journal;
-#[cfg(test)]
+#[cfg(any(test, fuzzing))]
+#[cfg_attr(fuzzing, allow(unused))]
 pub mod memory;
 mod recovery;
 mod run;

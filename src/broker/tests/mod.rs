@@ -7,6 +7,7 @@ mod damage;
 mod dead_letters;
 mod delivery;
 mod expiry;
+mod fuzz;
 mod jobs;
 mod model;
 mod rig;

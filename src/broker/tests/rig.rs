@@ -68,7 +68,7 @@ pub struct Rig {
     limits: Limits,
     pub engine: Engine,
     jobs: Jobs,
-    requests: VecDeque<Request>,
+    pub requests: VecDeque<Request>,
 }
 
 impl Rig {

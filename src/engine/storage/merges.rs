@@ -12,10 +12,10 @@ use super::Runs;
 use crate::model::{LaneId, Load, Merge, MergePart, QueueId, RunId, Sequence};
 
 /// Bounds the engine's work as a merge ends.
-const MAX_PARTS: usize = if cfg!(test) { 16 } else { 16 << 10 };
+const MAX_PARTS: usize = if cfg!(any(test, fuzzing)) { 16 } else { 16 << 10 };
 
 /// So many small runs are merged.
-const SMALL_RUNS: usize = if cfg!(test) { 4 } else { 16 };
+const SMALL_RUNS: usize = if cfg!(any(test, fuzzing)) { 4 } else { 16 };
 
 pub struct Merges {
     /// The memory that one merge may take.
@@ -57,7 +57,7 @@ impl Merges {
 
     /// An extent that weighs less is a fragment.
     pub fn fragment_size(&self) -> u64 {
-        if cfg!(test) { self.budget / 2 } else { self.budget / 64 }
+        if cfg!(any(test, fuzzing)) { self.budget / 2 } else { self.budget / 64 }
     }
 
     pub fn is_under_way(&self) -> bool {

@@ -9,7 +9,7 @@ use crate::store::error::{Context, Result};
 use crate::store::folder::{FileWriter, Folder};
 
 /// A segment is closed once it has this much in it. A batch is never split between two.
-const SEGMENT_SIZE: u64 = if cfg!(test) { 4 << 10 } else { 32 << 20 };
+const SEGMENT_SIZE: u64 = if cfg!(any(test, fuzzing)) { 4 << 10 } else { 32 << 20 };
 
 /// Old segments are kept to be written over while there are fewer files than this. A sync of blocks that
 /// a file already has touches no metadata, and takes about half as long.

@@ -124,6 +124,12 @@ impl Memory {
         file.write(at, &[needle[0] ^ 1]);
     }
 
+    pub fn replace(&self, path: &Path, bytes: &[u8]) {
+        let mut contents = Contents::default();
+        contents.write(0, bytes);
+        self.state().create(path, contents);
+    }
+
     pub fn delete(&self, path: &Path) {
         self.remove(path).unwrap();
     }

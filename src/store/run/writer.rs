@@ -14,10 +14,10 @@ use crate::store::error::Result;
 use crate::store::folder::{FileWriter, Folder};
 
 /// A block of messages is closed once it has this much in it.
-const BLOCK_SIZE: usize = if cfg!(test) { 256 } else { 64 << 10 };
+const BLOCK_SIZE: usize = if cfg!(any(test, fuzzing)) { 256 } else { 64 << 10 };
 
 /// Every run may have one block of deadlines in memory, so they are small.
-const DEADLINES_PER_BLOCK: usize = if cfg!(test) { 4 } else { 128 };
+const DEADLINES_PER_BLOCK: usize = if cfg!(any(test, fuzzing)) { 4 } else { 128 };
 
 /// Writes a run and makes it durable. `pages` are in order, and `load` is what the engine counts in them.
 pub fn write(folder: &Folder, run: RunId, pages: &[impl Borrow<Page>], load: Load) -> Result<RunInfo> {

@@ -3,13 +3,13 @@
 use bytes::BytesMut;
 use proptest::collection::vec;
 use proptest::prelude::*;
-use proptest::sample::{Index, select};
+use proptest::sample::select;
 use tokio_util::codec::Decoder;
 
 use super::spec::examples;
 use crate::amqp::wire::*;
 use crate::model::{ChannelNumber, Properties, Table, Value};
-use crate::testing::seeded;
+use crate::testing::{damaged, seeded};
 
 const FRAME_MAX: usize = 4096;
 
@@ -75,20 +75,6 @@ fn example_tables() -> Vec<Vec<u8>> {
         Some(properties.headers?.as_bytes().to_vec())
     };
     example_payloads(HEADER).iter().filter_map(headers).collect()
-}
-
-/// Noise, or one of `valid` with a few bytes replaced, inserted or removed, which gets further into a parser.
-fn damaged(valid: impl Strategy<Value = Vec<u8>>) -> impl Strategy<Value = Vec<u8>> {
-    let byte = prop_oneof![any::<u8>(), select(b"\0\x01\xCE\xFFAFSV".as_slice())];
-    let edits = vec((any::<Index>(), 0..=1_usize, proptest::option::weighted(0.9, byte)), 1..4);
-    let edited = (valid, edits).prop_map(|(mut bytes, edits)| {
-        for (place, removed, inserted) in edits {
-            let start = place.index(bytes.len() + 1);
-            bytes.splice(start..bytes.len().min(start + removed), inserted);
-        }
-        bytes
-    });
-    prop_oneof![1 => vec(any::<u8>(), 0..64), 4 => edited]
 }
 
 fn damaged_stream() -> impl Strategy<Value = Vec<u8>> {

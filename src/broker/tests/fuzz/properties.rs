@@ -1,0 +1,42 @@
+//! The fuzzers' targets on seeded damage to their samples.
+
+use proptest::prelude::*;
+use proptest::sample::select;
+
+use super::{frames, journal, runs};
+use crate::testing::{damaged, seeded};
+
+/// Were a sample turned away at the door, its mutations would test nothing.
+#[test]
+fn samples_get_as_far_as_deliveries() {
+    assert_eq!(Vec::from_iter(frames::samples().iter().map(|sample| frames::run(sample))), [3, 4, 5, 1, 1]);
+    assert_eq!(Vec::from_iter(journal::samples().iter().map(|sample| journal::run(sample).unwrap())), [13]);
+    assert_eq!(Vec::from_iter(runs::samples().iter().map(|sample| runs::run(sample).unwrap())), [15, 15]);
+}
+
+#[test]
+fn changed_byte_gets_past_the_checksum() {
+    let mut sample = runs::samples().remove(1);
+    let padding = memchr::memmem::find(&sample, b"........").unwrap();
+    sample[padding] = b'!';
+    assert_eq!(runs::run(&sample).unwrap(), 15);
+}
+
+proptest! {
+    #![proptest_config(seeded(512))]
+
+    #[test]
+    fn any_frames_get_sound_answers(input in damaged(select(frames::samples()))) {
+        frames::run(&input);
+    }
+
+    #[test]
+    fn any_journal_is_served_or_refused(input in damaged(select(journal::samples()))) {
+        let _ = journal::run(&input);
+    }
+
+    #[test]
+    fn any_run_is_served_or_refused(input in damaged(select(runs::samples()))) {
+        let _ = runs::run(&input);
+    }
+}
