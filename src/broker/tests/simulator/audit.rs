@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use super::act::{Defined, binding, exchange};
 use super::mix::{Mix, Queue};
+use super::time::LATER;
 use crate::broker::tests::rig::Rig;
 use crate::model::*;
 use crate::store::memory::Memory;
@@ -48,7 +49,7 @@ pub fn audit(copy: Memory, mix: &Mix) -> Audit {
         );
         audit.messages.extend(drained.into_iter().map(|(.., delivery)| (queue, delivery)));
     }
-    rig.pass(1000);
-    assert_eq!(rig.disk.files("run"), [""; 0].map(std::path::PathBuf::from), "drained queues keep no run");
+    rig.pass(LATER.as_millis() as u64);
+    assert!(rig.disk.files("run").is_empty(), "drained queues keep no run");
     audit
 }

@@ -130,7 +130,9 @@ impl<'a> Clients<'a> {
         let at = self.random.usize(..self.clients.len());
         let (channel, transactional) = (self.clients[at].channel, self.clients[at].transactional);
         let acts = match pick(&mut self.random, &self.urges) {
-            Urge::Publish => (0..pick(&mut self.random, &[1, 1, 2, 6])).map(|_| self.publish()).collect(),
+            Urge::Publish => {
+                (0..pick(&mut self.random, &[1, 1, 2, self.mix.burst])).map(|_| self.publish()).collect()
+            }
             Urge::Get => vec![Act::Get(self.taker())],
             Urge::Subscribe => {
                 let (tag, taker) = (self.consumers.len() as u32, self.taker());

@@ -68,6 +68,8 @@ pub struct Mix {
     pub limits: Limits,
     pub queues: Vec<Plan>,
     pub connections: usize,
+    /// The most messages that a client publishes at once. Long bursts make deep queues.
+    pub burst: u32,
     /// The share of messages that are transient, have a TTL, are large, and span journal entries.
     transient: f64,
     mortal: f64,
@@ -91,6 +93,7 @@ impl Mix {
             limits,
             queues: [dead].into_iter().chain((0..random.u8(1..6)).map(|_| Plan::new(random))).collect(),
             connections: random.usize(1..4),
+            burst: pick(random, &[1, 3, 6, 6, 24]),
             transient: pick(random, &[0.0, 0.1, 0.5]),
             mortal: pick(random, &[0.0, 0.1, 0.5, 1.0]),
             large: pick(random, &[0.0, 0.01, 0.1]),

@@ -9,6 +9,9 @@ use super::mix::pick;
 use crate::broker::clock::Clock;
 use crate::model::Timestamp;
 
+/// Longer than the engine puts off any work of its own.
+pub const LATER: Duration = Duration::from_secs(2);
+
 pub struct Time {
     /// Only its differences count, so where it starts has no bearing on a run.
     monotonic: Instant,

@@ -13,7 +13,7 @@ use super::clients::Clients;
 use super::mix::{Mix, pick};
 use super::model::Model;
 use super::process::Process;
-use super::time::Time;
+use super::time::{LATER, Time};
 use crate::broker::tests::jobs::{JOBS, Job, Jobs};
 use crate::engine::Engine;
 use crate::store::StoreError;
@@ -98,6 +98,10 @@ pub fn simulate(seed: u64, skipped: Option<Site>, aloud: bool) -> Report {
     world.start();
     world.report.count("messages published", world.published.into());
     Report { sites: world.disk.sites(), fingerprint: world.disk.fingerprint(), ..world.report }
+}
+
+fn until_timer(process: &Process<'_>) -> Option<Duration> {
+    process.engine.poll_timeout().map(|time| time.since(process.engine.now()))
 }
 
 impl<'a> World<'a> {
@@ -219,10 +223,10 @@ impl<'a> World<'a> {
     }
 
     fn pass_time(&mut self, process: &mut Process<'_>) {
-        let to_timer = process.engine.poll_timeout().map(|time| time.since(process.engine.now()));
         match self.random.u8(..100) {
             0 => self.time.jump(&mut self.random),
-            1..10 => self.time.pass(to_timer.unwrap_or_default().min(Duration::from_millis(50))),
+            1 => self.time.pass(until_timer(process).unwrap_or_default()),
+            2..10 => self.time.pass(until_timer(process).unwrap_or_default().min(Duration::from_millis(50))),
             10..40 => self.time.pass(Duration::from_millis(self.random.u64(..10))),
             _ => {}
         }
@@ -262,11 +266,18 @@ impl<'a> World<'a> {
     }
 
     fn inspect(&mut self, process: &mut Process<'_>) {
-        if self.rest(process) {
-            assert_eq!(process.backlog(), 0, "a request waits for nothing");
-            process.send(INSPECTOR, Act::Inspect);
-            process.turn();
+        for _ in 0..10 {
+            if !self.rest(process) {
+                return;
+            } else if process.backlog() == 0 {
+                process.send(INSPECTOR, Act::Inspect);
+                process.turn();
+                return;
+            }
+            // What found the disk full is tried again after a pause.
+            self.time.pass(until_timer(process).expect("a request waits for nothing").max(LATER));
         }
+        panic!("a request waits for ever");
     }
 
     /// A thread that a fault has struck stands still while the others go on for a little, and may be
@@ -301,6 +312,10 @@ impl<'a> World<'a> {
         for queue in 0..self.mix.queues.len() {
             process.send(INSPECTOR, Act::Define(Defined::Queue(queue)));
             process.send(INSPECTOR, Act::Subscribe(u32::MAX - queue as u32, Taker { queue, no_ack: true }));
+        }
+        for _ in 0..2 {
+            self.inspect(process);
+            self.time.pass(LATER);
         }
         self.inspect(process);
         // The runs that a merge has read go with the checkpoint that follows it.
