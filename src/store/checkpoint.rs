@@ -10,6 +10,8 @@ use crate::model::{Checkpoint, Item, RunInfo};
 pub struct Checkpointer {
     pub(super) shard: Folder,
     pub(super) catalog: Box<dyn Catalog>,
+    /// A crash may have left the copy of the definitions with changes that the journal has since undone.
+    pub(super) doubts_copy: bool,
 }
 
 impl Checkpointer {
@@ -24,8 +26,9 @@ impl Checkpointer {
 
         let update = Update::new(&*self.catalog, *head, changes)?;
         // The copy first. If it gets ahead of the catalog, the journal holds the difference.
-        if update.changes_definitions() {
+        if self.doubts_copy || update.changes_definitions() {
             definitions::write(&self.shard, &*self.catalog, &update)?;
+            self.doubts_copy = false;
         }
         update.commit(&mut *self.catalog).map(|()| written)
     }

@@ -27,6 +27,7 @@ pub trait Disk: Send + Sync {
 pub trait DiskFile: Write + Send {
     fn size(&self) -> io::Result<u64>;
     fn read_at(&self, offset: u64, into: &mut [u8]) -> io::Result<()>;
+    fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()>;
     /// Gives the file exactly this size, with its blocks reserved.
     fn allocate(&self, size: u64) -> io::Result<()>;
     #[track_caller]
@@ -68,6 +69,10 @@ impl DiskFile for File {
 
     fn read_at(&self, offset: u64, into: &mut [u8]) -> io::Result<()> {
         self.read_exact_at(into, offset)
+    }
+
+    fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
+        self.write_all_at(bytes, offset)
     }
 
     fn allocate(&self, size: u64) -> io::Result<()> {

@@ -111,7 +111,7 @@ impl Folder {
     }
 }
 
-/// A file that nothing writes to.
+/// A file that nothing changes.
 pub struct File {
     inner: Box<dyn DiskFile>,
     pub path: PathBuf,
@@ -136,8 +136,11 @@ impl File {
         }
     }
 
+    /// Makes `bytes` durable, which were read at `offset`. A sync alone would not: after one has failed,
+    /// Linux keeps the pages that it could not write in its cache, and counts them as written.
     #[track_caller]
-    pub fn sync(&self) -> Result<()> {
+    pub fn secure(&self, offset: u64, bytes: &[u8]) -> Result<()> {
+        self.inner.write_at(offset, bytes).cannot("write", &self.path)?;
         self.inner.sync().cannot("sync", &self.path)
     }
 

@@ -59,7 +59,8 @@ impl Store {
             runs.remove(&run::name(id))?;
         }
         let unsealed = Update::new(&*catalog, Head { sealed: false, ..head }, &Changes::default())?;
-        if !shard.has(definitions::NAME)? {
+        // A first start that was cut short may have left a copy that is not yet durable.
+        if !established || !shard.has(definitions::NAME)? {
             definitions::write(shard, &*catalog, &unsealed)?;
         }
 
@@ -71,7 +72,7 @@ impl Store {
         journal.trim(head.index)?;
         Ok(Self {
             journal,
-            checkpointer: Checkpointer { shard: shard.clone(), catalog },
+            checkpointer: Checkpointer { shard: shard.clone(), catalog, doubts_copy: !sealed },
             merger: Merger { folder: runs.clone() },
             runs: RunReader::new(runs),
         })

@@ -48,6 +48,8 @@ pub struct Jobs {
     checkpoint: Option<Checkpoint>,
     merge: Option<Merge>,
     answers: VecDeque<Answer>,
+    /// A clean stop is under way, so a checkpoint that finds no room is not tried again.
+    pub stopping: bool,
 }
 
 impl Jobs {
@@ -61,6 +63,7 @@ impl Jobs {
             checkpoint: None,
             merge: None,
             answers: VecDeque::new(),
+            stopping: false,
         }
     }
 
@@ -102,9 +105,16 @@ impl Jobs {
             },
             Job::Checkpoint => {
                 let Some(mut checkpoint) = self.checkpoint.take() else { return Ok(false) };
-                let run = store.checkpointer.write(&mut checkpoint)?;
-                self.trim = Some(checkpoint.head.index);
-                answers.push_back(Box::new(move |engine| engine.handle_checkpointed(run)));
+                match store.checkpointer.write(&mut checkpoint) {
+                    Err(StoreError::NoRoom(_)) if !self.stopping => {
+                        answers.push_back(Box::new(|engine| _ = engine.handle_postponed(checkpoint)));
+                    }
+                    written => {
+                        let run = written?;
+                        self.trim = Some(checkpoint.head.index);
+                        answers.push_back(Box::new(move |engine| engine.handle_checkpointed(run)));
+                    }
+                }
             }
             Job::Merge => {
                 let Some(merge) = self.merge.take() else { return Ok(false) };

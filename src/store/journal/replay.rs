@@ -1,5 +1,7 @@
 //! Reading the journal back, and telling a write that a crash tore from damage to what was synced.
 
+use std::collections::VecDeque;
+
 use memchr::memmem;
 
 use super::entry::{ENTRY_HEAD, Entry, SEGMENT_HEAD, Salt, segment_head};
@@ -58,6 +60,8 @@ struct Segment {
     /// Where the next batch should be, and its first index.
     offset: usize,
     next: Index,
+    /// The first index and the offset of each batch that no later one knows to have been synced.
+    unproven: VecDeque<(Index, usize)>,
 }
 
 impl Segment {
@@ -73,7 +77,14 @@ impl Segment {
         if file.size < size {
             return Err(file.damaged(file.size, Malformed("the file ends too soon")));
         }
-        Ok(Self { file, bytes, salt, offset: PREAMBLE + SEGMENT_HEAD, next: first })
+        Ok(Self {
+            file,
+            bytes,
+            salt,
+            offset: PREAMBLE + SEGMENT_HEAD,
+            next: first,
+            unproven: VecDeque::new(),
+        })
     }
 
     /// The records of the next batch, if all of its entries are there and sound.
@@ -85,6 +96,8 @@ impl Segment {
             records.extend_from_slice(part);
             (offset, next) = (offset + ENTRY_HEAD + part.len(), next + 1);
             if !entry.continues {
+                self.unproven.push_back((self.next, self.offset));
+                while self.unproven.pop_front_if(|(first, _)| *first <= entry.synced).is_some() {}
                 (self.offset, self.next) = (offset, next);
                 return Some(records);
             }
@@ -113,7 +126,8 @@ impl Segment {
                 copy.path.display(),
             );
         }
-        // After a kill, what was just replayed may be only in the system's cache.
-        self.file.sync()
+        // After a kill or a failed sync, what was just replayed may be only in the system's cache.
+        let from = self.unproven.front().map_or(self.offset, |(_, offset)| *offset);
+        self.file.secure(from as u64, &self.bytes[from..self.offset])
     }
 }

@@ -44,6 +44,7 @@ impl Entries {
 
 impl Catalog for Memory {
     fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
+        self.state().faults.admit(Operation::ReadCatalog).cannot("read", Path::new(PATH))?;
         Ok(self.state().catalog.seen.get(key).cloned())
     }
 

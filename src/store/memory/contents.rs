@@ -37,6 +37,10 @@ impl Contents {
         resize(&mut self.seen, size);
     }
 
+    pub fn has_grown(&self) -> bool {
+        self.seen.len() > self.stored.len()
+    }
+
     pub fn sync(&mut self) {
         self.unsynced.drain(..).for_each(|(offset, bytes)| put(&mut self.stored, offset, &bytes));
         resize(&mut self.stored, self.seen.len());

@@ -60,23 +60,13 @@ impl Disk for Memory {
 struct File {
     disk: Memory,
     inode: Inode,
-    position: usize,
+    position: u64,
 }
 
 impl Write for File {
-    /// The write that a fault strikes gets part of the way.
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let State { files, faults, random, .. } = &mut *self.disk.state();
-        let (file, was_sound) = (&mut files[self.inode], !faults.halted && !faults.full);
-        let grows = self.position + bytes.len() > file.seen.len();
-        if let Err(error) = faults.admit(if grows { Operation::Grow } else { Operation::Write }) {
-            if was_sound {
-                file.write(self.position, &bytes[..random.usize(..=bytes.len())]);
-            }
-            return Err(error);
-        }
-        file.write(self.position, bytes);
-        self.position += bytes.len();
+        self.write_at(self.position, bytes)?;
+        self.position += bytes.len() as u64;
         Ok(bytes.len())
     }
 
@@ -97,6 +87,20 @@ impl DiskFile for File {
         io::Read::read_exact(&mut rest, into)
     }
 
+    /// The write that a fault strikes gets part of the way.
+    fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
+        let State { files, faults, random, .. } = &mut *self.disk.state();
+        let (file, was_sound) = (&mut files[self.inode], !faults.halted && !faults.full);
+        let grows = offset as usize + bytes.len() > file.seen.len();
+        let outcome = faults.admit(if grows { Operation::Grow } else { Operation::Write });
+        match outcome {
+            Ok(()) => file.write(offset as usize, bytes),
+            Err(_) if was_sound => file.write(offset as usize, &bytes[..random.usize(..=bytes.len())]),
+            Err(_) => {}
+        }
+        outcome
+    }
+
     fn allocate(&self, size: u64) -> io::Result<()> {
         let State { files, faults, .. } = &mut *self.disk.state();
         let file = &mut files[self.inode];
@@ -110,11 +114,12 @@ impl DiskFile for File {
         if faults.skips(Location::caller()) {
             return Ok(());
         }
-        let outcome = faults.admit(Operation::Sync);
+        let file = &mut files[self.inode];
+        let outcome = faults.admit(if file.has_grown() { Operation::SyncGrown } else { Operation::Sync });
         match outcome {
-            Ok(()) => files[self.inode].sync(),
+            Ok(()) => file.sync(),
             Err(_) if faults.halted => {}
-            Err(_) => files[self.inode].cut_power(&mut || random.bool()),
+            Err(_) => file.fail_sync(&mut || random.bool()),
         }
         outcome
     }

@@ -26,6 +26,8 @@ pub enum Operation {
     Write,
     Grow,
     Sync,
+    /// Some file systems find room for new blocks only now.
+    SyncGrown,
     Rename,
     Remove,
     SyncFolder,
@@ -39,8 +41,8 @@ impl Fault {
         use Operation::*;
         match self {
             Self::Crash => true,
-            Self::FailedSync => matches!(operation, Sync | SyncFolder | SyncCatalog),
-            Self::Full => matches!(operation, Create | Grow | WriteCatalog),
+            Self::FailedSync => matches!(operation, Sync | SyncGrown | SyncFolder | SyncCatalog),
+            Self::Full => matches!(operation, Create | Grow | SyncGrown | WriteCatalog),
         }
     }
 }

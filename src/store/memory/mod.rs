@@ -2,6 +2,7 @@
 
 mod catalog;
 mod contents;
+mod definitions;
 mod disk;
 mod faults;
 mod names;

@@ -23,6 +23,7 @@ fn list(rig: &mut Rig, query: Query) -> Listing {
 }
 
 pub fn audit(copy: Memory, mix: &Mix) -> Audit {
+    copy.check_definitions();
     let mut rig = Rig::open(copy, Timestamp(0), mix.limits).expect("the broker starts");
     rig.now = rig.engine.now();
     rig.finish();

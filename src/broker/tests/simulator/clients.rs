@@ -23,7 +23,7 @@ enum Urge {
     Redefine,
 }
 
-/// How often each comes on average. A life leaves some out and makes others many times as common.
+/// How often each comes on average. A life leaves some out, and may make any of them the most common.
 const URGES: [(Urge, usize); 10] = [
     (Urge::Publish, 30),
     (Urge::Get, 10),
@@ -71,6 +71,9 @@ impl<'a> Clients<'a> {
         URGES
             .iter()
             .for_each(|(urge, usual)| urges.extend(vec![*urge; usual * pick(&mut random, &[0, 1, 1, 4])]));
+        if random.bool() {
+            urges.extend([pick(&mut random, &URGES).0; 25]);
+        }
         let no_ack = pick(&mut random, &[0.0, 0.0, 0.1, 0.5]);
         let (clients, consumers) = Default::default();
         let mut this = Self { mix, random, urges, no_ack, clients, consumers, channels: 0, published };

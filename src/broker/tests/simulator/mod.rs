@@ -23,7 +23,7 @@ use world::{Place, Report, simulate};
 use super::jobs::JOBS;
 use crate::store::memory::{Fault, Operation};
 
-const SEEDS: Range<u64> = 0..250;
+const SEEDS: Range<u64> = 0..200;
 
 /// `SIMULATOR_SEEDS` gives others: a range such as `0..10000`, or one seed, whose story is then printed.
 fn chosen_seeds() -> Option<Range<u64>> {

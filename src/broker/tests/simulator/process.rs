@@ -70,7 +70,7 @@ impl<'a> Process<'a> {
     }
 
     pub fn stop(&mut self) {
-        self.stopping = true;
+        (self.stopping, self.jobs.stopping) = (true, true);
         self.engine.handle_stop();
     }
 

@@ -1,9 +1,9 @@
 //! One seed's story: a broker starts, works, and ends well or badly, several times over.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
+use std::{fmt, mem};
 
 use fastrand::Rng;
 
@@ -36,7 +36,8 @@ pub enum Place {
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Report {
     pub faults: BTreeMap<(Place, Fault, Operation), u64>,
-    pub counts: BTreeMap<&'static str, u64>,
+    jobs: BTreeMap<Job, u64>,
+    counts: BTreeMap<&'static str, u64>,
     pub sites: BTreeSet<Site>,
     fingerprint: u32,
 }
@@ -48,6 +49,7 @@ impl Report {
 
     pub fn add(&mut self, other: Self) {
         other.faults.into_iter().for_each(|(key, count)| *self.faults.entry(key).or_default() += count);
+        other.jobs.into_iter().for_each(|(job, count)| *self.jobs.entry(job).or_default() += count);
         other.counts.into_iter().for_each(|(what, count)| self.count(what, count));
         self.sites.extend(other.sites);
     }
@@ -56,6 +58,7 @@ impl Report {
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.counts.iter().try_for_each(|(what, count)| writeln!(f, "{count:>10} {what}"))?;
+        self.jobs.iter().try_for_each(|(job, count)| writeln!(f, "{count:>10} {job:?} jobs"))?;
         for ((place, fault, operation), count) in &self.faults {
             writeln!(f, "{count:>10} {fault:?} at {operation:?} in {place:?}")?;
         }
@@ -72,8 +75,11 @@ struct World<'a> {
     report: Report,
     aloud: bool,
     /// The fault that lies in wait, and the threads that faults have ended in this life.
-    threat: Option<(Place, Fault)>,
+    threat: Option<(Place, (Fault, u32))>,
     failed: BTreeSet<usize>,
+    /// The disk has been full since the queues were last inspected.
+    was_full: bool,
+    was_killed: bool,
     published: u32,
 }
 
@@ -91,6 +97,8 @@ pub fn simulate(seed: u64, skipped: Option<Site>, aloud: bool) -> Report {
         aloud,
         threat: None,
         failed: BTreeSet::new(),
+        was_full: false,
+        was_killed: false,
         published: 0,
     };
     world.say(format_args!("{mix:?}"));
@@ -117,15 +125,13 @@ impl<'a> World<'a> {
 
     fn threaten(&mut self, place: Place) {
         let fault = pick(&mut self.random, &[Fault::Crash, Fault::Crash, Fault::FailedSync, Fault::Full]);
-        self.threat = Some((place, fault));
+        let most = pick(&mut self.random, if fault == Fault::Crash { &[2, 10, 40] } else { &[1, 3, 7] });
+        self.threat = Some((place, (fault, self.random.u32(..most))));
     }
 
     /// Does some of the store's work. Returns nothing if a fault has ended its thread.
     fn attempt<T>(&mut self, place: Place, work: impl FnOnce() -> Result<T, StoreError>) -> Option<T> {
-        let planned = self.threat.filter(|(aim, _)| *aim == place).map(|(_, fault)| {
-            let most = pick(&mut self.random, if fault == Fault::Crash { &[2, 8, 32] } else { &[1, 2, 6] });
-            (fault, self.random.u32(..most))
-        });
+        let planned = self.threat.filter(|(aim, _)| *aim == place).map(|(_, planned)| planned);
         let (outcome, struck) = self.disk.suffer(planned, work);
         let Some((fault, operation)) = struck else {
             return Some(outcome.unwrap_or_else(|error| panic!("{place:?} fails on a sound disk: {error}")));
@@ -133,6 +139,7 @@ impl<'a> World<'a> {
         self.say(format_args!("{fault:?} at {operation:?} in {place:?}"));
         *self.report.faults.entry((place, fault, operation)).or_default() += 1;
         self.threat = None;
+        self.was_full |= fault == Fault::Full;
         assert!(fault != Fault::FailedSync || outcome.is_err(), "{place:?} goes on after a failed sync");
         outcome.ok().filter(|_| fault != Fault::Crash)
     }
@@ -157,6 +164,7 @@ impl<'a> World<'a> {
             self.time.start(engine.now());
             self.threat = None;
             self.failed.clear();
+            self.was_full = false;
             return Process::new(self.mix, engine, Jobs::new(store));
         }
     }
@@ -171,12 +179,14 @@ impl<'a> World<'a> {
         let mut clients = Clients::new(self.mix, random, self.published, defined, &mut process);
         let pace = JOBS.map(|_| pick(&mut self.random, &[0.03, 0.3, 0.9, 0.9]));
 
-        let turns = pick(&mut self.random, &[2, 4, 20, 40, 150]);
+        // What a kill has left unsynced is soon made safe, so only a short life can show that it was not.
+        let is_cut_short = self.was_killed && self.random.bool();
+        let turns = if is_cut_short { 3 } else { pick(&mut self.random, &[3, 20, 20, 40, 120]) };
         (0..self.random.u32(1..=turns)).for_each(|_| self.turn(&mut process, &mut clients, &pace));
         match self.random.u8(..10) {
             _ if last => self.drain(&mut process, &mut clients),
-            0..2 => {}
-            2..5 => self.stop(&mut process),
+            draw if draw == 0 || is_cut_short => {}
+            1..4 => self.stop(&mut process),
             _ => self.run_into_faults(&mut process, &mut clients, &pace),
         }
 
@@ -189,7 +199,7 @@ impl<'a> World<'a> {
             }
             self.model.step(step);
         }
-        if is_stopped {
+        if is_stopped && self.failed.is_empty() {
             self.close(jobs);
         } else {
             // Nothing is flushed on the way out.
@@ -217,6 +227,9 @@ impl<'a> World<'a> {
         let acts = if process.backlog() < 30 { self.random.u8(..4) } else { 0 };
         (0..acts).for_each(|_| clients.act(process));
         process.turn();
+        if self.one_in(10) {
+            self.disk.make_room();
+        }
         if self.one_in(40) {
             self.inspect(process);
         }
@@ -239,8 +252,9 @@ impl<'a> World<'a> {
             return false;
         }
         let done = self.attempt(Place::Job(job), || process.jobs.run(job));
-        if done.is_none() {
-            self.failed.insert(job.thread());
+        match done {
+            None => _ = self.failed.insert(job.thread()),
+            Some(done) => *self.report.jobs.entry(job).or_default() += u64::from(done),
         }
         done == Some(true)
     }
@@ -266,25 +280,22 @@ impl<'a> World<'a> {
     }
 
     fn inspect(&mut self, process: &mut Process<'_>) {
-        for _ in 0..10 {
-            if !self.rest(process) {
-                return;
-            } else if process.backlog() == 0 {
-                process.send(INSPECTOR, Act::Inspect);
-                process.turn();
-                return;
-            }
-            // What found the disk full is tried again after a pause.
-            self.time.pass(until_timer(process).expect("a request waits for nothing").max(LATER));
+        // What has found the disk full is tried again only after a pause.
+        if mem::take(&mut self.was_full) && self.rest(process) {
+            self.time.pass(LATER);
         }
-        panic!("a request waits for ever");
+        if self.rest(process) && !self.was_full {
+            assert_eq!(process.backlog(), 0, "a request waits for nothing");
+            process.send(INSPECTOR, Act::Inspect);
+            process.turn();
+        }
     }
 
     /// A thread that a fault has struck stands still while the others go on for a little, and may be
     /// struck in their turn. So a crash can find several jobs half done.
     fn run_into_faults(&mut self, process: &mut Process<'_>, clients: &mut Clients<'_>, pace: &[f64]) {
         for turn in 0..40 {
-            if self.threat.is_none() || turn % 10 == 0 {
+            if self.threat.is_none() || turn % 8 == 0 {
                 let job = pick(&mut self.random, &JOBS);
                 self.threaten(Place::Job(job));
             }
@@ -313,13 +324,11 @@ impl<'a> World<'a> {
             process.send(INSPECTOR, Act::Define(Defined::Queue(queue)));
             process.send(INSPECTOR, Act::Subscribe(u32::MAX - queue as u32, Taker { queue, no_ack: true }));
         }
+        // The runs that a merge has read go with a later checkpoint.
         for _ in 0..2 {
             self.inspect(process);
             self.time.pass(LATER);
         }
-        self.inspect(process);
-        // The runs that a merge has read go with the checkpoint that follows it.
-        self.time.pass(Duration::from_secs(2));
         self.inspect(process);
         assert!(self.disk.files("run").is_empty(), "drained queues keep no run");
     }
@@ -348,8 +357,8 @@ impl<'a> World<'a> {
     fn go_down(&mut self) -> &'static str {
         let (mut random, chance) = (self.random.fork(), pick(&mut self.random, &[0.0, 0.1, 0.5, 0.9, 0.99]));
         let lucky = || random.f64() < chance;
-        let is_kill = self.one_in(3);
-        if is_kill {
+        self.was_killed = self.one_in(if self.was_killed { 4 } else { 2 });
+        if self.was_killed {
             self.disk.kill(lucky)
         } else {
             self.disk.cut_power(lucky)
@@ -359,7 +368,7 @@ impl<'a> World<'a> {
         if self.one_in(4) {
             self.time.jump(&mut self.random);
         }
-        let how = if is_kill { "kills" } else { "power cuts" };
+        let how = if self.was_killed { "kills" } else { "power cuts" };
         self.say(format_args!("down, by one of the {how}"));
         how
     }
