@@ -186,3 +186,37 @@ fn without_a_timeout_a_job_may_take_days() {
     rig.pass(7 * 86_400_000);
     assert_eq!(rig.status("q").unacked, 1);
 }
+
+/// A backlog on disk in which the odd messages have expired, each at a time of its own.
+fn thinned_backlog() -> (Rig, Vec<u32>) {
+    let mut rig = Rig::new(TINY);
+    rig.declare("q", []);
+    for number in 0..200 {
+        let ttl = if number % 2 == 1 { 1 + u64::from(number) * 37 % 100 } else { 1_000_000 };
+        rig.publish("q", Spec { ttl: Some(ttl), ..persistent(number) });
+    }
+    rig.pass(100);
+    assert_eq!(rig.status("q").ready, 100);
+    (rig, (0..200).step_by(2).collect())
+}
+
+#[test]
+fn messages_that_expired_in_the_middle_of_a_run_stay_gone_though_the_clock_is_set_back() {
+    for clean in [false, true] {
+        let (rig, left) = thinned_backlog();
+        let rig = if clean { rig.restart(0) } else { rig };
+        let mut rig = rig.try_kill(|_, now| *now = Timestamp(0)).unwrap();
+        rig.finish();
+        assert_eq!(rig.status("q").ready, 100);
+        assert_eq!(rig.drain("q"), left);
+    }
+}
+
+#[test]
+fn message_published_after_the_clock_was_set_back_is_not_taken_for_expired() {
+    let (rig, mut left) = thinned_backlog();
+    let mut rig = rig.try_kill(|_, now| *now = Timestamp(0)).unwrap();
+    rig.publish("q", Spec { ttl: Some(1), ..persistent(200) });
+    left.push(200);
+    assert_eq!(rig.restart(0).drain("q"), left);
+}

@@ -1,6 +1,7 @@
 //! The real engine and the real store together, on virtual time and on a disk that loses what was not synced.
 
 mod alarms;
+mod chores;
 mod commit;
 mod crash;
 mod damage;
@@ -9,6 +10,7 @@ mod delivery;
 mod expiry;
 mod fuzz;
 mod jobs;
+mod merges;
 mod model;
 mod rig;
 mod simulator;
