@@ -20,7 +20,7 @@ use std::panic::catch_unwind;
 
 use world::{Place, Report, simulate};
 
-use super::jobs::JOBS;
+use super::jobs::{JOBS, Job};
 use crate::store::memory::{Fault, Operation};
 
 const SEEDS: Range<u64> = 0..200;
@@ -55,8 +55,12 @@ fn promises_hold_whatever_the_disk_and_the_clock_do() {
         for fault in [Fault::FailedSync, Fault::Full] {
             assert!(struck(Place::Recovery, fault), "no recovery met {fault:?}");
         }
-        let in_a_roll = (Place::Job(JOBS[0]), Fault::Crash, Operation::Rename);
-        assert!(total.faults.contains_key(&in_a_roll), "no crash came between two segments");
+        // Only a new segment makes an append do more than write.
+        let in_a_roll = |&(place, fault, operation): &_| {
+            (place, fault) == (Place::Job(Job::Append), Fault::Crash)
+                && !matches!(operation, Operation::Write | Operation::Grow)
+        };
+        assert!(total.faults.keys().any(in_a_roll), "no crash came between two segments");
     }
 }
 
