@@ -10,6 +10,7 @@ use tokio::sync::{mpsc, watch};
 use tokio::task;
 use tokio::time::{Instant, sleep_until};
 
+use super::backup::{Answer, Backups};
 use super::clock::Clock;
 use super::link::Ticket;
 use super::monitor::{Monitor, return_freed_memory};
@@ -20,6 +21,7 @@ use crate::model::{
     Alarm, Checkpoint, ConnectionId, Event, EventKind, Index, Label, Loaded, Refusal, Request, RunInfo,
     Weight,
 };
+use crate::store::Export;
 
 const INPUTS_PER_TURN: usize = 256;
 
@@ -36,6 +38,10 @@ pub enum Input {
     Merged(Option<RunInfo>),
     Failed(StoreError),
 
+    Backup(Answer),
+    Exported(Box<Result<Export, StoreError>>, Answer),
+    BackupEnded,
+
     Stop,
 }
 
@@ -51,6 +57,7 @@ pub struct Driver {
     workers: Workers,
     monitor: Monitor,
     alarm: watch::Sender<Option<Alarm>>,
+    backups: Backups,
     clients: HashMap<ConnectionId, Client>,
     /// The clients with requests to serve, longest waiting first.
     waiting: VecDeque<ConnectionId>,
@@ -72,6 +79,7 @@ impl Driver {
             workers,
             monitor,
             alarm,
+            backups: Backups::default(),
             clients,
             waiting: VecDeque::new(),
             is_waiting: BTreeSet::new(),
@@ -155,14 +163,20 @@ impl Driver {
             Input::Checkpointed(index, run) => {
                 self.engine.handle_checkpointed(run);
                 self.workers.trim_journal(index);
+                if let Some(answer) = self.backups.waiting_for(index) {
+                    self.workers.export(answer);
+                }
             }
             Input::Postponed(postponed) => {
                 let (checkpoint, error) = *postponed;
                 if !self.engine.handle_postponed(checkpoint) {
                     return Err(error);
                 }
+                self.backups.give_up(error);
             }
             Input::Merged(run) => self.engine.handle_merged(run),
+            Input::Exported(export, answer) => self.backups.exported(*export, answer),
+            Input::BackupEnded => self.backups.end(),
             Input::Failed(error) => return Err(error),
 
             // Not even a disconnect counts now, or a stop would take auto-delete queues with it.
@@ -174,6 +188,7 @@ impl Driver {
                 self.engine.handle_stop();
             }
 
+            Input::Backup(answer) => self.backups.begin(self.engine.handle_backup(), answer),
             Input::Connected(id, events) => {
                 self.engine.handle_connected(id);
                 self.clients.insert(id, Client { events: Some(events), requests: VecDeque::new() });
@@ -246,8 +261,9 @@ impl Driver {
             self.workers.read(read);
         }
         while let Some(run) = self.engine.poll_dead_run() {
-            self.workers.delete_run(run);
+            self.backups.bury(run);
         }
+        self.backups.free().for_each(|run| self.workers.delete_run(run));
         if let Some(merge) = self.engine.poll_merge() {
             self.workers.merge(merge);
         }

@@ -1,11 +1,13 @@
 //! Drives the engine against the store and the clock, and gives front ends their way in.
 
+mod backup;
 mod clock;
 mod driver;
 mod intake;
 mod limits;
 mod link;
 mod monitor;
+pub mod offline;
 #[cfg(test)]
 mod tests;
 mod workers;
@@ -25,6 +27,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
+pub use backup::{Backup, BackupError};
 use dashmap::DashMap;
 use driver::{Driver, Input};
 use intake::Intake;
@@ -58,6 +61,7 @@ struct Shared {
     limits: Limits,
     intake: Arc<Intake>,
     alarm: watch::Receiver<Option<Alarm>>,
+    backing_up: Arc<tokio::sync::Mutex<()>>,
     connections_made: AtomicU64,
     peers: DashMap<ConnectionId, Peer>,
 }
@@ -82,8 +86,11 @@ impl Broker {
         let (raise, alarm) = watch::channel(None);
         let task = task::spawn(Driver::new(engine, workers, monitor, raise).run(receiver));
         let intake = Arc::new(Intake::new(limits.intake));
-        let (connections_made, peers) = Default::default();
-        Ok((Self(Arc::new(Shared { inputs, limits, intake, alarm, connections_made, peers })), task))
+        let (backing_up, connections_made, peers) = Default::default();
+        Ok((
+            Self(Arc::new(Shared { inputs, limits, intake, alarm, backing_up, connections_made, peers })),
+            task,
+        ))
     }
 
     pub fn limits(&self) -> &Limits {

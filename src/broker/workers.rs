@@ -10,12 +10,18 @@ use std::thread::{self, JoinHandle};
 use tokio::sync::mpsc::UnboundedSender;
 
 use super::Input;
+use super::backup::Answer;
 use crate::model::{Batch, Checkpoint, Index, Merge, Read, RunId};
 use crate::store::{Checkpointer, DataFolder, JournalWriter, Merger, RunReader, Store, StoreError};
 
 enum JournalJob {
     Append(Batch),
     Trim(Index),
+}
+
+enum CatalogJob {
+    Checkpoint(Checkpoint),
+    Export(Answer),
 }
 
 /// One queue for both, so that no run is deleted before a read that was asked for earlier.
@@ -26,7 +32,7 @@ enum RunJob {
 
 pub struct Workers {
     journal: Worker<JournalJob, JournalWriter>,
-    checkpoints: Worker<Checkpoint, Checkpointer>,
+    checkpoints: Worker<CatalogJob, Checkpointer>,
     runs: Worker<RunJob, RunReader>,
     merges: Worker<Merge, Merger>,
     folder: Arc<DataFolder>,
@@ -38,7 +44,7 @@ impl Workers {
         let context = &(inputs.clone(), folder.clone());
         Self {
             journal: Worker::start("journal", store.journal, context, write_journal),
-            checkpoints: Worker::start("checkpoint", store.checkpointer, context, write_checkpoint),
+            checkpoints: Worker::start("checkpoint", store.checkpointer, context, serve_catalog),
             runs: Worker::start("runs", store.runs, context, read_runs),
             merges: Worker::start("merge", store.merger, context, |merger, merge, _, tell| {
                 merger.merge(merge).map(Input::Merged).map(tell)
@@ -56,7 +62,11 @@ impl Workers {
     }
 
     pub fn checkpoint(&self, checkpoint: Checkpoint) {
-        self.checkpoints.send(checkpoint);
+        self.checkpoints.send(CatalogJob::Checkpoint(checkpoint));
+    }
+
+    pub fn export(&self, answer: Answer) {
+        self.checkpoints.send(CatalogJob::Export(answer));
     }
 
     pub fn merge(&self, merge: Merge) {
@@ -103,10 +113,22 @@ fn write_journal(
     if awaited { journal.sync().map(Input::Committed).map(tell) } else { journal.flush() }
 }
 
+fn serve_catalog(
+    checkpointer: &mut Checkpointer,
+    job: CatalogJob,
+    _: &Receiver<CatalogJob>,
+    tell: &dyn Fn(Input),
+) -> Result<(), StoreError> {
+    match job {
+        CatalogJob::Checkpoint(checkpoint) => write_checkpoint(checkpointer, checkpoint, tell)?,
+        CatalogJob::Export(answer) => tell(Input::Exported(Box::new(checkpointer.export()), answer)),
+    }
+    Ok(())
+}
+
 fn write_checkpoint(
     checkpointer: &mut Checkpointer,
     mut checkpoint: Checkpoint,
-    _: &Receiver<Checkpoint>,
     tell: &dyn Fn(Input),
 ) -> Result<(), StoreError> {
     match checkpointer.write(&mut checkpoint) {

@@ -14,6 +14,12 @@ impl From<crate::Error> for Error {
     }
 }
 
+impl From<crate::broker::StoreError> for Error {
+    fn from(error: crate::broker::StoreError) -> Self {
+        Self(error.to_string())
+    }
+}
+
 /// Makes an [`Error`] as `format!` makes a string.
 macro_rules! error {
     ($($format:tt)*) => {

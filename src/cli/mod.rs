@@ -5,6 +5,7 @@ mod client;
 mod consume;
 mod error;
 mod fields;
+mod folder;
 mod publish;
 mod serve;
 mod signals;
@@ -67,6 +68,14 @@ enum Command {
     Publish(publish::Publish),
     /// Print a queue's messages, or run a command for each
     Consume(consume::Consume),
+    /// Copy a running broker's data to a new folder
+    Backup(admin::Backup),
+    /// Verify a stopped broker's data folder
+    #[command(after_help = folder::CHECK_EXAMPLES)]
+    Check(folder::Folder),
+    /// Save what can be saved of a damaged data folder
+    #[command(after_help = folder::REPAIR_EXAMPLES)]
+    Repair(folder::Folder),
     /// Print a completion script for a shell
     #[command(after_help = COMPLETIONS_EXAMPLES)]
     Completions {
@@ -98,6 +107,9 @@ impl Command {
             Self::Binding(bindings) => bindings.run(),
             Self::Publish(publish) => block_on(runtime::Builder::new_current_thread(), publish.run()),
             Self::Consume(consume) => block_on(runtime::Builder::new_current_thread(), consume.run()),
+            Self::Backup(backup) => backup.run(),
+            Self::Check(folder) => folder.check(),
+            Self::Repair(folder) => folder.repair(),
             Self::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Cli::command(), "hutchmq", &mut script);
@@ -135,7 +147,7 @@ fn with_tip(mut error: clap::Error) -> clap::Error {
     let command = env::args_os().nth(1).unwrap_or_default();
     let tip = match (command.to_str().unwrap_or_default(), argument.to_string().as_str()) {
         ("publish" | "consume", "--url") => "this command speaks AMQP: use --amqp-url amqp://HOST:5672",
-        ("exchange" | "queue" | "bind" | "unbind" | "binding", "--amqp-url") => {
+        ("exchange" | "queue" | "bind" | "unbind" | "binding" | "backup", "--amqp-url") => {
             "this command speaks HTTP: use --url http://HOST:15672"
         }
         ("consume", word) if !word.starts_with('-') => {

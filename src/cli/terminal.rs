@@ -52,7 +52,11 @@ pub fn printable_json(json: &str) -> String {
 
 /// `1 message`, `2 messages`.
 pub fn messages(count: u64) -> String {
-    format!("{count} message{}", if count == 1 { "" } else { "s" })
+    counted(count, "message")
+}
+
+pub fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 /// Writes a command's result, already printable, to stdout. A reader such as `head` may leave early.

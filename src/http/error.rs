@@ -7,7 +7,7 @@ use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use serde_json::json;
 
-use crate::broker::CallError;
+use crate::broker::{BackupError, CallError};
 use crate::model::{Refusal, RefusalKind};
 
 pub type Result<T, E = ApiError> = std::result::Result<T, E>;
@@ -23,6 +23,7 @@ pub enum ApiError {
     TooLarge(usize),
     TooSlow(Duration),
     Refused(Box<Refusal>),
+    Backup(BackupError),
     Stopped,
 }
 
@@ -51,6 +52,12 @@ impl From<CallError> for ApiError {
     }
 }
 
+impl From<BackupError> for ApiError {
+    fn from(error: BackupError) -> Self {
+        Self::Backup(error)
+    }
+}
+
 impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
         let challenge = matches!(self, Self::NotLoggedIn)
@@ -66,6 +73,10 @@ impl IntoResponse for ApiError {
             Self::TooSlow(limit) => {
                 let reason = format!("the body did not arrive within {}", humantime::format_duration(limit));
                 (StatusCode::REQUEST_TIMEOUT, "timeout", reason)
+            }
+            Self::Backup(error @ BackupError::Busy) => (StatusCode::CONFLICT, "conflict", error.to_string()),
+            Self::Backup(error) => {
+                (StatusCode::SERVICE_UNAVAILABLE, "service_unavailable", error.to_string())
             }
             Self::Stopped => {
                 (StatusCode::SERVICE_UNAVAILABLE, "service_unavailable", CallError::Stopped.to_string())

@@ -1,5 +1,6 @@
 //! The HTTP API, at RabbitMQ's routes and with its JSON.
 
+mod backup;
 mod bindings;
 mod body;
 mod client;
@@ -10,7 +11,7 @@ mod socket;
 
 use axum::Router;
 use axum::extract::DefaultBodyLimit;
-use axum::routing::{delete, get};
+use axum::routing::{delete, get, post};
 
 use crate::broker::Broker;
 use error::ApiError;
@@ -42,6 +43,7 @@ pub fn routes(broker: Broker) -> Router {
             "/api/bindings/{vhost}/e/{exchange}/{kind}/{destination}/{properties_key}",
             get(bindings::show).delete(bindings::delete),
         )
+        .route("/api/backup", post(backup::take))
         .fallback(async || ApiError::NoSuchObject)
         .layer(DefaultBodyLimit::max(broker.limits().http_body))
         .with_state(broker)

@@ -4,6 +4,8 @@
 //! checksum 4  size 4  kind 1  contents
 //! ```
 
+use std::ops::Range;
+
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
@@ -38,6 +40,10 @@ impl Span {
     pub fn end(self) -> u64 {
         self.offset.saturating_add(BLOCK_HEAD as u64 + u64::from(self.size))
     }
+
+    pub fn bytes(self) -> Range<u64> {
+        self.offset..self.end()
+    }
 }
 
 fn head(kind: Kind, contents: &[u8]) -> [u8; BLOCK_HEAD] {
@@ -48,6 +54,21 @@ fn head(kind: Kind, contents: &[u8]) -> [u8; BLOCK_HEAD] {
     checksum.update(contents);
     head[..4].copy_from_slice(&checksum.finalize().to_be_bytes());
     head
+}
+
+pub fn encode(kind: Kind, contents: &[u8]) -> Vec<u8> {
+    [&head(kind, contents), contents].concat()
+}
+
+/// The kind and the size that the head at the start of `bytes` states.
+pub fn stated(bytes: &[u8]) -> Option<(u8, usize)> {
+    let [_, _, _, _, size @ .., kind] = *bytes.first_chunk::<BLOCK_HEAD>()?;
+    Some((kind, u32::from_be_bytes(size) as usize))
+}
+
+/// Whether a whole block, of any kind, passes its checksum.
+pub fn is_sound(block: &[u8]) -> bool {
+    block.split_first_chunk().is_some_and(|(sum, rest)| u32::from_be_bytes(*sum) == crc32fast::hash(rest))
 }
 
 impl FileWriter {

@@ -7,14 +7,23 @@ use std::path::{self, Path};
 use std::sync::Arc;
 
 use super::catalog::SledCatalog;
-use super::disk::RealDisk;
+use super::disk::{ReadOnlyDisk, RealDisk};
 use super::error::{Context, Result, StoreError};
 use super::folder::Folder;
-use super::recovery::{JOURNAL, RUNS};
-use super::{FORMAT_VERSION, SHARD, Store};
+use super::recovery::{CATALOG, JOURNAL, RUNS};
+use super::{FORMAT_VERSION, Store, definitions};
 use crate::model::{Malformed, Recover};
 
-const FORMAT: &str = "FORMAT";
+pub const FORMAT: &str = "FORMAT";
+
+/// The folder of shard [`SHARD`](super::SHARD).
+pub const SHARD_NAME: &str = "shard-0";
+
+/// A shard that a repair has written and not yet put in place.
+pub const REPAIRED: &str = "shard-0.repaired";
+
+/// An empty file that is in a backup until all the rest is.
+const UNFINISHED: &str = "UNFINISHED";
 
 /// Keeps other brokers out for as long as it lives.
 pub struct DataFolder {
@@ -24,19 +33,23 @@ pub struct DataFolder {
 impl DataFolder {
     /// Opens the store in `path`, making it if there is none, and gives `state` what it holds.
     pub fn open(path: &Path, state: &mut impl Recover) -> Result<(Self, Store)> {
-        let root = Folder { disk: Arc::new(RealDisk), path: path::absolute(path).cannot("find", path)? };
+        let root = root(path)?;
         create_folder(&root.path)?;
         let lock = lock(&root.path)?;
+        refuse_unfinished_backup(&root)?;
+        refuse_unfinished_repair(&root)?;
+        let shard = root.child(SHARD_NAME);
         let established = check_format(&root.path.join(FORMAT))?;
+        // Also what a crash at the very end of a first start leaves, so it is no reason to refuse.
+        if !established && shard.path.join(definitions::NAME).exists() {
+            tracing::warn!("{} is not there, and is written again", root.path.join(FORMAT).display());
+        }
 
         let news = if established { "using" } else { "creating" };
         tracing::info!("HutchMQ {} is {news} the data folder {:?}", env!("CARGO_PKG_VERSION"), root.path);
 
-        let shard = root.child(&format!("shard-{SHARD}"));
-        let catalog = shard.path.join("catalog");
-        [&shard.path.join(JOURNAL), &shard.path.join(RUNS), &catalog]
-            .into_iter()
-            .try_for_each(|path| create_folder(path))?;
+        create_shard(&shard.path)?;
+        let catalog = shard.path.join(CATALOG);
         let store = Store::open(&shard, Box::new(SledCatalog::open(catalog)?), established, state)?;
 
         // Written last, so a folder that has it has everything else.
@@ -47,8 +60,97 @@ impl DataFolder {
     }
 }
 
+/// A data folder that no broker has, nor can have while this lives.
+pub struct Stopped {
+    root: Folder,
+    _lock: File,
+}
+
+impl Stopped {
+    pub fn open(path: &Path) -> Result<Self> {
+        let root = root(path)?;
+        let parts = [FORMAT, SHARD_NAME, REPAIRED, UNFINISHED];
+        if !root.path.is_dir() || !root.names()?.iter().any(|name| parts.contains(&name.as_str())) {
+            return Err(StoreError::NoDataFolder { path: root.path });
+        }
+        let lock = lock(&root.path).map_err(|error| match error {
+            StoreError::Locked { path } => StoreError::NotStopped { path },
+            other => other,
+        })?;
+        refuse_unfinished_backup(&root)?;
+        Ok(Self { root, _lock: lock })
+    }
+
+    pub fn refuse_unfinished_repair(&self) -> Result<()> {
+        refuse_unfinished_repair(&self.root)
+    }
+
+    pub fn check_format(&self) -> Result<()> {
+        if check_format(&self.root.path.join(FORMAT))? { Ok(()) } else { Err(no_format(&self.root)) }
+    }
+
+    /// It can only be read.
+    pub fn shard(&self) -> Folder {
+        Folder { disk: Arc::new(ReadOnlyDisk), path: self.root.path.join(SHARD_NAME) }
+    }
+
+    pub fn writable(&self) -> Folder {
+        self.root.clone()
+    }
+}
+
+/// A backup's folder. From its first file to its last, no broker opens it.
+pub struct Unfinished {
+    root: Folder,
+    _lock: File,
+}
+
+impl Unfinished {
+    pub fn claim(path: &Path) -> Result<Self> {
+        let root = root(path)?;
+        create_folder(&root.path)?;
+        match lock(&root.path) {
+            Ok(lock) if root.names()?.is_empty() => Ok(Self { root, _lock: lock }),
+            Ok(_) | Err(StoreError::Locked { .. }) => Err(StoreError::NotEmpty { path: root.path }),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Returns where the shard goes.
+    pub fn begin(&self) -> Result<Folder> {
+        self.root.write(UNFINISHED)?;
+        self.root.sync().map(|()| self.root.child(SHARD_NAME))
+    }
+
+    pub fn finish(self) -> Result<()> {
+        write_format(&self.root)?;
+        self.root.remove(UNFINISHED)?;
+        self.root.sync()
+    }
+}
+
+fn root(path: &Path) -> Result<Folder> {
+    Ok(Folder { disk: Arc::new(RealDisk), path: path::absolute(path).cannot("find", path)? })
+}
+
+fn refuse_unfinished_backup(root: &Folder) -> Result<()> {
+    if root.has(UNFINISHED)? { Err(StoreError::UnfinishedBackup { path: root.path.clone() }) } else { Ok(()) }
+}
+
+fn refuse_unfinished_repair(root: &Folder) -> Result<()> {
+    if root.has(REPAIRED)? { Err(StoreError::UnfinishedRepair { path: root.path.clone() }) } else { Ok(()) }
+}
+
+fn no_format(root: &Folder) -> StoreError {
+    root.missing(format!("{FORMAT} is not there"))
+}
+
+pub fn create_shard(path: &Path) -> Result<()> {
+    [JOURNAL, RUNS, CATALOG].into_iter().try_for_each(|part| create_folder(&path.join(part)))
+}
+
 /// Creates a folder, private to its owner, with the folders above it, durably.
-fn create_folder(path: &Path) -> Result<()> {
+pub fn create_folder(path: &Path) -> Result<()> {
     let Some(parent) = path.parent().filter(|_| !path.is_dir()) else { return Ok(()) };
     create_folder(parent)?;
     DirBuilder::new().recursive(true).mode(0o700).create(path).cannot("create the folder", path)?;
@@ -67,11 +169,15 @@ fn lock(path: &Path) -> Result<File> {
 
 /// Returns whether the file is there.
 fn check_format(path: &Path) -> Result<bool> {
-    let text = match fs::read_to_string(path) {
+    let text = match fs::read(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(false),
         read => read.cannot("read", path)?,
     };
-    match text.trim_end().strip_prefix("hutchmq ").and_then(|version| version.parse().ok()) {
+    match String::from_utf8_lossy(&text)
+        .trim_end()
+        .strip_prefix("hutchmq ")
+        .and_then(|version| version.parse().ok())
+    {
         Some(1..=FORMAT_VERSION) => Ok(true),
         Some(found @ 1..) => Err(StoreError::NewerFormat { path: path.to_owned(), found }),
         _ => {
@@ -81,7 +187,7 @@ fn check_format(path: &Path) -> Result<bool> {
     }
 }
 
-fn write_format(root: &Folder) -> Result<()> {
+pub fn write_format(root: &Folder) -> Result<()> {
     let draft = root.path.join("FORMAT.new");
     let write = |mut file: File| writeln!(file, "hutchmq {FORMAT_VERSION}").and_then(|()| file.sync_all());
     File::create(&draft).and_then(write).cannot("write", &draft)?;

@@ -62,6 +62,35 @@ impl Disk for RealDisk {
     }
 }
 
+/// For looking at a folder. It needs no right to write, and cannot.
+pub struct ReadOnlyDisk;
+
+impl Disk for ReadOnlyDisk {
+    fn open(&self, path: &Path, _: bool) -> io::Result<Box<dyn DiskFile>> {
+        Ok(Box::new(File::open(path)?))
+    }
+
+    fn rename(&self, _: &Path, _: &Path) -> io::Result<()> {
+        Err(Errno::ROFS.into())
+    }
+
+    fn remove(&self, _: &Path) -> io::Result<()> {
+        Err(Errno::ROFS.into())
+    }
+
+    fn list(&self, folder: &Path) -> io::Result<Vec<String>> {
+        RealDisk.list(folder)
+    }
+
+    fn sync_folder(&self, folder: &Path) -> io::Result<()> {
+        RealDisk.sync_folder(folder)
+    }
+
+    fn random(&self, into: &mut [u8]) -> io::Result<()> {
+        RealDisk.random(into)
+    }
+}
+
 impl DiskFile for File {
     fn size(&self) -> io::Result<u64> {
         Ok(self.metadata()?.len())

@@ -8,6 +8,8 @@ use crate::model::Malformed;
 
 pub type Result<T, E = StoreError> = std::result::Result<T, E>;
 
+const WAY_OUT: &str = "`hutchmq check` lists all damage, and `hutchmq repair` saves what can be saved";
+
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
     #[error("cannot {action} {}: {source}{}", path.display(), advice(source))]
@@ -17,17 +19,41 @@ pub enum StoreError {
     #[error(transparent)]
     NoRoom(Box<StoreError>),
 
-    #[error("{} is damaged at offset {offset}: {cause} (see \"Damage\" in docs/storage.md)", path.display())]
+    #[error("{} is damaged at offset {offset}: {cause} ({WAY_OUT})", path.display())]
     Damaged { path: PathBuf, offset: u64, cause: Malformed },
 
-    #[error("{} is incomplete: {what} (see \"Damage\" in docs/storage.md)", path.display())]
+    #[error("{} is incomplete: {what} ({WAY_OUT})", path.display())]
     Missing { path: PathBuf, what: String },
 
-    #[error("cannot use the catalog in {}: {source} (see \"Damage\" in docs/storage.md)", path.display())]
+    #[error("cannot use the catalog in {}: {source} ({WAY_OUT})", path.display())]
     Catalog { path: PathBuf, source: Box<dyn std::error::Error + Send + Sync> },
 
     #[error("{} is in use by another broker (stop that one, or choose a folder with --data-dir)", path.display())]
     Locked { path: PathBuf },
+
+    #[error("{} is in use by a broker, or by a check, repair or backup (stop that first)", path.display())]
+    NotStopped { path: PathBuf },
+
+    #[error("{} is not a data folder (name one with --data-dir)", path.display())]
+    NoDataFolder { path: PathBuf },
+
+    #[error("a repair of {} was interrupted (run `hutchmq repair` again to finish it)", path.display())]
+    UnfinishedRepair { path: PathBuf },
+
+    #[error("{} is a backup that was not finished (delete it, and take another)", path.display())]
+    UnfinishedBackup { path: PathBuf },
+
+    #[error("{} is not empty (a backup needs a new or an empty folder)", path.display())]
+    NotEmpty { path: PathBuf },
+
+    #[error("cannot copy the catalog to {}: {source} (name another folder in TMPDIR)", path.display())]
+    NoScratch { path: PathBuf, source: io::Error },
+
+    #[error("cannot receive the backup: {0} (the broker's log may say more)")]
+    Transfer(io::Error),
+
+    #[error("the repaired copy is not sound, so nothing was changed: {0} (try again on another disk)")]
+    BadCopy(String),
 
     #[error(
         "{} has format {found}, and this version of HutchMQ reads up to format {FORMAT_VERSION} \
@@ -55,7 +81,7 @@ fn advice(error: &io::Error) -> &'static str {
         | ErrorKind::ReadOnlyFilesystem
         | ErrorKind::AlreadyExists
         | ErrorKind::NotADirectory => " (choose a folder that this user can write to with --data-dir)",
-        ErrorKind::StorageFull | ErrorKind::QuotaExceeded => " (free some space and start the broker again)",
+        ErrorKind::StorageFull | ErrorKind::QuotaExceeded => " (free some space and try again)",
         _ => "",
     }
 }

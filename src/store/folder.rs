@@ -14,6 +14,13 @@ pub type Magic = [u8; 8];
 
 pub const PREAMBLE: usize = 12;
 
+pub fn preamble(magic: &Magic) -> [u8; PREAMBLE] {
+    let mut preamble = [0; PREAMBLE];
+    preamble[..8].copy_from_slice(magic);
+    preamble[8..].copy_from_slice(&FORMAT_VERSION.to_be_bytes());
+    preamble
+}
+
 /// Small writes are gathered up to this size. Larger ones go straight to the file.
 const WRITE_BUFFER: usize = 256 << 10;
 
@@ -33,9 +40,13 @@ impl Folder {
         format!("{number:020}.{extension}")
     }
 
+    pub fn names(&self) -> Result<Vec<String>> {
+        self.disk.list(&self.path).cannot("list", &self.path)
+    }
+
     /// The numbers of the files with this extension, in order.
     pub fn numbers(&self, extension: &str) -> Result<Vec<u64>> {
-        let names = self.disk.list(&self.path).cannot("list", &self.path)?;
+        let names = self.names()?;
         let number = |name: &String| name.strip_suffix(extension)?.strip_suffix('.')?.parse().ok();
         let mut numbers: Vec<_> = names.iter().filter_map(number).collect();
         numbers.sort_unstable();
@@ -81,7 +92,7 @@ impl Folder {
     }
 
     pub fn has(&self, name: &str) -> Result<bool> {
-        Ok(self.disk.list(&self.path).cannot("list", &self.path)?.iter().any(|other| other == name))
+        Ok(self.names()?.iter().any(|other| other == name))
     }
 
     fn remove_if_there(&self, name: &str) -> Result<()> {
@@ -131,7 +142,7 @@ impl File {
         let preamble = self.read(0, PREAMBLE)?;
         match preamble.strip_prefix(magic).and_then(|version| Cursor(version).u32().ok()) {
             Some(1..=FORMAT_VERSION) => Ok(()),
-            Some(found @ 1..) => Err(StoreError::NewerFormat { path: self.path.clone(), found }),
+            // A higher version is damage too, since the folder's own has been accepted.
             _ => Err(self.damaged(0, Malformed("the file does not start as one of its kind should"))),
         }
     }
@@ -162,8 +173,7 @@ impl FileWriter {
     }
 
     pub fn write_preamble(&mut self, magic: &Magic) -> Result<()> {
-        self.write(magic)?;
-        self.write(&FORMAT_VERSION.to_be_bytes())
+        self.write(&preamble(magic))
     }
 
     pub fn write(&mut self, bytes: &[u8]) -> Result<()> {

@@ -2,25 +2,35 @@
 //!
 //! Everything here is synchronous; `broker` gives each part a thread. `docs/storage.md` has the formats.
 
+mod backup;
 mod block;
 mod catalog;
+mod check;
 mod checkpoint;
 mod data_folder;
 mod definitions;
 mod disk;
+mod draft;
 mod error;
+mod findings;
 mod folder;
 mod journal;
 #[cfg(any(test, fuzzing))]
 #[cfg_attr(fuzzing, allow(unused))]
 pub mod memory;
 mod recovery;
+mod repair;
 mod run;
+mod survey;
+mod walk;
 
+pub use backup::{Export, Import};
+pub use check::{Checked, check};
 pub use checkpoint::Checkpointer;
 pub use data_folder::DataFolder;
 pub use error::StoreError;
 pub use journal::JournalWriter;
+pub use repair::repair;
 pub use run::{Merger, RunReader};
 
 /// The version of every stored format. A broker opens its own version and all before it.

@@ -6,6 +6,7 @@ use super::folder::Folder;
 use super::{Checkpointer, Merger, RunReader, Store, definitions, journal, run};
 use crate::model::{Changes, Cursor, Head, Item, Record, Recover, RunId};
 
+pub const CATALOG: &str = "catalog";
 pub const JOURNAL: &str = "journal";
 pub const RUNS: &str = "runs";
 
@@ -59,8 +60,12 @@ impl Store {
             runs.remove(&run::name(id))?;
         }
         let unsealed = Update::new(&*catalog, Head { sealed: false, ..head }, &Changes::default())?;
+        let faults = definitions::faults(shard)?;
         // A first start that was cut short may have left a copy that is not yet durable.
-        if !established || !shard.has(definitions::NAME)? {
+        if !established || !faults.is_empty() {
+            for fault in faults.iter().filter(|_| established) {
+                tracing::warn!("{fault} (it is only a copy, and is written again)");
+            }
             definitions::write(shard, &*catalog, &unsealed)?;
         }
 

@@ -1,12 +1,13 @@
 //! Requests to the HTTP API, and its refusals as messages for a person.
 
+use std::io::Read;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value as Json;
-use ureq::http::{Method, Request, Response, StatusCode, header};
-use ureq::{Agent, Proxy};
+use ureq::http::{Method, Request, Response, StatusCode, header, request};
+use ureq::{Agent, Body, Proxy};
 
 use crate::cli::error::{Error, Result, error};
 use crate::cli::url::{Scheme, Url};
@@ -20,7 +21,7 @@ const HTTP: Scheme = Scheme {
 
 const VHOST: &str = "/";
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-const ANSWER_TIMEOUT: Duration = Duration::from_secs(120);
+pub const ANSWER_TIMEOUT: Duration = Duration::from_secs(120);
 const MAX_ANSWER_BYTES: u64 = 1 << 30;
 
 const ENCODED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
@@ -34,9 +35,13 @@ pub struct Route {
 }
 
 impl Route {
+    pub fn at(name: &str) -> Self {
+        Self { path: format!("/{name}"), query: String::new(), subject: None }
+    }
+
     /// All the queues, exchanges or bindings.
     pub fn all(kind: &'static str) -> Self {
-        Self { path: format!("/{kind}s"), query: String::new(), subject: None }.join([VHOST])
+        Self::at(&format!("{kind}s")).join([VHOST])
     }
 
     pub fn one(kind: &'static str, name: &str) -> Self {
@@ -103,18 +108,42 @@ impl Api {
         self.request(Method::DELETE, route, None).map(drop)
     }
 
+    /// Posts to a route whose answer may have any size and take any time.
+    pub fn download(&self, route: &Route) -> Result<impl Read + use<>> {
+        let run = || {
+            let request = self.agent.configure_request(self.head(Method::POST, route).body("")?);
+            self.agent.run(request.timeout_global(None).build())
+        };
+        let response = run().map_err(|cause| self.unreachable(cause))?;
+        if response.status().is_success() {
+            return Ok(response.into_body().into_reader());
+        }
+        Err(self.failure(&whole(response).map_err(|cause| self.unreachable(cause))?, route))
+    }
+
     fn request(&self, method: Method, route: &Route, body: Option<&Json>) -> Result<(StatusCode, Json)> {
         let response = self.send(method, route, body).map_err(|cause| self.unreachable(cause))?;
-        let (status, answer) =
-            (response.status(), serde_json::from_slice(response.body()).unwrap_or(Json::Null));
-        if status.is_success() {
-            return Ok((status, answer));
-        }
+        let status = response.status();
+        if status.is_success() { Ok((status, json(&response))) } else { Err(self.failure(&response, route)) }
+    }
+
+    fn failure(&self, response: &Response<Vec<u8>>, route: &Route) -> Error {
+        let answer = json(response);
         // 401 also stands for a request that no user may make, and then has neither of these marks.
         if response.headers().contains_key(header::WWW_AUTHENTICATE) || answer["reason"] == "Not_Authorized" {
-            return Err(self.url.login_refused("not authorised", &HTTP));
+            return self.url.login_refused("not authorised", &HTTP);
         }
-        Err(self.refusal(status, answer["reason"].as_str(), route))
+        self.refusal(response.status(), answer["reason"].as_str(), route)
+    }
+
+    fn head(&self, method: Method, route: &Route) -> request::Builder {
+        let Url { user, password, address, path, .. } = &self.url;
+        let prefix = path.trim_end_matches('/').trim_end_matches("/api");
+        let login = BASE64_STANDARD.encode(format!("{user}:{password}"));
+        Request::builder()
+            .method(method)
+            .uri(format!("http://{address}{prefix}/api{}{}", route.path, route.query))
+            .header(header::AUTHORIZATION, format!("Basic {login}"))
     }
 
     fn send(
@@ -123,21 +152,14 @@ impl Api {
         route: &Route,
         body: Option<&Json>,
     ) -> Result<Response<Vec<u8>>, ureq::Error> {
-        let Url { user, password, address, path, .. } = &self.url;
-        let prefix = path.trim_end_matches('/').trim_end_matches("/api");
-        let login = BASE64_STANDARD.encode(format!("{user}:{password}"));
-        let request = Request::builder()
-            .method(method)
-            .uri(format!("http://{address}{prefix}/api{}{}", route.path, route.query))
-            .header(header::AUTHORIZATION, format!("Basic {login}"));
+        let request = self.head(method, route);
         let response = match body {
             Some(body) => self
                 .agent
                 .run(request.header(header::CONTENT_TYPE, "application/json").body(body.to_string())?),
             None => self.agent.run(request.body(())?),
         };
-        let (head, body) = response?.into_parts();
-        Ok(Response::from_parts(head, body.into_with_config().limit(MAX_ANSWER_BYTES).read_to_vec()?))
+        whole(response?)
     }
 
     fn refusal(&self, status: StatusCode, reason: Option<&str>, route: &Route) -> Error {
@@ -157,6 +179,7 @@ impl Api {
             }
             _ if reason.ends_with("not empty") => "leave out --if-empty to delete it with its messages",
             _ if reason.ends_with("in use") => "leave out --if-unused to delete it all the same",
+            (StatusCode::CONFLICT, _) => "try again when it has ended",
             _ if status.is_server_error() => "the broker's log may say more",
             _ => return error!("the broker refused: {reason}"),
         };
@@ -182,4 +205,13 @@ impl Api {
             self.url.address, HTTP.source
         )
     }
+}
+
+fn whole(response: Response<Body>) -> Result<Response<Vec<u8>>, ureq::Error> {
+    let (head, body) = response.into_parts();
+    Ok(Response::from_parts(head, body.into_with_config().limit(MAX_ANSWER_BYTES).read_to_vec()?))
+}
+
+fn json(response: &Response<Vec<u8>>) -> Json {
+    serde_json::from_slice(response.body()).unwrap_or(Json::Null)
 }

@@ -1,6 +1,7 @@
 //! The commands that set up and inspect a broker through its HTTP API.
 
 mod api;
+mod backup;
 mod binding;
 mod exchange;
 mod queue;
@@ -10,6 +11,7 @@ use clap::Args;
 use serde_json::Value as Json;
 
 use self::api::Api;
+pub use self::backup::Backup;
 pub use self::binding::{BIND_EXAMPLES, Binding, Bindings, UNBIND_EXAMPLES};
 pub use self::exchange::Exchanges;
 pub use self::queue::Queues;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::engine::storage::Checkpointing;
 use crate::engine::{Engine, Phase};
-use crate::model::{Checkpoint, Head, Load, RunInfo, Timestamp};
+use crate::model::{Checkpoint, Head, Index, Load, RunInfo, Timestamp};
 
 /// How long a checkpoint that found the disk full waits for its next try.
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
@@ -40,6 +40,12 @@ impl Engine {
             self.storage.checkpointing.as_mut().expect("only a checkpoint that was polled is answered");
         (checkpointing.frozen, checkpointing.retry_at) = (Some(checkpoint), Some(self.now + RETRY_PAUSE));
         self.phase == Phase::Running
+    }
+
+    /// Starts a checkpoint as soon as it can. One that includes the returned entry has all that was done so far.
+    pub fn handle_backup(&mut self) -> Index {
+        self.storage.checkpoint_by = self.now;
+        self.storage.journal.sync()
     }
 
     /// Begins a clean stop. No request may follow.

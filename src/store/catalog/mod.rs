@@ -2,6 +2,7 @@
 //!
 //! A key costs sled far more than its bytes do, so items that change together share one, in a *bucket*.
 
+mod guard;
 mod sled;
 
 use std::collections::BTreeMap;

@@ -5,9 +5,10 @@
 //! past 16 values or 256 children, and here long values are cut into pieces.
 
 use std::fs::{self, File};
-use std::io;
 use std::path::{Path, PathBuf};
+use std::{env, io};
 
+use super::guard::guarded;
 use super::{Catalog, Visitor, Write};
 use crate::model::Malformed;
 use crate::store::error::{Context, Result, StoreError};
@@ -39,16 +40,33 @@ impl SledCatalog {
         // `open` writes a snapshot of what it finds, which after a kill may not be on disk yet.
         sync_all(&path)?;
         let config = sled::Config::new().path(&path).cache_capacity(CACHE_BYTES).flush_every_ms(None);
-        let db = config.open().map_err(failed(&path))?;
+        let db = guarded(|| config.open()).map_err(failed(&path))?;
         sync_all(&path)?;
         Ok(Self { db, path })
+    }
+
+    /// Lets `look` read a copy of the catalog in `path`, since sled writes to what it opens.
+    pub fn inspect(path: &Path, look: impl FnOnce(&Self) -> Result<()>) -> Result<()> {
+        let files = list(path)?;
+        let scratch = tempfile::tempdir().map_err(|source| no_scratch(&env::temp_dir(), source))?;
+        for file in files.iter().filter(|file| file.is_file()) {
+            let copy = scratch.path().join(file.file_name().unwrap_or_default());
+            let mut original = File::open(file).cannot("open", file)?;
+            let mut copy = File::create(&copy).map_err(|source| no_scratch(scratch.path(), source))?;
+            io::copy(&mut original, &mut copy).cannot("make a temporary copy of", file)?;
+        }
+        let outcome = Self::open(scratch.path().into()).and_then(|catalog| look(&catalog));
+        outcome.map_err(|error| match error {
+            StoreError::Catalog { source, .. } => StoreError::Catalog { path: path.to_owned(), source },
+            other => other,
+        })
     }
 
     /// Puts together the values whose keys start with `prefix`. A piece's key ends with its number.
     fn scan_from(&self, prefix: &[u8], visit: Visitor<'_>) -> Result<()> {
         let mut value = Vec::new();
-        for found in self.db.scan_prefix(prefix) {
-            let (key, piece) = found.map_err(failed(&self.path))?;
+        let mut pieces = self.db.scan_prefix(prefix);
+        while let Some((key, piece)) = guarded(|| pieces.next().transpose()).map_err(failed(&self.path))? {
             let number = ((value.len() / PIECE) as u32).to_be_bytes();
             let key = key.strip_suffix(&number).ok_or_else(|| self.damaged(INCOMPLETE))?;
             value.extend_from_slice(&piece);
@@ -98,12 +116,26 @@ impl Catalog for SledCatalog {
     }
 
     fn damaged(&self, cause: Malformed) -> StoreError {
-        failed(&self.path)(cause)
+        StoreError::Catalog { path: self.path.clone(), source: Box::new(cause) }
     }
 }
 
-fn failed<E: std::error::Error + Send + Sync + 'static>(path: &Path) -> impl Fn(E) -> StoreError {
-    |source| StoreError::Catalog { path: path.to_owned(), source: Box::new(source) }
+fn failed(path: &Path) -> impl Fn(sled::Error) -> StoreError {
+    |error| {
+        let source = match error {
+            sled::Error::Corruption { at: Some(at), .. } => {
+                format!("sled finds its file db damaged at offset {}", at.lid()).into()
+            }
+            sled::Error::Corruption { .. } => "sled finds its files damaged, and does not say where".into(),
+            sled::Error::Io(cause) => cause.into(),
+            other => other.into(),
+        };
+        StoreError::Catalog { path: path.to_owned(), source }
+    }
+}
+
+fn no_scratch(path: &Path, source: io::Error) -> StoreError {
+    StoreError::NoScratch { path: path.to_owned(), source }
 }
 
 fn list(folder: &Path) -> Result<Vec<PathBuf>> {

@@ -1,6 +1,7 @@
 //! An empty file whose name says how far the journal has come, so that the loss of its newest segment shows,
 //! and so does a catalog that has fallen back to an earlier clean stop.
 
+use super::{OR_FALLEN_BACK, segment_name};
 use crate::model::{Head, Index};
 use crate::store::error::Result;
 use crate::store::folder::Folder;
@@ -21,7 +22,7 @@ pub fn set(folder: &Folder, first: Index) -> Result<()> {
 pub fn check(folder: &Folder, head: &Head, segments: &[Index]) -> Result<()> {
     let reached = segments.last().copied().max(head.sealed.then_some(head.index + 1));
     match folder.numbers(EXTENSION)?.pop().map(Index).filter(|first| Some(*first) > reached) {
-        Some(first) => Err(folder.missing(format!("{} is not there", super::segment_name(first)))),
+        Some(first) => Err(folder.missing(format!("{} is not there{OR_FALLEN_BACK}", segment_name(first)))),
         None => Ok(()),
     }
 }

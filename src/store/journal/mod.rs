@@ -3,9 +3,11 @@
 mod entry;
 mod marker;
 mod replay;
+mod salvage;
 mod writer;
 
 pub use replay::replay;
+pub use salvage::{Follower, salvage};
 pub use writer::JournalWriter;
 
 use super::folder::{Folder, Magic};
@@ -15,6 +17,9 @@ const MAGIC: &Magic = b"HUTCHJNL";
 
 /// A segment is named for the index of its first entry.
 const SEGMENT: &str = "log";
+
+/// sled passes over damage to its last batches, and then it is the journal that seems to have a part missing.
+const OR_FALLEN_BACK: &str = ", or the catalog has fallen back to an earlier checkpoint";
 
 fn segment_name(first: Index) -> String {
     Folder::name(first.0, SEGMENT)

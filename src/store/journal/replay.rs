@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use memchr::memmem;
 
 use super::entry::{ENTRY_HEAD, Entry, SEGMENT_HEAD, Salt, segment_head};
-use super::{MAGIC, SEGMENT, marker, segment_name};
+use super::{MAGIC, OR_FALLEN_BACK, SEGMENT, marker, segment_name};
 use crate::model::{Cursor, Head, Index, MAX_ENTRY, Malformed};
 use crate::store::error::Result;
 use crate::store::folder::{File, Folder, PREAMBLE};
@@ -26,7 +26,7 @@ pub fn replay(
         return if nothing_follows {
             Ok(head.index)
         } else {
-            Err(folder.missing(format!("no segment holds entry {}", wanted.0)))
+            Err(folder.missing(format!("no segment holds entry {}{OR_FALLEN_BACK}", wanted.0)))
         };
     };
 

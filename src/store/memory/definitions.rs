@@ -1,4 +1,4 @@
-//! Checking the copy of the definitions, which a broker writes and never reads.
+//! Checking the copy of the definitions, which a broker writes and never uses.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;

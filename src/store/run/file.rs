@@ -11,7 +11,7 @@ use crate::store::error::Result;
 use crate::store::folder::{File, Folder};
 
 pub struct Run {
-    file: File,
+    pub(super) file: File,
     pub(super) index: Directory,
 }
 
@@ -28,6 +28,10 @@ impl Run {
     pub fn open(folder: &Folder, id: RunId) -> Result<Self> {
         let file = folder.open(&name(id))?;
         file.check_preamble(MAGIC)?;
+        Ok(Self { index: Self::read_index(&file, id)?, file })
+    }
+
+    pub(super) fn read_index(file: &File, id: RunId) -> Result<Directory> {
         let footer_at = file.size.saturating_sub(FOOTER as u64);
         let footer = file.read(footer_at, FOOTER)?;
         let mut footer = Cursor(&footer);
@@ -35,12 +39,11 @@ impl Run {
         let span = span.filter(|span| span.end() == footer_at);
         let span =
             span.ok_or_else(|| file.damaged(footer_at, Malformed("the file does not end with its index")))?;
-        let index = file.read_block(Kind::Index, span, |block| {
+        file.read_block(Kind::Index, span, |block| {
             let index: Directory = take_encoded(&mut Cursor(&block))?;
             let is_ours = index.run == id && index.messages.is_sorted_by(|a, b| a.0 < b.0);
             if is_ours { Ok(index) } else { Err(Malformed("the index is not that of this run")) }
-        })?;
-        Ok(Self { file, index })
+        })
     }
 
     /// The number of the block that would hold the message at `place`.
@@ -54,12 +57,15 @@ impl Run {
     }
 
     /// Visits the messages of a block in order, until `visit` breaks.
-    pub fn scan(
+    pub fn scan(&self, block: usize, visit: impl FnMut(Found<'_>) -> Result<ControlFlow<()>>) -> Result<()> {
+        self.index.messages.get(block).map_or(Ok(()), |(_, span)| self.scan_at(*span, visit))
+    }
+
+    pub(super) fn scan_at(
         &self,
-        block: usize,
+        span: Span,
         mut visit: impl FnMut(Found<'_>) -> Result<ControlFlow<()>>,
     ) -> Result<()> {
-        let Some(&(_, span)) = self.index.messages.get(block) else { return Ok(()) };
         let contents = self.file.read_block(Kind::Messages, span, Ok)?;
         let mut lines = Lines { input: Cursor(&contents), base: None, last: None, block: span.offset };
         while let Some(found) = lines.next().map_err(|cause| self.file.damaged(span.offset, cause))? {

@@ -7,10 +7,12 @@
 mod file;
 mod merger;
 mod reader;
+mod salvage;
 mod writer;
 
 pub use merger::Merger;
 pub use reader::RunReader;
+pub use salvage::Salvage;
 use serde::{Deserialize, Serialize};
 pub use writer::write;
 

@@ -4,6 +4,7 @@ mod config;
 mod consume;
 mod handler;
 mod publish;
+mod recovery;
 mod run;
 mod serve;
 mod setup;

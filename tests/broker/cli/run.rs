@@ -142,11 +142,17 @@ impl Running {
         self.exits(1, saying)
     }
 
+    /// Returns the exit status.
+    #[track_caller]
+    pub fn ends(&mut self) -> Option<i32> {
+        wait_until("the command exits", || self.child.try_wait().unwrap().is_some());
+        self.child.wait().unwrap().code()
+    }
+
     #[track_caller]
     fn exits(&mut self, code: i32, saying: &[&str]) -> String {
-        wait_until("the command exits", || self.child.try_wait().unwrap().is_some());
-        let stderr = self.stderr();
-        assert_eq!(self.child.wait().unwrap().code(), Some(code), "{stderr}");
+        let (status, stderr) = (self.ends(), self.stderr());
+        assert_eq!(status, Some(code), "{stderr}");
         for words in saying {
             assert!(stderr.contains(words), "{words:?} is not in {stderr:?}");
         }

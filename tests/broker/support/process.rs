@@ -101,6 +101,18 @@ impl Process {
         self.endpoints = self.run.endpoints();
     }
 
+    /// The same, but returns whether it came to listen.
+    #[track_caller]
+    pub fn try_start_again(&mut self) -> bool {
+        self.run = Run::spawn(self.folder.path(), self.flags);
+        let run = &mut self.run;
+        wait_until("the broker listens or exits", || {
+            run.child.try_wait().unwrap().is_some() || run.address("HTTP").is_some()
+        });
+        let addresses = run.address("AMQP").zip(run.address("HTTP"));
+        addresses.map(|(amqp, http)| self.endpoints = Endpoints { amqp, http }).is_some()
+    }
+
     #[track_caller]
     pub fn restart(&mut self) {
         self.stop();

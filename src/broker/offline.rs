@@ -1,0 +1,25 @@
+//! The work on a data folder that no broker runs on. The store does it, with an engine to judge what it reads.
+
+use std::io::Read;
+use std::path::Path;
+
+use crate::engine::{Engine, Limits};
+use crate::store::{self, StoreError};
+pub use crate::store::{Checked, Import};
+
+fn engine() -> Engine {
+    Engine::new(Limits::default())
+}
+
+pub fn check(data_dir: &Path) -> Result<Checked, StoreError> {
+    store::check(data_dir, engine())
+}
+
+/// Returns the lines of a report, or none if the folder is sound.
+pub fn repair(data_dir: &Path) -> Result<Option<Vec<String>>, StoreError> {
+    store::repair(data_dir, engine)
+}
+
+pub fn receive(import: Import, backup: impl Read) -> Result<Checked, StoreError> {
+    import.receive(backup, engine())
+}

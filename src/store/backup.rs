@@ -1,0 +1,181 @@
+//! A backup: a checkpoint and its runs as one stream of bytes, and a data folder made from that.
+//!
+//! ```text
+//! magic 8  version 4  block of items...  end block  run...
+//! ```
+//!
+//! The runs are those that extents name, in order, each of the size that its item gives. The stream names no file.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::io::{self, ErrorKind, Read};
+use std::path::Path;
+
+use super::block::{self, BLOCK_HEAD, Kind};
+use super::check::{Checked, check_shard};
+use super::data_folder::Unfinished;
+use super::draft::Draft;
+use super::error::{Result, StoreError};
+use super::findings::Findings;
+use super::folder::{File, Folder, Magic, PREAMBLE, preamble};
+use super::recovery::RUNS;
+use super::{Checkpointer, catalog, run};
+use crate::model::{Head, Item, LaneState, Malformed, Recover, RunId, put_encoded};
+
+const MAGIC: &Magic = b"HUTCHBAK";
+
+/// About the size of a block of items, and of what is read from a run at once.
+const CHUNK: usize = 256 << 10;
+
+/// Learns from a checkpoint's items which runs go with it.
+#[derive(Default)]
+struct Manifest {
+    sizes: BTreeMap<RunId, u64>,
+    named: BTreeSet<RunId>,
+}
+
+impl Manifest {
+    fn note(&mut self, item: &Item) {
+        match item {
+            Item::Run(info) => _ = self.sizes.insert(info.id, info.size),
+            Item::Extent(_, extent) => _ = self.named.insert(extent.run),
+            _ => {}
+        }
+    }
+
+    fn runs(self) -> VecDeque<(RunId, u64)> {
+        self.sizes.into_iter().filter(|(run, _)| self.named.contains(run)).collect()
+    }
+}
+
+/// The stream, a chunk at a time. Its runs must not be deleted while it lasts.
+pub struct Export {
+    folder: Folder,
+    blocks: VecDeque<Vec<u8>>,
+    runs: VecDeque<(RunId, u64)>,
+    /// The first of those, and how much of it has been read.
+    reading: Option<(File, u64)>,
+}
+
+impl Checkpointer {
+    /// The last checkpoint.
+    pub fn export(&self) -> Result<Export> {
+        let mut blocks = VecDeque::from([preamble(MAGIC).to_vec()]);
+        let (mut manifest, mut items) = (Manifest::default(), Vec::new());
+        catalog::load(&*self.catalog, |item| {
+            manifest.note(&item);
+            put_encoded(&mut items, &item);
+            if items.len() >= CHUNK {
+                blocks.push_back(block::encode(Kind::Definitions, &items));
+                items.clear();
+            }
+            Ok(())
+        })?;
+        blocks.extend([block::encode(Kind::Definitions, &items), block::encode(Kind::End, &[])]);
+        Ok(Export { folder: self.shard.child(RUNS), blocks, runs: manifest.runs(), reading: None })
+    }
+}
+
+impl Export {
+    pub fn runs(&self) -> impl Iterator<Item = RunId> {
+        self.runs.iter().map(|(run, _)| *run)
+    }
+
+    /// The size of the stream, before any of it has been taken.
+    pub fn size(&self) -> u64 {
+        self.blocks
+            .iter()
+            .map(|block| block.len() as u64)
+            .chain(self.runs.iter().map(|(_, size)| *size))
+            .sum()
+    }
+
+    pub fn is_finished(&self) -> bool {
+        self.blocks.is_empty() && self.runs.is_empty()
+    }
+
+    pub fn next_chunk(&mut self) -> Result<Vec<u8>> {
+        let (true, Some(&(run, size))) = (self.blocks.is_empty(), self.runs.front()) else {
+            return Ok(self.blocks.pop_front().unwrap_or_default());
+        };
+        let open = || self.folder.open(&run::name(run)).map(|file| (file, 0));
+        let (file, offset) = self.reading.take().map_or_else(open, Ok)?;
+        let end = size.min(offset + CHUNK as u64);
+        let chunk = file.read(offset, (end - offset) as usize)?;
+        if end < size {
+            self.reading = Some((file, end));
+        } else {
+            self.runs.pop_front();
+        }
+        Ok(chunk)
+    }
+}
+
+/// A new or empty folder that is about to take a backup.
+pub struct Import(Unfinished);
+
+impl Import {
+    pub fn prepare(path: &Path) -> Result<Self> {
+        Unfinished::claim(path).map(Self)
+    }
+
+    /// Writes a data folder and verifies it. Unless that finds a fault, it is then complete and durable.
+    pub fn receive(self, mut stream: impl Read, recovery: impl Recover) -> Result<Checked> {
+        if take(&mut stream, PREAMBLE)? != preamble(MAGIC) {
+            return Err(garbled(Malformed("it is not a backup, or is that of another version of HutchMQ")));
+        }
+        let shard = self.0.begin()?;
+        let mut draft = Draft::create(&shard)?;
+        let (head, manifest) = receive_items(&mut stream, &mut draft)?;
+        for (run, size) in manifest.runs() {
+            let mut file = draft.runs.write(&run::name(run))?;
+            while file.offset < size {
+                file.write(&take(&mut stream, (size - file.offset).min(CHUNK as u64) as usize)?)?;
+            }
+            file.sync()?;
+        }
+        draft.finish(head)?;
+        let checked = check_shard(&shard, recovery, Findings::default())?;
+        if checked.findings.faults.is_empty() {
+            self.0.finish()?;
+        }
+        Ok(checked)
+    }
+}
+
+fn receive_items(stream: &mut impl Read, draft: &mut Draft) -> Result<(Head, Manifest)> {
+    let (mut head, mut manifest) = (None, Manifest::default());
+    loop {
+        let mut block = take(stream, BLOCK_HEAD)?;
+        let (kind, size) = block::stated(&block).expect("a whole head was read");
+        block.extend(take(stream, size)?);
+        if !block::is_sound(&block) {
+            return Err(garbled(Malformed("a block fails its checksum")));
+        } else if kind == Kind::End as u8 {
+            return Ok((head.ok_or(Malformed("it has no checkpoint")).map_err(garbled)?, manifest));
+        }
+        let keep = |item| {
+            manifest.note(&item);
+            match item {
+                Item::Head(found) => head = Some(found),
+                // The broker went on delivering.
+                Item::Lane(id, state) => {
+                    draft.changes.put(Item::Lane(id, LaneState { delivered_below: state.next, ..state }));
+                }
+                other => draft.changes.put(other),
+            }
+            Ok(())
+        };
+        catalog::decode(&block[BLOCK_HEAD..], keep).map_err(garbled)?;
+    }
+}
+
+/// Takes memory only as bytes come, whatever `size` the stream has announced.
+fn take(stream: &mut impl Read, size: usize) -> Result<Vec<u8>> {
+    let mut bytes = Vec::with_capacity(size.min(CHUNK));
+    stream.take(size as u64).read_to_end(&mut bytes).map_err(StoreError::Transfer)?;
+    if bytes.len() == size { Ok(bytes) } else { Err(garbled(Malformed("it ends too soon"))) }
+}
+
+fn garbled(cause: Malformed) -> StoreError {
+    StoreError::Transfer(io::Error::new(ErrorKind::InvalidData, cause))
+}

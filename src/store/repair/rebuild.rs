@@ -1,0 +1,152 @@
+//! Writing a new shard from a survey of the old one, and saying what that has cost.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::copier::{self, Copied};
+use crate::model::{
+    Definition, DefinitionKey, Head, Item, LaneState, Name, QUEUE_TYPE, QueueDefinition, QueueId, Recover,
+    TableBuf, Timestamp, Value,
+};
+use crate::store::draft::Draft;
+use crate::store::error::Result;
+use crate::store::folder::Folder;
+use crate::store::recovery::RUNS;
+use crate::store::survey::{Account, Definitions, Records, Survey};
+
+/// What became of one queue's messages.
+#[derive(Default)]
+struct Outcome {
+    saved: u64,
+    /// Of those that were counted.
+    lost: u64,
+    /// The places that lost journal entries filled, which transient messages take too.
+    unseen: u64,
+}
+
+/// Returns the lines of the report. `judge` is an empty engine.
+pub fn rebuild(mut survey: Survey, old: &Folder, new: &Folder, judge: impl Recover) -> Result<Vec<String>> {
+    let (mut draft, mut report) = (Draft::create(new)?, Vec::new());
+    let (mut lanes, next_run) = copier::copy(&mut survey, &old.child(RUNS), &mut draft)?;
+    let is_sealed = survey.records.is_sealed();
+    let caveats = caveats(&survey.records);
+    let Records { head, last, ledger, mut definitions, .. } = survey.records;
+
+    let mut outcomes = BTreeMap::<QueueId, Outcome>::new();
+    for (lane, account) in &ledger.lanes {
+        let Copied { state, counted, unseen } = lanes.remove(lane).unwrap_or_default();
+        let outcome = outcomes.entry(lane.queue()).or_default();
+        outcome.saved += state.load.count;
+        outcome.lost += account.counted.count.saturating_sub(counted);
+        outcome.unseen += unaccounted(account).saturating_sub(unseen);
+        if state.load.count > 0 {
+            let delivered_below =
+                if is_sealed { account.delivered_below.min(state.next) } else { state.next };
+            draft.changes.put(Item::Lane(*lane, LaneState { delivered_below, ..state }));
+        }
+    }
+
+    let names = name_queues(&mut definitions, &outcomes, &mut report);
+    let next_queue = names.keys().chain(outcomes.keys()).map(|id| *id + 1).max().unwrap_or_default();
+    keep_valid(definitions, judge, &mut draft, &mut report);
+    for (id, name) in &names {
+        let Outcome { saved, lost, unseen } = outcomes.remove(id).unwrap_or_default();
+        let losses = match (head, ledger.gaps, unseen) {
+            _ if saved + lost + unseen == 0 => continue,
+            (None, ..) => String::new(),
+            (_, 0, _) => format!(", {lost} lost"),
+            (.., 0) => format!(", {lost} lost from runs"),
+            _ => format!(", {lost} lost from runs and up to {unseen} from the journal"),
+        };
+        report.push(format!("queue '{name}': {saved} saved{losses}"));
+    }
+    report.extend(caveats.into_iter().map(String::from));
+
+    let next_queue = next_queue.max(head.unwrap_or_default().next_queue);
+    let (time, deadlines_met) = (ledger.time, Timestamp::default());
+    draft.finish(Head { index: last, time, deadlines_met, next_queue, next_run, sealed: true })?;
+    Ok(report)
+}
+
+/// How many of the sequences that a gap in the journal hid were not settled afterwards.
+fn unaccounted(account: &Account) -> u64 {
+    let open = account.unseen.iter().flat_map(|unseen| account.gone.gaps(unseen));
+    open.map(|range| range.end.0 - range.start.0).sum()
+}
+
+/// Sees to it that all messages have a queue, and that no two queues have one name.
+fn name_queues(
+    definitions: &mut Definitions,
+    outcomes: &BTreeMap<QueueId, Outcome>,
+    report: &mut Vec<String>,
+) -> BTreeMap<QueueId, Name> {
+    let (mut names, mut taken, mut nameless) = (BTreeMap::new(), BTreeSet::new(), BTreeSet::new());
+    nameless.extend(outcomes.iter().filter(|(_, outcome)| outcome.saved > 0).map(|(id, _)| *id));
+    // Of two namesakes the older was deleted, by a record that is lost.
+    for definition in definitions.values().rev() {
+        if let Definition::Queue(id, queue) = definition
+            && taken.insert(queue.name.clone())
+        {
+            names.insert(*id, queue.name.clone());
+            nameless.remove(id);
+        }
+    }
+    definitions.retain(|key, _| !matches!(key, DefinitionKey::Queue(id) if !names.contains_key(id)));
+
+    for id in nameless {
+        let mut name = format!("recovered-{}", id.0);
+        while !taken.insert(name.as_str().into()) {
+            name.push('+');
+        }
+        report.push(format!("the definition of a queue is lost, and its messages are now in '{name}'"));
+        // It keeps every message, and drops none however often it is looked at.
+        let mut arguments = TableBuf::default();
+        arguments.push("x-delivery-limit", Value::I64(-1));
+        arguments.push(QUEUE_TYPE, Value::text("quorum"));
+        let queue = QueueDefinition { name: name.into(), durable: true, auto_delete: false, arguments };
+        names.insert(id, queue.name.clone());
+        definitions.insert(DefinitionKey::Queue(id), Definition::Queue(id, queue));
+    }
+    names
+}
+
+fn keep_valid(
+    definitions: Definitions,
+    mut judge: impl Recover,
+    draft: &mut Draft,
+    report: &mut Vec<String>,
+) {
+    for definition in definitions.into_values() {
+        let is_valid = judge.restore(Item::Definition(definition.clone())).is_ok();
+        match definition {
+            Definition::Binding(binding) if !is_valid => report.push(format!(
+                "the binding from exchange '{}' to {} '{}' with the key '{}' is dropped, as one end is lost",
+                binding.source,
+                binding.destination.kind(),
+                binding.destination.name(),
+                binding.key,
+            )),
+            definition => draft.changes.put(Item::Definition(definition)),
+        }
+    }
+}
+
+/// What cannot be put in numbers.
+fn caveats(records: &Records) -> Vec<&'static str> {
+    let caveats = [
+        (
+            records.head.is_none(),
+            "The catalog was rebuilt from the runs and the journal, so messages that had been acknowledged \
+             may be back. It alone knew how many there should be: any that were in a damaged or missing \
+             file are lost uncounted.",
+        ),
+        (
+            records.ledger.gaps > 0,
+            "What the lost journal entries did is undone. Messages that only they held are lost, and not \
+             all of those can be counted. Messages that they acknowledged are back, or are counted as lost \
+             if their run is gone.",
+        ),
+        (!records.knows_definitions, "Exchanges, queues and bindings may be lost: declare them again."),
+        (!records.is_sealed(), "Every message is marked redelivered."),
+    ];
+    caveats.into_iter().filter_map(|(applies, text)| applies.then_some(text)).collect()
+}

@@ -1,0 +1,154 @@
+//! Which messages should be alive, by as much of the catalog and the journal as could be read.
+//!
+//! Unlike the engine's recovery this refuses nothing, and where it cannot know, it keeps a message.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use rangemap::{RangeMap, RangeSet};
+
+use crate::model::{
+    Condemned, Definition, DefinitionKey, Extent, Horizon, LaneId, LaneState, Load, Message, Queued, Record,
+    RunId, Sequence, Settled, Timestamp,
+};
+
+#[derive(Default)]
+pub struct Ledger {
+    pub lanes: BTreeMap<LaneId, Account>,
+    /// What the journal has made of each definition that it names.
+    pub defined: BTreeMap<DefinitionKey, Option<Definition>>,
+    pub time: Timestamp,
+    /// How often the journal has had a gap so far.
+    pub gaps: usize,
+}
+
+/// All that is known of one lane.
+#[derive(Default)]
+pub struct Account {
+    /// The catalog speaks for the sequences before this. Any later message is alive unless it is `gone`.
+    pub catalogued_below: Sequence,
+    pub extents: RangeMap<Sequence, RunId>,
+    horizon: Horizon,
+    pub gone: RangeSet<Sequence>,
+    /// The living messages of the journal.
+    pub recent: BTreeMap<Sequence, Queued>,
+    /// The sequences that went by during a gap in the journal.
+    pub unseen: RangeSet<Sequence>,
+    gaps: usize,
+
+    pub next: Sequence,
+    pub delivered_below: Sequence,
+    pub requeues: RangeMap<Sequence, u32>,
+    pub condemned: BTreeMap<Sequence, Condemned>,
+    /// What the catalog and the journal count, and what has been found where they say.
+    pub counted: Load,
+    pub found: Load,
+}
+
+impl Ledger {
+    pub fn lane(&mut self, id: LaneId) -> &mut Account {
+        self.lanes.entry(id).or_default()
+    }
+
+    pub fn apply(&mut self, record: &Record<'_>, message: Option<&Message>) {
+        match record {
+            Record::Enqueue { places, arrived, .. } => {
+                let (Some(message), gaps) = (message, self.gaps) else { return };
+                self.time = self.time.max(*arrived);
+                for place in places.iter() {
+                    let queued = Queued { message: message.clone(), arrived: *arrived };
+                    self.lane(place.lane).enqueue(place.sequence, queued, gaps);
+                }
+            }
+            Record::Settle(Settled { lane, range, bytes }) => self.lane(*lane).settle(range, *bytes),
+            // The horizon stays, since it would hide a message whose `Condemn` is lost.
+            Record::Lapse { place, deadline, body_size } => {
+                self.time = self.time.max(*deadline);
+                self.lane(place.lane).settle(&(place.sequence..place.sequence + 1), (*body_size).into());
+            }
+            Record::Purge { lane, ranges, load } => {
+                let account = self.lane(*lane);
+                ranges.iter().for_each(|range| _ = account.remove(range));
+                account.counted.subtract(*load);
+            }
+            Record::Requeue { place, count } => {
+                self.lane(place.lane).requeues.insert(place.sequence..place.sequence + 1, *count);
+            }
+            Record::Condemn(place, how) => _ = self.lane(place.lane).condemned.insert(place.sequence, *how),
+            Record::Time(time) => self.time = self.time.max(*time),
+            Record::Define(definition) => {
+                self.defined.insert(definition.key(), Some(definition.clone().into_owned()));
+            }
+            Record::Undefine(key) => {
+                if let DefinitionKey::Queue(id) = **key {
+                    let lanes = LaneId::new(id, 0)..=LaneId::new(id, u8::MAX);
+                    self.lanes.extract_if(lanes, |_, _| true).for_each(drop);
+                }
+                self.defined.insert(key.clone().into_owned(), None);
+            }
+        }
+    }
+}
+
+impl Account {
+    pub fn restore_extent(&mut self, extent: &Extent) {
+        if !extent.sequences.is_empty() {
+            self.extents.insert(extent.sequences.clone(), extent.run);
+        }
+        extent
+            .holes
+            .iter()
+            .filter(|hole| !hole.is_empty())
+            .for_each(|hole| self.extents.remove(hole.clone()));
+    }
+
+    pub fn restore(&mut self, state: &LaneState) {
+        (self.catalogued_below, self.next) = (state.next, state.next);
+        (self.delivered_below, self.counted) = (state.delivered_below, state.load);
+        self.horizon.expired_before = state.expired_before;
+        self.requeues.extend(state.requeues.iter().filter(|(range, _)| !range.is_empty()).cloned());
+        self.condemned.extend(state.condemned.iter().copied());
+    }
+
+    fn enqueue(&mut self, sequence: Sequence, queued: Queued, gaps: usize) {
+        if std::mem::replace(&mut self.gaps, gaps) < gaps && self.next < sequence {
+            self.unseen.insert(self.next..sequence);
+        }
+        self.next = self.next.max(sequence + 1);
+        self.counted.add(Load::of(queued.message.body_size()));
+        self.recent.insert(sequence, queued);
+    }
+
+    /// A message whose `Enqueue` is lost was never counted.
+    fn settle(&mut self, range: &Range<Sequence>, bytes: u64) {
+        let catalogued = range.end.min(self.catalogued_below).0.saturating_sub(range.start.0);
+        let count = catalogued + self.remove(range);
+        self.counted.subtract(Load { count, bytes });
+    }
+
+    /// Returns how many of the journal's messages that takes.
+    fn remove(&mut self, range: &Range<Sequence>) -> u64 {
+        if range.is_empty() {
+            return 0;
+        }
+        self.gone.insert(range.clone());
+        self.requeues.remove(range.clone());
+        self.condemned.extract_if(range.clone(), |_, _| true).for_each(drop);
+        self.recent.extract_if(range.clone(), |_, _| true).count() as u64
+    }
+
+    /// Whether a message in a run, of a kind that its queue keeps, is alive and not in the journal too.
+    pub fn wants(&self, sequence: Sequence, queued: &Queued) -> bool {
+        let is_named = match sequence < self.catalogued_below {
+            true => self.extents.contains_key(&sequence),
+            false => !self.recent.contains_key(&sequence),
+        };
+        let is_hidden = self.horizon.hides(sequence, queued.deadline(), true);
+        is_named && !self.gone.contains(&sequence) && (!is_hidden || self.condemned.contains_key(&sequence))
+    }
+
+    /// The runs that may still hold something of this lane's.
+    pub fn runs(&self) -> impl Iterator<Item = RunId> {
+        self.extents.iter().filter(|(range, _)| self.gone.gaps(range).next().is_some()).map(|(_, run)| *run)
+    }
+}

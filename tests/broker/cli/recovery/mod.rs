@@ -1,0 +1,8 @@
+//! `check`, `repair` and `backup`, and what `serve` makes of damage.
+
+mod backup;
+mod catalog;
+mod damage;
+mod files;
+mod repair;
+mod stock;
