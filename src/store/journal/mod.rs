@@ -4,6 +4,7 @@ mod entry;
 mod marker;
 mod replay;
 mod salvage;
+mod window;
 mod writer;
 
 pub use replay::replay;

@@ -2,13 +2,12 @@
 
 use std::collections::VecDeque;
 
-use memchr::memmem;
-
-use super::entry::{ENTRY_HEAD, Entry, SEGMENT_HEAD, Salt, segment_head};
+use super::entry::{ENTRY_HEAD, SEGMENT_HEAD, Salt, segment_head};
+use super::window::{LARGEST_ENTRY, Window};
 use super::{MAGIC, OR_FALLEN_BACK, SEGMENT, marker, segment_name};
-use crate::model::{Cursor, Head, Index, MAX_ENTRY, Malformed};
+use crate::model::{Cursor, Head, Index, Malformed};
 use crate::store::error::Result;
-use crate::store::folder::{File, Folder, PREAMBLE};
+use crate::store::folder::{Folder, PREAMBLE};
 
 const BAD_ENTRY: Malformed = Malformed("an entry that was synced is missing or fails its checksum");
 
@@ -36,9 +35,9 @@ pub fn replay(
         let end = segments.get(at + 1).copied();
         while end != Some(segment.next) {
             let (offset, index) = (segment.offset, segment.next);
-            let Some(records) = segment.next_batch() else { break };
+            let Some(records) = segment.next_batch()? else { break };
             if index >= wanted {
-                apply(&records).map_err(|cause| segment.file.damaged(offset as u64, cause))?;
+                apply(&records).map_err(|cause| segment.window.file.damaged(offset, cause))?;
             }
         }
         next = segment.next;
@@ -47,87 +46,81 @@ pub fn replay(
             None if next >= wanted => segment.cut_tail(folder)?,
             // A stop was cut short as it deleted a journal that it no longer needed.
             None if head.sealed => next = wanted,
-            _ => return Err(segment.file.damaged(segment.offset as u64, BAD_ENTRY)),
+            _ => return Err(segment.window.file.damaged(segment.offset, BAD_ENTRY)),
         }
     }
     Ok(Index(next.0 - 1))
 }
 
 struct Segment {
-    file: File,
-    bytes: Vec<u8>,
+    window: Window,
     salt: Salt,
     /// Where the next batch should be, and its first index.
-    offset: usize,
+    offset: u64,
     next: Index,
     /// The first index and the offset of each batch that no later one knows to have been synced.
-    unproven: VecDeque<(Index, usize)>,
+    unproven: VecDeque<(Index, u64)>,
 }
 
 impl Segment {
     fn read(folder: &Folder, first: Index) -> Result<Self> {
         let file = folder.open(&segment_name(first))?;
         file.check_preamble(MAGIC)?;
-        let bytes = file.read(0, file.size as usize)?;
-        let mut head = Cursor(&bytes[PREAMBLE..]);
+        let found = file.read(PREAMBLE as u64, SEGMENT_HEAD)?;
+        let mut head = Cursor(&found);
         let (salt, _, size) = (head.array().unwrap_or_default(), head.u64(), head.u64().unwrap_or_default());
-        if !bytes[PREAMBLE..].starts_with(&segment_head(salt, first, size)) {
+        if found != segment_head(salt, first, size) {
             return Err(file.damaged(PREAMBLE as u64, Malformed("the segment's head fails its checksum")));
         }
         if file.size < size {
             return Err(file.damaged(file.size, Malformed("the file ends too soon")));
         }
-        Ok(Self {
-            file,
-            bytes,
-            salt,
-            offset: PREAMBLE + SEGMENT_HEAD,
-            next: first,
-            unproven: VecDeque::new(),
-        })
+        let offset = (PREAMBLE + SEGMENT_HEAD) as u64;
+        Ok(Self { window: Window::new(file), salt, offset, next: first, unproven: VecDeque::new() })
     }
 
     /// The records of the next batch, if all of its entries are there and sound.
-    fn next_batch(&mut self) -> Option<Vec<u8>> {
+    fn next_batch(&mut self) -> Result<Option<Vec<u8>>> {
         let (mut offset, mut next, mut records) = (self.offset, self.next, Vec::new());
-        loop {
-            let (entry, part) =
-                Entry::read(self.salt, &self.bytes[offset..]).filter(|(entry, _)| entry.index == next)?;
+        while let Some((entry, part)) =
+            self.window.entry(self.salt, offset)?.filter(|(entry, _)| entry.index == next)
+        {
             records.extend_from_slice(part);
-            (offset, next) = (offset + ENTRY_HEAD + part.len(), next + 1);
+            (offset, next) = (offset + (ENTRY_HEAD + part.len()) as u64, next + 1);
             if !entry.continues {
                 self.unproven.push_back((self.next, self.offset));
                 while self.unproven.pop_front_if(|(first, _)| *first <= entry.synced).is_some() {}
                 (self.offset, self.next) = (offset, next);
-                return Some(records);
+                return Ok(Some(records));
             }
         }
+        Ok(None)
     }
 
     /// Deals with what follows the last whole batch of the last segment.
-    fn cut_tail(&self, folder: &Folder) -> Result<()> {
-        let tail = &self.bytes[self.offset..];
-        let mut torn = 0;
-        for start in memmem::find_iter(tail, &self.salt) {
-            if Entry::read(self.salt, &tail[start..]).is_some_and(|(entry, _)| entry.synced >= self.next) {
-                return Err(self.file.damaged(self.offset as u64, BAD_ENTRY));
+    fn cut_tail(&mut self, folder: &Folder) -> Result<()> {
+        let (mut from, mut torn_to) = (self.offset, None);
+        while let Some(start) = self.window.find(self.salt, from)? {
+            if self.window.entry(self.salt, start)?.is_some_and(|(entry, _)| entry.synced >= self.next) {
+                return Err(self.window.file.damaged(self.offset, BAD_ENTRY));
             }
-            torn = tail.len().min(start + ENTRY_HEAD + MAX_ENTRY);
+            (from, torn_to) = (start + 1, Some(start + LARGEST_ENTRY));
         }
-        if torn > 0 {
+        let file = &self.window.file;
+        if let Some(end) = torn_to {
             let mut copy = folder.write(&Folder::name(self.next.0, "torn"))?;
-            copy.write(&tail[..torn])?;
+            copy.write(&file.read(self.offset, (end.min(file.size) - self.offset) as usize)?)?;
             copy.sync()?;
             tracing::warn!(
                 "{} ends in a write that a crash cut short, at offset {}; nothing in it was known to be synced, \
                  and {} keeps a copy",
-                self.file.path.display(),
+                file.path.display(),
                 self.offset,
                 copy.path.display(),
             );
         }
         // After a kill or a failed sync, what was just replayed may be only in the system's cache.
         let from = self.unproven.front().map_or(self.offset, |(_, offset)| *offset);
-        self.file.secure(from as u64, &self.bytes[from..self.offset])
+        file.secure(from, &file.read(from, (self.offset - from) as usize)?)
     }
 }
