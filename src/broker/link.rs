@@ -6,7 +6,9 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 
 use super::intake::Charge;
 use super::{Broker, Input};
-use crate::model::{Call, ConnectionId, Control, Event, EventKind, Label, Refusal, Reply, Request, Weight};
+use crate::model::{
+    Call, ConnectionId, Control, Event, EventKind, LARGE, Label, Refusal, Reply, Request, Weight,
+};
 
 /// How many batches a connection may have on the way. Beyond that it is TCP that holds its client back.
 const BATCHES_IN_FLIGHT: u32 = 4;
@@ -75,12 +77,18 @@ impl Link {
     /// The next events, or `None` once the broker is stopping. Take them only when there is room to send
     /// them on: the engine makes more as these are taken. Cancel-safe.
     pub async fn events(&mut self) -> Option<Vec<Event>> {
+        self.report_below(usize::MAX);
         let events = self.events.recv().await?;
         events.iter().for_each(|event| self.unreported += event.weight());
-        if self.unreported.deliveries + self.unreported.answers >= REPORT_FROM {
+        // The engine makes the next events while these are written, unless that would take much memory.
+        self.report_below(LARGE);
+        Some(events)
+    }
+
+    fn report_below(&mut self, limit: usize) {
+        if (REPORT_FROM..limit).contains(&self.unreported.total()) {
             self.broker.send(Input::Taken(self.id, std::mem::take(&mut self.unreported)));
         }
-        Some(events)
     }
 
     /// Makes one call on a channel of its own, for a front end that has no other use for the link.

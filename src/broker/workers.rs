@@ -133,7 +133,6 @@ fn write_checkpoint(
 ) -> Result<(), StoreError> {
     match checkpointer.write(&mut checkpoint) {
         Err(error @ StoreError::NoRoom(_)) => tell(Input::Postponed(Box::new((checkpoint, error)))),
-        // The pages are freed here, after the engine has let go of them.
         written => tell(Input::Checkpointed(checkpoint.head.index, written?)),
     }
     Ok(())

@@ -187,7 +187,9 @@ impl Engine {
 
     pub fn poll_read(&mut self) -> Option<Read> {
         loop {
-            let read = self.storage.reads.poll()?;
+            // While memory is high, large messages are read and written out one at a time.
+            let has_room = || !self.storage.alarms.memory_is_high() || !self.clients.any_has_large_unread();
+            let read = self.storage.reads.poll(has_room)?;
             if self.storage.runs.is_written(read.run()) {
                 return Some(read);
             }

@@ -4,6 +4,9 @@ use std::ops::{AddAssign, SubAssign};
 
 use super::{ChannelNumber, DeliveryTag, Label, Listing, Message, Name, PublishTag, Refusal};
 
+/// A message of this size counts against its connection until it has been written to the socket.
+pub const LARGE: usize = 4 << 20;
+
 #[derive(Debug)]
 pub struct Event {
     pub channel: ChannelNumber,
@@ -110,6 +113,12 @@ impl Event {
             _ => size_of::<Self>(),
         };
         Weight { deliveries: 0, answers }
+    }
+}
+
+impl Weight {
+    pub fn total(self) -> usize {
+        self.deliveries + self.answers
     }
 }
 

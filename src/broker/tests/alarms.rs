@@ -114,3 +114,46 @@ fn high_memory_spills_the_write_buffer_and_lets_an_open_transaction_end() {
     }
     assert_eq!(holds(&mut rig), [Some(Alarm::Memory), None]);
 }
+
+#[test]
+fn while_memory_is_high_large_messages_are_read_back_one_at_a_time() {
+    let mut rig = Rig::new(Limits { cache: 16 * LARGE, ..Limits::default() });
+    rig.declare("q", []);
+    (0..2).for_each(|_| assert!(publish(&mut rig, "", LARGE)));
+    let mut rig = rig.restart(0);
+    rig.engine.quotas.memory = 1000;
+    sample(&mut rig, u64::MAX, 900);
+    let reader = ConnectionId(2);
+    rig.engine.handle_connected(reader);
+    let get = || Call::Get { queue: "q".into(), no_ack: false };
+    let ask = |rig: &mut Rig, call: Call| {
+        rig.engine
+            .handle_request(reader, Request { channel: 1, label: Label(0), command: call.into() })
+            .is_ok()
+    };
+    assert!(ask(&mut rig, Control::OpenChannel.into()) && !ask(&mut rig, get()));
+    rig.finish();
+    assert!(ask(&mut rig, get()) && !ask(&mut rig, get()));
+    assert_eq!(rig.engine.poll_read(), None);
+
+    while let Some((connection, events)) = rig.engine.poll_events() {
+        events.iter().for_each(|event| rig.engine.handle_taken(connection, event.weight()));
+    }
+    assert!(rig.engine.poll_read().is_some());
+}
+
+#[test]
+fn queue_that_owes_dead_letters_to_a_full_disk_can_be_deleted_after_it_has_retired() {
+    let mut rig = rig();
+    let arguments = dead_letters_to("dead").into_iter().collect();
+    let definition = QueueDefinition { name: "brief".into(), durable: true, auto_delete: true, arguments };
+    rig.call(1, Topology::DeclareQueue { definition, exclusive: false, server_named: false });
+    rig.publish("brief", persistent(1));
+    rig.subscribe(1, "brief", "c", false);
+    sample(&mut rig, FLOOR / 4, 0);
+    rig.settle(1, DeliveryTag(1), Verdict::Reject);
+    rig.call(1, Call::Cancel { tag: "c".into() });
+    assert!(rig.exists("brief"));
+    rig.call(1, Topology::DeleteQueue { name: "brief".into(), if_unused: false, if_empty: false });
+    assert!(!rig.exists("brief"));
+}

@@ -55,3 +55,20 @@ fn close_ok_makes_every_slice_of_an_ack_safe() {
     }
     assert_eq!(rig.cut_power().status("q").ready, 0);
 }
+
+#[test]
+fn many_small_channels_of_a_closing_connection_share_one_slice() {
+    let mut rig = Rig::new(Limits::default());
+    rig.declare("q", []);
+    (0..MANY).for_each(|number| rig.publish("q", persistent(number)));
+    for channel in 2..11 {
+        rig.call(channel, Control::OpenChannel);
+        rig.call(channel, Control::SetPrefetch { count: 1000, scope: PrefetchScope::NewConsumers });
+        rig.subscribe(channel, "q", "c", false);
+    }
+    assert_eq!(rig.deliveries().len(), MANY as usize);
+    rig.engine.handle_request(CLIENT, request(0, Control::CloseConnection)).unwrap();
+    assert!(rig.engine.handle_request(CLIENT, request(1, Control::OpenChannel)).is_err(), "chores are left");
+    rig.call(1, Control::OpenChannel);
+    assert_eq!(rig.status("q").ready, u64::from(MANY));
+}

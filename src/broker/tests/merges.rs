@@ -100,6 +100,15 @@ fn queue_that_trickles_into_full_runs_is_gathered_in_a_few() {
 }
 
 #[test]
+fn runs_of_a_wide_fanout_are_not_merged_into_a_copy_for_each_queue() {
+    let limits = Limits { write_buffer: 10 * SHARED_FROM, ..TINY };
+    let rig = trickle(limits, &["a", "b", "c"], 4, |rig, round| {
+        rig.publish("amq.fanout", Spec { padding: SHARED_FROM, ..persistent(round) });
+    });
+    assert!(bytes_in_runs(&rig) < 5 * SHARED_FROM, "{} bytes are stored", bytes_in_runs(&rig));
+}
+
+#[test]
 fn body_that_queues_share_is_stored_once_after_a_merge() {
     let limits = Limits { write_buffer: 1 << 20, ..TINY };
     let mut rig = trickle(limits, &["a", "b", "c"], 4, |rig, round| {

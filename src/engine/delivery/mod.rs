@@ -20,7 +20,7 @@ pub use transaction::{Publish, Transaction};
 pub use unacked::Unacked;
 
 use super::IdMap;
-use crate::model::{ChannelNumber, ConnectionId, Event, Index, QueueId, Timestamp, Weight};
+use crate::model::{ChannelNumber, ConnectionId, Event, Index, LARGE, QueueId, Timestamp, Weight};
 
 /// Never reused, so a late ack cannot give credit to another consumer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -63,6 +63,10 @@ impl Clients {
 
     pub fn is_held(&self, id: ConnectionId) -> bool {
         self.connections[&id].is_held
+    }
+
+    pub fn any_has_large_unread(&self) -> bool {
+        self.connections.values().any(|connection| connection.outbox.unread() >= LARGE)
     }
 
     /// Changes every connection's limit on unacked deliveries.

@@ -48,6 +48,10 @@ impl Outbox {
         }
     }
 
+    pub fn unread(&self) -> usize {
+        self.weight.total()
+    }
+
     pub fn taken(&mut self, weight: Weight) {
         self.weight -= weight;
     }

@@ -4,6 +4,7 @@ use std::mem;
 
 use super::{Clients, Connection, Unacked};
 use crate::engine::Quotas;
+use crate::engine::storage::disk_cost;
 use crate::model::{ChannelNumber, ConnectionId, Message, QueueId, Refusal, Verdict};
 
 /// The transactions of all connections are added up whenever one has grown by this much. So a small one
@@ -27,6 +28,7 @@ pub struct Transaction {
     pub settlements: Vec<(Unacked, Verdict)>,
     /// The memory that the publishes hold.
     bytes: usize,
+    pub disk_cost: u64,
 }
 
 impl Clients {
@@ -54,6 +56,7 @@ impl Clients {
         connection.uncommitted_bytes += bytes;
         let transaction = connection.channel(number).transaction.get_or_insert_default();
         transaction.bytes += bytes;
+        transaction.disk_cost += disk_cost(&publish.message, publish.route.len());
         transaction.publishes.push(publish);
         Ok(())
     }

@@ -40,9 +40,9 @@ impl Engine {
         self.storage.alarms.raised()
     }
 
-    /// Whether the connection's next request waits for disk or memory, which may take any time.
+    /// Whether the connection's next request, if it waits, may do so for disk or memory, which takes any time.
     pub fn is_held(&self, connection: ConnectionId) -> bool {
-        self.clients.is_held(connection)
+        self.clients.is_held(connection) || self.storage.alarms.holds_letters
     }
 
     pub(super) fn max_unacked(&self) -> usize {
@@ -65,8 +65,8 @@ impl Engine {
         if transaction.is_some_and(|transaction| !transaction.publishes.is_empty()) {
             return true;
         }
-        if self.storage.alarms.memory_is_high() {
-            self.hold(origin.connection, Some(Alarm::Memory));
+        if let Some(alarm) = self.alarm() {
+            self.hold(origin.connection, Some(alarm));
             return false;
         }
         self.route.clear();
@@ -76,10 +76,8 @@ impl Engine {
 
     /// Whether there is room for a commit. One that only settles always goes through.
     pub(super) fn admits_commit(&mut self, origin: Origin) -> bool {
-        let publishes =
-            self.channel(origin).transaction.iter().flat_map(|transaction| &transaction.publishes);
-        let costs = publishes.map(|publish| disk_cost(&publish.message, publish.route.len()));
-        costs.reduce(u64::saturating_add).is_none_or(|cost| self.admits_cost(origin.connection, cost))
+        let transaction = self.channel(origin).transaction.as_ref().filter(|open| !open.publishes.is_empty());
+        transaction.map(|open| open.disk_cost).is_none_or(|cost| self.admits_cost(origin.connection, cost))
     }
 
     fn admits_cost(&mut self, connection: ConnectionId, cost: u64) -> bool {

@@ -78,7 +78,7 @@ impl Engine {
         storage.journal.sync();
         let index = storage.journal.seal();
         storage.journal.since_checkpoint = 0;
-        storage.checkpoint_by = Timestamp::NEVER;
+        let follows_a_merge = mem::replace(&mut storage.checkpoint_by, Timestamp::NEVER) <= self.now;
 
         let run = storage.runs.begin();
         let mut pages = Vec::new();
@@ -86,6 +86,8 @@ impl Engine {
             let queue = self.queues.get_mut(&id.queue()).expect("a deleted queue leaves no changed lanes");
             pages.extend(queue.lane(id.priority()).checkpoint(run, storage));
         }
+        // Or merges and checkpoints would call for each other for as long as any queue trickles.
+        storage.merges.is_fragmented &= !follows_a_merge;
         storage.buffer.admitted = 0;
         let deadlines_met = storage.deadlines.next_at().min(self.now);
         storage.deadlines.freeze(&pages);

@@ -9,14 +9,18 @@ use crate::model::ConnectionId;
 const QUEUE_COST: usize = 32;
 
 impl Engine {
-    /// Most chores are done by the time that this returns.
+    /// Does a first slice of the chores that a connection has just been given, which is usually all of them.
     #[inline]
-    pub(super) fn add_chore(&mut self, connection: ConnectionId, chore: Chore) {
-        let chores = &mut self.clients.touch(connection).chores;
-        chores.push_back(chore);
-        if chores.len() == 1 && !self.do_chores_of(connection) {
+    pub(super) fn start_chores(&mut self, connection: ConnectionId) {
+        if !self.agenda.chores.contains(&connection) && !self.do_chores_of(connection) {
             self.agenda.chores.push_back(connection);
         }
+    }
+
+    #[inline]
+    pub(super) fn start_chore(&mut self, connection: ConnectionId, chore: Chore) {
+        self.clients.touch(connection).chores.push_back(chore);
+        self.start_chores(connection);
     }
 
     pub(in crate::engine) fn do_chores(&mut self) {

@@ -6,7 +6,7 @@ use std::mem;
 use super::Origin;
 use crate::engine::Engine;
 use crate::engine::delivery::{Chore, Connection};
-use crate::model::{ConnectionId, Refusal, Reply};
+use crate::model::{ConnectionId, Refusal, Reply, Verdict};
 
 impl Engine {
     pub fn handle_connected(&mut self, connection: ConnectionId) {
@@ -21,7 +21,7 @@ impl Engine {
     /// The connection's last request has been served.
     pub fn handle_disconnected(&mut self, connection: ConnectionId) {
         self.close_connection(connection);
-        self.add_chore(connection, Chore::RemoveConnection);
+        self.start_chore(connection, Chore::RemoveConnection);
     }
 
     pub(super) fn open_channel(&mut self, origin: Origin) {
@@ -38,6 +38,12 @@ impl Engine {
     }
 
     pub(super) fn close_channel(&mut self, origin: Origin) {
+        self.begin_closing(origin);
+        self.start_chores(origin.connection);
+    }
+
+    /// Cancels a channel's consumers, and leaves the rest as chores.
+    fn begin_closing(&mut self, origin: Origin) {
         let Origin { connection, channel } = origin;
         let client = self.clients.touch(connection);
         if client.channels.get(&channel).is_none_or(|open| open.is_closing) {
@@ -50,16 +56,19 @@ impl Engine {
         // The consumers go first, so that nothing that follows can be delivered to them.
         let consumers: Vec<_> = closing.tags.values().copied().collect();
         let queues: BTreeSet<_> = consumers.into_iter().map(|who| self.remove_consumer(who).queue).collect();
-        self.requeue_all(origin);
-        self.add_chore(connection, Chore::RemoveChannel(channel));
-        queues.into_iter().for_each(|queue| self.add_chore(connection, Chore::LeaveQueue(queue)));
+        let client = self.clients.touch(connection);
+        let requeue =
+            Chore::Settle { channel, last: client.channel(channel).last_tag, verdict: Verdict::Requeue };
+        client.chores.extend([requeue, Chore::RemoveChannel(channel)]);
+        client.chores.extend(queues.into_iter().map(Chore::LeaveQueue));
     }
 
     pub(super) fn close_connection(&mut self, connection: ConnectionId) {
         let mut channels: Vec<_> = self.clients.touch(connection).channels.keys().copied().collect();
         channels.sort_unstable();
-        channels.into_iter().for_each(|channel| self.close_channel(Origin { connection, channel }));
-        let owned = mem::take(&mut self.clients.touch(connection).exclusive_queues);
-        owned.into_iter().for_each(|queue| self.add_chore(connection, Chore::RetireQueue(queue)));
+        channels.into_iter().for_each(|channel| self.begin_closing(Origin { connection, channel }));
+        let client = self.clients.touch(connection);
+        client.chores.extend(mem::take(&mut client.exclusive_queues).into_iter().map(Chore::RetireQueue));
+        self.start_chores(connection);
     }
 }

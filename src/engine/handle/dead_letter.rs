@@ -1,7 +1,7 @@
 //! Dead-lettering. A message leaves its queue and joins the next in the same journal batch, so a crash
 //! finds it in one or the other.
 
-use crate::engine::queue::{Kind, Letter};
+use crate::engine::queue::{Fetched, Kind, Letter};
 use crate::engine::{Engine, SLICE, death};
 use crate::model::{Death, Message, Properties, QueueId};
 
@@ -28,8 +28,19 @@ impl Engine {
                 self.agenda.on_room.insert(id);
                 return;
             }
-            let Some(message) = queue.message(&letter, &mut self.storage) else {
-                return;
+            let message = match queue.fetch(&letter, &mut self.storage) {
+                Fetched::Here(queued) => queued.message,
+                Fetched::Loading => return,
+                Fetched::NoneBefore(_) => {
+                    let name = &queue.definition.name;
+                    tracing::error!(
+                        "a run lacks a dead letter of queue {name:?} (stop, and run `hutchmq check`)"
+                    );
+                    queue.dead_letters.moved();
+                    queue.lane_of(&letter.lease).settle(&letter.lease, &mut self.storage);
+                    self.agenda.wake(queue);
+                    continue;
+                }
             };
             // For the rest of its dead letters, and for whatever they held up.
             self.agenda.wake(queue);

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use crate::engine::storage::Storage;
 use crate::engine::{Engine, Phase, SLICE};
 use crate::model::{Item, Load, Merge, RunInfo};
 
@@ -42,8 +43,8 @@ impl Engine {
     /// Does a slice of a sweep, and returns whether there is more to do at once.
     pub(in crate::engine) fn plan_merge(&mut self) -> bool {
         let storage = &mut self.storage;
-        // A merge writes no more than it may hold in memory, but for one large message.
-        if storage.merges.is_under_way() || storage.alarms.spare_disk() < storage.merges.budget {
+        let Storage { merges, alarms, .. } = &*storage;
+        if merges.is_under_way() || !merges.is_being_planned() && !alarms.admits_merge(merges.budget) {
             return false;
         }
         if storage.merges.queues.is_empty() {

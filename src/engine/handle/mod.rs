@@ -92,17 +92,17 @@ impl Engine {
     /// Gets ready for a call, and returns whether it must wait.
     fn prepare(&mut self, origin: Origin, call: &Call) -> bool {
         let named = call.queue().and_then(|name| self.router.queue(name).ok());
-        if named.is_some_and(|id| self.queue(id).retired_at.is_some()) {
-            return true;
-        }
+        let is_retired = named.is_some_and(|id| self.queue(id).retired_at.is_some());
         match (call, named) {
-            (Call::Get { queue, .. }, _) => self.prepare_get(origin, queue),
             (Call::Topology(Topology::DeleteQueue { .. }), Some(id)) => {
                 self.catch_up(id);
                 // Dead letters that wait for free disk go with their queue, which is how disk is freed.
                 let can_move = !self.storage.alarms.holds_letters && self.storage.alarms.spare_disk() > 0;
-                self.queue(id).dead_letters.has_due() && can_move || self.storage.is_catching_up()
+                (is_retired || self.queue(id).dead_letters.has_due()) && can_move
+                    || self.storage.is_catching_up()
             }
+            _ if is_retired => true,
+            (Call::Get { queue, .. }, _) => self.prepare_get(origin, queue),
             (Call::Topology(_), _) => self.storage.is_catching_up(),
             (Call::Transaction(TransactionStep::Commit), _) => {
                 !self.admits_commit(origin) || self.storage.is_congested()

@@ -8,6 +8,7 @@ use crate::model::{AT_ONCE, BindingFilter, DefinitionKey, EventKind, QueueId};
 
 /// How soon a queue that is due to go is looked at again, while it still owes dead letters.
 const LINGER: Duration = Duration::from_millis(10);
+const LINGER_FOR_DISK: Duration = Duration::from_secs(1);
 
 impl Engine {
     /// Starts a queue's `x-expires` again.
@@ -41,7 +42,8 @@ impl Engine {
         if end > self.now {
             self.agenda.wake_by(queue, end);
         } else if queue.owes_dead_letters(self.now, self.storage.deadlines.next_at() > end) {
-            self.agenda.wake_by(queue, self.now + LINGER);
+            let pause = if self.storage.alarms.holds_letters { LINGER_FOR_DISK } else { LINGER };
+            self.agenda.wake_by(queue, self.now + pause);
         } else {
             self.drop_queue(id);
         }

@@ -37,7 +37,7 @@ impl Engine {
                 transaction.settlements.extend(deliveries.map(|delivery| (delivery, verdict)));
             }
             None => {
-                self.add_chore(origin.connection, Chore::Settle { channel: origin.channel, last, verdict })
+                self.start_chore(origin.connection, Chore::Settle { channel: origin.channel, last, verdict })
             }
         }
         Ok(())
@@ -46,7 +46,7 @@ impl Engine {
     /// This is no part of a transaction.
     pub(super) fn requeue_all(&mut self, origin: Origin) {
         let (channel, last) = (origin.channel, self.channel(origin).last_tag);
-        self.add_chore(origin.connection, Chore::Settle { channel, last, verdict: Verdict::Requeue });
+        self.start_chore(origin.connection, Chore::Settle { channel, last, verdict: Verdict::Requeue });
     }
 
     #[inline]

@@ -14,7 +14,7 @@ use consumers::Consumers;
 use dead_letters::DeadLetters;
 pub use dead_letters::Letter;
 use lane::{Access, Keeps};
-pub use lane::{Lane, Lease};
+pub use lane::{Fetched, Lane, Lease};
 use settings::Overflow;
 pub use settings::{Kind, Settings, consumer_timeout};
 use sparse::Sparse;
@@ -219,10 +219,9 @@ impl Queue {
         self.discard(lease, death, storage);
     }
 
-    /// The message of a dead letter, or `None` while it is being read from disk.
-    pub fn message(&mut self, letter: &Letter, storage: &mut Storage) -> Option<Message> {
+    pub fn fetch(&mut self, letter: &Letter, storage: &mut Storage) -> Fetched {
         let access = if self.dead_letters.are_scattered() { Access::Random } else { Access::InOrder };
-        self.lane_of(&letter.lease).message(&letter.lease, access, storage)
+        self.lane_of(&letter.lease).fetch(&letter.lease, access, storage)
     }
 
     /// This is usually a mistake in the topology, and it can cost every message that dies here.

@@ -111,10 +111,15 @@ impl Alarms {
         is_certain
     }
 
-    /// How many bytes the store's own work, such as a dead letter or a merge, may still write. It gets half
+    /// How many bytes the store's own work, such as a dead letter, may still write. It gets half
     /// of what publishers leave. The other half is for acks, deletes and the catalog.
     pub fn spare_disk(&self) -> u64 {
         self.free_disk.saturating_sub(self.min_free_disk / 2)
+    }
+
+    /// A merge gives back more than it takes, so it may go on after dead letters have stopped.
+    pub fn admits_merge(&self, size: u64) -> bool {
+        self.free_disk >= self.min_free_disk / 4 + size
     }
 
     /// Whether a dead letter of this size may move. If not, it waits for a later sample.

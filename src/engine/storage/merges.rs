@@ -64,6 +64,10 @@ impl Merges {
         self.under_way.is_some()
     }
 
+    pub fn is_being_planned(&self) -> bool {
+        !self.plan.parts.is_empty()
+    }
+
     pub fn empties(&self, run: RunId) -> bool {
         self.emptying.contains(&run)
     }
@@ -81,8 +85,9 @@ impl Merges {
                 sparse.push(info.id);
                 waste += info.size - used;
             }
-            // Four of these fit in a merge, so that a sweep always leaves fewer of them.
-            if memory(used, run.left) < self.budget / 4 && run.holders < MAX_PARTS / 4 {
+            // Four of these fit in a merge, so that a sweep always leaves fewer of them. Shared bodies count
+            // for each queue, since they stay shared only among the queues of one merge.
+            if memory(used.max(run.left.bytes), run.left) < self.budget / 4 && run.holders < MAX_PARTS / 4 {
                 small.push(info.id);
             }
         }

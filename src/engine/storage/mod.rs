@@ -28,7 +28,8 @@ use crate::model::{
 /// The catalog makes several copies of a change as it writes it.
 const CHANGE_WEIGHT: usize = 8;
 
-/// What a checkpoint needs for each lane that has changed.
+/// What a checkpoint needs for each lane that has changed. This alone never fills the write buffer, or a
+/// very wide fanout would make a checkpoint for each message.
 const LANE_WEIGHT: usize = if cfg!(test) { 0 } else { 512 };
 
 /// How much the engine may hold, in bytes.
@@ -132,7 +133,7 @@ impl Storage {
             + slots
             + self.deadlines.buffered_bytes()
             + CHANGE_WEIGHT * self.changes.size()
-            + LANE_WEIGHT * self.dirty.len()
+            + (LANE_WEIGHT * self.dirty.len()).min(self.limits.write_buffer / 2)
     }
 
     pub fn needs_checkpoint(&self, now: Timestamp) -> bool {

@@ -88,6 +88,11 @@ impl Runs {
         self.held(run).left
     }
 
+    /// As [`Run::bytes_for`], for a run that is held.
+    pub fn bytes_for(&self, run: RunId, part: Load) -> u64 {
+        self.runs[&run].bytes_for(part)
+    }
+
     pub fn is_written(&self, run: RunId) -> bool {
         self.runs.get(&run).is_some_and(|run| run.info.is_some())
     }

@@ -18,7 +18,7 @@ impl Lane {
         let end = spilled.iter().rposition(|spilled| is_written(spilled.run)).map_or(0, |last| last + 1);
         let mut later = 0;
         let joins = |spilled: &&Spilled| {
-            let weight = spilled.left.all.weight();
+            let weight = spilled.left.all.weight().max(storage.runs.bytes_for(spilled.run, spilled.left.all));
             later = weight.saturating_add(later);
             weight < storage.merges.fragment_size() && (later == weight || 3 * weight / 2 <= later)
         };

@@ -18,8 +18,8 @@ use std::time::Duration;
 
 use notes::Notes;
 use rangemap::RangeSet;
-pub use shelf::{Access, Keeps};
-use shelf::{Fetched, Shelf};
+use shelf::Shelf;
+pub use shelf::{Access, Fetched, Keeps};
 use tally::Tally;
 
 use super::Front;
@@ -210,13 +210,8 @@ impl Lane {
         self.lease(Sequence(self.shelf.buffer.next.0 - 1), Timestamp::NEVER, message)
     }
 
-    /// The leased message, or `None` while it is being read from disk.
-    pub fn message(&self, lease: &Lease, access: Access, storage: &mut Storage) -> Option<Message> {
-        match self.shelf.fetch(lease.place.sequence, access, storage) {
-            Fetched::Here(queued) => Some(queued.message),
-            Fetched::Loading => None,
-            Fetched::NoneBefore(_) => unreachable!("a leased message stays in its place"),
-        }
+    pub fn fetch(&self, lease: &Lease, access: Access, storage: &mut Storage) -> Fetched {
+        self.shelf.fetch(lease.place.sequence, access, storage)
     }
 
     /// Takes a ready message. Unless that is the front one, it must be settled or condemned next.
@@ -302,12 +297,7 @@ impl Lane {
 
     /// Removes every ready message, and returns how many there were.
     pub fn purge(&mut self, storage: &mut Storage) -> u64 {
-        let mut ready =
-            if self.notes.is_empty() { RangeSet::new() } else { mem::take(&mut self.notes.returned) };
-        ready.extend([self.cursor..self.shelf.buffer.next].into_iter().filter(|rest| !rest.is_empty()));
-        self.notes.condemned.range(self.cursor..).for_each(|(dead, _)| ready.remove(*dead..*dead + 1));
-        let (ranges, purged) = (Vec::from_iter(ready), mem::take(&mut self.ready));
-
+        let (ranges, purged) = (self.take_ready_ranges(), mem::take(&mut self.ready));
         self.touch(storage);
         if self.shelf.keeps != Keeps::Nothing {
             let ranges = Cow::Borrowed(&ranges[..]);
@@ -317,6 +307,18 @@ impl Lane {
         self.shelf.purge(&ranges, storage);
         self.tidy_if_empty(storage);
         purged.all.count
+    }
+
+    /// Ranges that cover the ready messages and no others.
+    fn take_ready_ranges(&mut self) -> Vec<Range<Sequence>> {
+        if self.taken.all.count == 0 {
+            (self.notes, self.cursor) = (Sparse::default(), Sequence(0));
+        }
+        let mut ready =
+            if self.notes.is_empty() { RangeSet::new() } else { mem::take(&mut self.notes.returned) };
+        ready.extend(Some(self.cursor..self.shelf.buffer.next).filter(|rest| !rest.is_empty()));
+        self.notes.condemned.range(self.cursor..).for_each(|(dead, _)| ready.remove(*dead..*dead + 1));
+        ready.into_iter().collect()
     }
 
     /// Drops the notes on messages that are gone.

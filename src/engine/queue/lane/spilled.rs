@@ -67,8 +67,8 @@ impl Spilled {
             return 0;
         }
         self.stored = Stored::Stale;
-        if start == self.sequences.start && self.holes.is_empty() {
-            self.sequences.start = end;
+        if start == self.sequences.start && (self.holes.is_empty() || end == self.sequences.end) {
+            (self.sequences.start, self.holes) = (end, RangeSet::new());
         } else {
             self.holes.insert(start..end);
             if let Some(first) = self.holes.first().filter(|hole| hole.start == self.sequences.start).cloned()
