@@ -31,7 +31,7 @@ use crate::model::{
 type IdMap<K, V> = HashMap<K, V, foldhash::fast::FixedState>;
 
 /// The most messages that one queue, or expiry, deals with before everybody else has a turn.
-const SLICE: usize = 4096;
+const SLICE: usize = 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Phase {

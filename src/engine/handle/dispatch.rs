@@ -104,7 +104,7 @@ impl Engine {
         let Ok(id) = self.current_queue(origin.connection, name) else { return false };
         self.renew(id);
         let queue = self.queues.get_mut(&id).expect("the queue was just looked up");
-        for _ in 0..queue.dead_letters.room() {
+        for _ in 0..queue.dead_letters.room().min(SLICE) {
             match queue.front(&mut self.storage) {
                 Front::Message(lease, _) if lease.deadline <= self.now => {
                     queue.take_and_discard(lease, Death::Expired, &mut self.storage);

@@ -19,7 +19,7 @@ impl Engine {
     pub(in crate::engine) fn expire_heads(&mut self, id: QueueId) {
         let Some(queue) = self.queues.get_mut(&id) else { return };
         let Some(ttl) = queue.settings.message_ttl else { return };
-        let mut budget = queue.dead_letters.room();
+        let mut budget = queue.dead_letters.room().min(SLICE);
         for at in 0..queue.lanes().len() {
             while budget > 0
                 && let Some(lease) = queue.lanes()[at].expired_front(ttl, self.now, &mut self.storage)
@@ -40,7 +40,7 @@ impl Engine {
 
     pub(in crate::engine) fn drop_heads(&mut self, id: QueueId) {
         let Some(queue) = self.queues.get_mut(&id) else { return };
-        for _ in 0..queue.dead_letters.room() {
+        for _ in 0..queue.dead_letters.room().min(SLICE) {
             // A consumer that is still in line has room, and gets the front at the queue's next turn.
             if !queue.must_drop_head() || queue.consumers.next().is_some() {
                 return;

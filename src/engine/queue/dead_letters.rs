@@ -8,9 +8,10 @@ use std::time::Duration;
 
 use super::Lease;
 use super::sparse::Empty;
-use crate::engine::SLICE;
 use crate::engine::router::Revision;
 use crate::model::{Death, Place, QueueId, Timestamp};
+
+const MAX_DUE: usize = 4096;
 
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
 
@@ -82,7 +83,7 @@ impl DeadLetters {
     /// How many more may die before these have moved, so that they do not grow with the queue's backlog.
     #[inline]
     pub fn room(&self) -> usize {
-        SLICE.saturating_sub(self.due.len())
+        MAX_DUE.saturating_sub(self.due.len())
     }
 
     /// Their number, and the sum of their body sizes.
