@@ -25,6 +25,9 @@ use crate::store::Export;
 
 const INPUTS_PER_TURN: usize = 256;
 
+/// For each client. A few reads of its socket can hold fifty thousand acks.
+const REQUESTS_PER_TURN: usize = 1024;
+
 pub enum Input {
     Connected(ConnectionId, mpsc::UnboundedSender<Vec<Event>>),
     Requests(ConnectionId, Vec<Request>, Ticket),
@@ -182,7 +185,7 @@ impl Driver {
             // Not even a disconnect counts now, or a stop would take auto-delete queues with it.
             _ if self.stopping => {}
             Input::Stop => {
-                self.serve_requests();
+                while self.serve_requests() {}
                 self.waiting.clear();
                 self.stopping = true;
                 self.engine.handle_stop();
@@ -226,7 +229,7 @@ impl Driver {
             let progressed = client.serve(id, &mut self.engine);
             any |= progressed;
             // What it had unacked must not wait for the alarm to end, and it was promised nothing for the rest.
-            if client.events.is_none() && self.engine.is_held(id) {
+            if client.events.is_none() && !progressed && self.engine.is_held(id) {
                 client.requests.clear();
             }
             if !client.requests.is_empty() {
@@ -276,17 +279,20 @@ impl Driver {
 impl Client {
     /// Returns whether any request was served.
     fn serve(&mut self, id: ConnectionId, engine: &mut Engine) -> bool {
-        let mut progressed = false;
+        let mut served = 0;
         while let Some((batch, _ticket)) = self.requests.front_mut() {
-            while let Some(request) = batch.pop_front() {
+            while let Some(request) = batch.pop_front_if(|_| served < REQUESTS_PER_TURN) {
                 if let Err(request) = engine.handle_request(id, request) {
                     batch.push_front(request);
-                    return progressed;
+                    return served > 0;
                 }
-                progressed = true;
+                served += 1;
+            }
+            if !batch.is_empty() {
+                break;
             }
             self.requests.pop_front();
         }
-        progressed
+        served > 0
     }
 }

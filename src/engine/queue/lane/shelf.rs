@@ -198,6 +198,9 @@ impl Shelf {
     /// Takes an extent away from its run and from the catalog.
     pub fn take_spilled(&mut self, at: usize, storage: &mut Storage) -> Spilled {
         let spilled = self.spilled.remove(at).expect("the extent was just looked at");
+        if self.spilled.is_empty() {
+            self.spilled = VecDeque::new();
+        }
         if self.keeps != Keeps::Nothing {
             storage.changes.delete(spilled.key(self.lane));
         }
