@@ -120,3 +120,17 @@ fn quorum_queue_keeps_transient_messages_and_their_delivery_counts() {
     assert_eq!(rig.get(1, "q", true).unwrap().message.headers().get("x-delivery-count"), Some(Value::I64(2)));
     assert_eq!(rig.drain("q"), Vec::from_iter(1..100));
 }
+
+#[test]
+fn dead_letter_is_delivered_only_once_its_move_has_committed() {
+    let mut rig = Rig::new(TINY);
+    rig.declare("dead", []);
+    rig.declare("q", dead_letters_to("dead"));
+    rig.subscribe(1, "dead", "c", false);
+    rig.publish("q", persistent(1));
+    let delivery = rig.get(1, "q", false).unwrap();
+    rig.settle(1, delivery.tag, Verdict::Reject);
+    assert!(rig.deliveries().is_empty());
+    rig.finish();
+    assert_eq!(rig.deliveries().len(), 1);
+}

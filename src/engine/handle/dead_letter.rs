@@ -66,6 +66,9 @@ impl Engine {
         }
         queue.dead_letters.moved();
         queue.lane_of(lease).settle(lease, &mut self.storage);
+        if lease.durable {
+            self.storage.journal.moved_at = self.storage.journal.sync();
+        }
         // As in RabbitMQ, a full quorum queue still takes a dead letter that would otherwise be lost.
         full.retain(|target| self.queues[target].settings.kind != Kind::Quorum);
         self.offer(message, full);

@@ -28,11 +28,14 @@ fn hand_out(
     if no_ack {
         queue.lane_of(lease).settle(lease, storage);
     }
-    // At most once: a crash must not bring back what a client got without an ack.
-    (
-        Delivery { tag, redelivered, message },
-        if no_ack && lease.durable { storage.journal.sync() } else { AT_ONCE },
-    )
+    let safe_at = match &mut storage.journal {
+        // At most once: a crash must not bring back what a client got without an ack.
+        journal if no_ack && lease.durable => journal.sync(),
+        // If a crash undid its move, the letter would be made again, and come as if for the first time.
+        journal if message.has_died() && journal.moved_at > journal.committed() => journal.moved_at,
+        _ => AT_ONCE,
+    };
+    (Delivery { tag, redelivered, message }, safe_at)
 }
 
 impl Engine {

@@ -26,6 +26,8 @@ pub struct Journal {
 
     /// Once this commits, so has every definition.
     pub defined_at: Index,
+    /// And once this does, every move of a dead letter.
+    pub moved_at: Index,
     pub since_checkpoint: usize,
 }
 
@@ -42,6 +44,7 @@ impl Journal {
             sync_from,
             committed: Index(0),
             defined_at: Index(0),
+            moved_at: Index(0),
             since_checkpoint: 0,
         }
     }

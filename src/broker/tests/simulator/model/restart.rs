@@ -77,7 +77,6 @@ impl Model<'_> {
             if stages & (HOME | DYING) != 0 {
                 // If it moves again, its letter is a new message.
                 entry.letter_arrival.1 = u64::MAX;
-                entry.marks[1].take_if(|delivered| *delivered);
             }
         }
         self.entries.retain(|_, entry| entry.stages() != GONE);
