@@ -12,7 +12,7 @@ pub const PUBLISH: MethodId = MethodId(BASIC_CLASS, 40);
 
 /// The bodies that are on their way in on one connection.
 pub struct Bodies {
-    /// The sum of the sizes that they announce, and the memory that they take so far.
+    /// The sum of the sizes that they announce and of their properties, and the memory that they take so far.
     announced: usize,
     pub memory: usize,
     max_announced: usize,
@@ -22,6 +22,11 @@ pub struct Bodies {
 impl Bodies {
     pub fn new(limits: &Limits) -> Self {
         Self { announced: 0, memory: 0, max_announced: limits.unfinished, max_size: limits.message }
+    }
+
+    #[inline]
+    fn has_room_for(&self, size: usize) -> bool {
+        self.announced == 0 || self.announced + size <= self.max_announced
     }
 
     #[inline]
@@ -144,12 +149,11 @@ impl Assembly {
             _ => Err(Refusal::TooLarge { size: body_size, limit: bodies.max_size }),
         };
         match draft {
-            Ok(draft)
-                if bodies.announced == 0 || bodies.announced + draft.missing() <= bodies.max_announced =>
-            {
-                bodies.announced += draft.missing();
+            Ok(draft) if bodies.has_room_for(raw.len() + draft.missing()) => {
+                let size = raw.len() + draft.missing();
+                bodies.announced += size;
                 bodies.memory += draft.room();
-                self.awaiting = Awaiting::Body { size: draft.missing(), draft };
+                self.awaiting = Awaiting::Body { size, draft };
                 Ok(None)
             }
             Ok(_) => {

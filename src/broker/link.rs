@@ -77,16 +77,22 @@ impl Link {
     /// The next events, or `None` once the broker is stopping. Take them only when there is room to send
     /// them on: the engine makes more as these are taken. Cancel-safe.
     pub async fn events(&mut self) -> Option<Vec<Event>> {
-        self.report_below(usize::MAX);
+        self.report();
         let events = self.events.recv().await?;
-        events.iter().for_each(|event| self.unreported += event.weight());
+        let mut largest = 0;
+        for weight in events.iter().map(Event::weight) {
+            self.unreported += weight;
+            largest = largest.max(weight.total());
+        }
         // The engine makes the next events while these are written, unless that would take much memory.
-        self.report_below(LARGE);
+        if largest < LARGE {
+            self.report();
+        }
         Some(events)
     }
 
-    fn report_below(&mut self, limit: usize) {
-        if (REPORT_FROM..limit).contains(&self.unreported.total()) {
+    fn report(&mut self) {
+        if self.unreported.total() >= REPORT_FROM {
             self.broker.send(Input::Taken(self.id, std::mem::take(&mut self.unreported)));
         }
     }

@@ -82,7 +82,7 @@ impl Monitor {
     }
 }
 
-/// mimalloc returns freed memory to the system after a tenth of a second, but looks at the time only as it takes or
+/// mimalloc returns freed memory to the system after a delay, but looks at the time only as it takes or
 /// gives up a whole page. With every publisher held that might never happen, so this makes it happen.
 pub fn return_freed_memory() {
     drop(black_box(Vec::<u8>::with_capacity(4 << 20)));

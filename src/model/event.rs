@@ -5,7 +5,7 @@ use std::ops::{AddAssign, SubAssign};
 use super::{ChannelNumber, DeliveryTag, Label, Listing, Message, Name, PublishTag, Refusal};
 
 /// A message of this size counts against its connection until it has been written to the socket.
-pub const LARGE: usize = 4 << 20;
+pub const LARGE: usize = 512 << 10;
 
 #[derive(Debug)]
 pub struct Event {

@@ -80,7 +80,7 @@ fn advice(error: &io::Error) -> &'static str {
         ErrorKind::PermissionDenied
         | ErrorKind::ReadOnlyFilesystem
         | ErrorKind::AlreadyExists
-        | ErrorKind::NotADirectory => " (choose a folder that this user can write to with --data-dir)",
+        | ErrorKind::NotADirectory => " (choose a folder that this user can write to)",
         ErrorKind::StorageFull | ErrorKind::QuotaExceeded => " (free some space and try again)",
         _ => "",
     }

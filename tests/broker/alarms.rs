@@ -151,3 +151,15 @@ fn high_memory_holds_publishers_until_it_has_been_given_back() {
     assert_eq!(client.drain("jobs"), ["after"]);
     assert!(broker.log().contains("no longer low on memory"));
 }
+
+#[test]
+fn memory_that_large_deliveries_took_is_given_back() {
+    let broker = Process::start_with(&["--max-memory", "64MiB"]);
+    let client = broker.connect();
+    client.declare("jobs");
+    let bodies = vec!["x".repeat(3_000_000); 40];
+    client.send("jobs", bodies.clone());
+    assert!(client.drain("jobs") == bodies);
+    client.send("jobs", ["after"]);
+    assert_eq!(client.drain("jobs"), ["after"]);
+}

@@ -4,7 +4,8 @@ use serde_json::json;
 
 use crate::support::methods::*;
 use crate::support::{
-    Broker, METHOD, NO_PROPERTIES, Raw, frame, header_frame, method_frame, numbered, wait_until,
+    Broker, METHOD, NO_PROPERTIES, Raw, encoded, frame, header_frame, method_frame, numbered, table,
+    wait_until,
 };
 
 const PUBLISH: (u16, u16) = (60, 40);
@@ -115,6 +116,22 @@ fn bodies_are_limited_each_and_together() {
         raw.write(
             &[method_frame(channel, publish("", "jobs")), header_frame(channel, 2000, NO_PROPERTIES)]
                 .concat(),
+        );
+    }
+    let text = "RESOURCE_ERROR - unfinished messages on one connection exceed 3072 bytes";
+    raw.expect_connection_error(506, text, PUBLISH);
+}
+
+#[test]
+fn properties_count_towards_the_size_of_unfinished_messages() {
+    let broker = Broker::with_limits(&[("max_message_size", "2KiB"), ("max_unfinished_size", "3KiB")]);
+    let mut raw = with_queue(&broker);
+    raw.open_channel(2);
+    let padding = "x".repeat(2000);
+    let properties = encoded(&lapin::BasicProperties::default().with_headers(table! { "padding": padding }));
+    for channel in [1, 2] {
+        raw.write(
+            &[method_frame(channel, publish("", "jobs")), header_frame(channel, 1, &properties)].concat(),
         );
     }
     let text = "RESOURCE_ERROR - unfinished messages on one connection exceed 3072 bytes";

@@ -157,3 +157,11 @@ fn queue_that_owes_dead_letters_to_a_full_disk_can_be_deleted_after_it_has_retir
     rig.call(1, Topology::DeleteQueue { name: "brief".into(), if_unused: false, if_empty: false });
     assert!(!rig.exists("brief"));
 }
+
+#[test]
+fn connection_gets_only_a_few_channels_while_memory_is_exhausted() {
+    let mut rig = rig();
+    sample(&mut rig, u64::MAX, 950);
+    let refused = (2..20).find(|channel| rig.try_call(*channel, Control::OpenChannel).is_err());
+    assert_eq!(refused, Some(9));
+}

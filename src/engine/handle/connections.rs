@@ -8,6 +8,9 @@ use crate::engine::Engine;
 use crate::engine::delivery::{Chore, Connection};
 use crate::model::{ConnectionId, Refusal, Reply, Verdict};
 
+/// A connection gets these even when memory is exhausted, since it may have come to drain a queue.
+const FEW_CHANNELS: usize = 8;
+
 impl Engine {
     pub fn handle_connected(&mut self, connection: ConnectionId) {
         self.clients.connect(connection, Connection::new(&self.quotas, self.max_unacked()));
@@ -24,8 +27,13 @@ impl Engine {
         self.start_chore(connection, Chore::RemoveConnection);
     }
 
-    pub(super) fn open_channel(&mut self, origin: Origin) {
-        self.clients.touch(origin.connection).channels.entry(origin.channel).or_default();
+    pub(super) fn open_channel(&mut self, origin: Origin) -> Result<(), Refusal> {
+        let channels = &mut self.clients.touch(origin.connection).channels;
+        if let Some(alarm) = self.storage.alarms.exhausted(false).filter(|_| channels.len() >= FEW_CHANNELS) {
+            return Err(Refusal::Exhausted(alarm));
+        }
+        channels.entry(origin.channel).or_default();
+        Ok(())
     }
 
     pub(super) fn enable_confirms(&mut self, origin: Origin) -> Result<Reply, Refusal> {

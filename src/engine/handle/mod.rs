@@ -122,7 +122,7 @@ impl Engine {
             Call::Subscribe(subscription) => (self.subscribe(origin, subscription)?, AT_ONCE),
             Call::Cancel { tag } => (self.cancel(origin, tag), AT_ONCE),
             Call::List(query) => (Reply::Listing(self.list(query)?), AT_ONCE),
-            Call::Control(control) => (Reply::Done, self.control(origin, control)),
+            Call::Control(control) => (Reply::Done, self.control(origin, control)?),
             Call::EnableConfirms => (self.enable_confirms(origin)?, AT_ONCE),
             Call::Transaction(step) => (Reply::Done, self.transact(origin, step)?),
             Call::Answer(answer) => (answer?, AT_ONCE),
@@ -151,9 +151,9 @@ impl Engine {
     }
 
     /// The reply waits for the returned index.
-    fn control(&mut self, origin: Origin, control: Control) -> Index {
+    fn control(&mut self, origin: Origin, control: Control) -> Result<Index, Refusal> {
         match control {
-            Control::OpenChannel => self.open_channel(origin),
+            Control::OpenChannel => self.open_channel(origin)?,
             Control::CloseChannel => self.close_channel(origin),
             Control::CloseConnection => self.close_connection(origin.connection),
             Control::Ping => {}
@@ -162,11 +162,8 @@ impl Engine {
         }
         // A client that closes in good order knows that its acks are safe.
         let closes = matches!(control, Control::CloseChannel | Control::CloseConnection);
-        if closes && mem::take(&mut self.clients.touch(origin.connection).has_settled) {
-            self.storage.journal.sync()
-        } else {
-            AT_ONCE
-        }
+        let has_settled = closes && mem::take(&mut self.clients.touch(origin.connection).has_settled);
+        Ok(if has_settled { self.storage.journal.sync() } else { AT_ONCE })
     }
 
     #[inline]

@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, VecDeque, btree_map};
 use std::mem;
 use std::sync::Arc;
 
-use crate::model::{LaneId, Page, Place, Queued, Sequence};
+use crate::model::{LARGE, LaneId, Page, Place, Queued, Sequence};
 
 /// A larger page is one huge message, and its neighbour is not worth holding beside it.
-const READ_AHEAD_BELOW: usize = 1 << 20;
+const READ_AHEAD_BELOW: usize = LARGE;
 
 const SMALLEST_PAGE: usize = if cfg!(test) { 512 } else { 2 << 10 };
 const LARGEST_PAGE: usize = 256 << 10;

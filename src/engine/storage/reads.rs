@@ -7,7 +7,7 @@ use crate::model::{LARGE, LaneId, Place, QueueId, Read, RunId, Sequence};
 
 /// These bound the memory of pages on their way in.
 const MAX_IN_FLIGHT: usize = 16;
-const MAX_BYTES_IN_FLIGHT: u64 = LARGE as u64;
+const MAX_BYTES_IN_FLIGHT: u64 = 4 << 20;
 
 #[derive(Default)]
 pub struct Reads {
@@ -26,7 +26,8 @@ impl Reads {
         self.lanes.entry(from.lane).or_insert_with(|| {
             let line = if bytes < LARGE as u64 { &mut self.wanted } else { &mut self.large };
             line.push_back(Read::Page { run, from, end });
-            bytes.min(MAX_BYTES_IN_FLIGHT)
+            // A large message is read alone.
+            if bytes < LARGE as u64 { bytes } else { MAX_BYTES_IN_FLIGHT }
         });
     }
 

@@ -5,6 +5,7 @@
 //! past 16 values or 256 children, and here long values are cut into pieces.
 
 use std::fs::{self, File};
+use std::io::ErrorKind::{QuotaExceeded, StorageFull};
 use std::path::{Path, PathBuf};
 use std::{env, io};
 
@@ -123,6 +124,9 @@ impl Catalog for SledCatalog {
 fn failed(path: &Path) -> impl Fn(sled::Error) -> StoreError {
     |error| {
         let source = match error {
+            sled::Error::Io(source) if [StorageFull, QuotaExceeded].contains(&source.kind()) => {
+                return StoreError::Io { action: "write", path: path.to_owned(), source };
+            }
             sled::Error::Corruption { at: Some(at), .. } => {
                 format!("sled finds its file db damaged at offset {}", at.lid()).into()
             }
