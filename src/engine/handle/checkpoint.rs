@@ -78,7 +78,7 @@ impl Engine {
         storage.journal.sync();
         let index = storage.journal.seal();
         storage.journal.since_checkpoint = 0;
-        let follows_a_merge = mem::replace(&mut storage.checkpoint_by, Timestamp::NEVER) <= self.now;
+        let was_called_for = mem::replace(&mut storage.checkpoint_by, Timestamp::NEVER) <= self.now;
 
         let run = storage.runs.begin();
         let mut pages = Vec::new();
@@ -87,7 +87,7 @@ impl Engine {
             pages.extend(queue.lane(id.priority()).checkpoint(run, storage));
         }
         // Or merges and checkpoints would call for each other for as long as any queue trickles.
-        storage.merges.is_fragmented &= !follows_a_merge;
+        storage.merges.is_fragmented &= !was_called_for || storage.superseded.is_empty();
         storage.buffer.admitted = 0;
         let deadlines_met = storage.deadlines.next_at().min(self.now);
         storage.deadlines.freeze(&pages);
