@@ -70,9 +70,12 @@ pub enum StoreError {
 
 impl StoreError {
     pub(super) fn is_for_want_of_room(&self) -> bool {
-        let kinds = [ErrorKind::StorageFull, ErrorKind::QuotaExceeded];
-        matches!(self, Self::Io { source, .. } if kinds.contains(&source.kind()))
+        matches!(self, Self::Io { source, .. } if is_disk_full(source))
     }
+}
+
+pub(super) fn is_disk_full(error: &io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded)
 }
 
 fn advice(error: &io::Error) -> &'static str {
@@ -81,7 +84,7 @@ fn advice(error: &io::Error) -> &'static str {
         | ErrorKind::ReadOnlyFilesystem
         | ErrorKind::AlreadyExists
         | ErrorKind::NotADirectory => " (choose a folder that this user can write to)",
-        ErrorKind::StorageFull | ErrorKind::QuotaExceeded => " (free some space and try again)",
+        _ if is_disk_full(error) => " (free some space and try again)",
         _ => "",
     }
 }

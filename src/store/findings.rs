@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use rustix::io::Errno;
 
-use super::error::{Result, StoreError};
+use super::error::{Result, StoreError, is_disk_full};
 
 #[derive(Debug)]
 pub struct Finding {
@@ -44,11 +44,10 @@ impl Finding {
 }
 
 fn is_want_of_means(error: &(dyn std::error::Error + 'static)) -> bool {
-    let wants = [Errno::NOSPC, Errno::DQUOT, Errno::NOMEM, Errno::MFILE, Errno::NFILE, Errno::ACCESS];
-    error
-        .downcast_ref::<io::Error>()
-        .and_then(Errno::from_io_error)
-        .is_some_and(|errno| wants.contains(&errno))
+    let wants = [Errno::NOMEM, Errno::MFILE, Errno::NFILE, Errno::ACCESS];
+    error.downcast_ref::<io::Error>().is_some_and(|error| {
+        is_disk_full(error) || Errno::from_io_error(error).is_some_and(|errno| wants.contains(&errno))
+    })
 }
 
 impl fmt::Display for Finding {

@@ -5,14 +5,13 @@
 //! past 16 values or 256 children, and here long values are cut into pieces.
 
 use std::fs::{self, File};
-use std::io::ErrorKind::{QuotaExceeded, StorageFull};
 use std::path::{Path, PathBuf};
 use std::{env, io};
 
 use super::guard::guarded;
 use super::{Catalog, Visitor, Write};
 use crate::model::Malformed;
-use crate::store::error::{Context, Result, StoreError};
+use crate::store::error::{Context, Result, StoreError, is_disk_full};
 
 const CACHE_BYTES: u64 = 1 << 20;
 
@@ -124,7 +123,7 @@ impl Catalog for SledCatalog {
 fn failed(path: &Path) -> impl Fn(sled::Error) -> StoreError {
     |error| {
         let source = match error {
-            sled::Error::Io(source) if [StorageFull, QuotaExceeded].contains(&source.kind()) => {
+            sled::Error::Io(source) if is_disk_full(&source) => {
                 return StoreError::Io { action: "write", path: path.to_owned(), source };
             }
             sled::Error::Corruption { at: Some(at), .. } => {
