@@ -67,6 +67,11 @@ impl Connection {
         self.phase = Phase::Dismissed;
     }
 
+    /// Whether a publish has begun, on any channel, and lacks its header or some of its body.
+    pub fn is_mid_message(&self) -> bool {
+        self.channels.values().any(|channel| !channel.assembly.is_idle())
+    }
+
     pub fn has_requests(&self) -> bool {
         !self.requests.is_empty()
     }

@@ -96,7 +96,7 @@ impl Socket<'_> {
         let permits = link.permits.clone();
         let mut permit = Some(permits.acquire().await);
         loop {
-            let unfinished = self.hand_over(link, &mut permit);
+            self.hand_over(link, &mut permit);
             if !matches!(self.connection.phase, Phase::Open | Phase::Leaving) {
                 return Ok(());
             }
@@ -128,21 +128,21 @@ impl Socket<'_> {
                     read?;
                     pulse.silent_ticks = 0;
                     if self.digest()? {
-                        watch.unread = Default::default();
+                        (watch.unread, watch.may_be_midway) = (Default::default(), true);
                     }
                     self.connection.starve(None);
                 }
                 acquired = permits.acquire(), if !may_send => permit = Some(acquired),
                 Some(_) = pulse.tick() => self.on_pulse(&mut pulse, may_send)?,
-                _ = watch.ticks.tick(), if writing || is_held || unfinished > 0 => {
+                _ = watch.ticks.tick(), if writing || is_held || watch.may_be_midway => {
                     self.on_watch(&mut watch, may_send, permits.are_in_use(permit.as_ref()))?;
                 }
             }
         }
     }
 
-    /// Gives the engine the requests that have been read. Returns the size of what is still unfinished.
-    fn hand_over(&mut self, link: &Link, permit: &mut Option<OwnedSemaphorePermit>) -> usize {
+    /// Gives the engine the requests that have been read.
+    fn hand_over(&mut self, link: &Link, permit: &mut Option<OwnedSemaphorePermit>) {
         let unfinished = self.inlet.buffer.len() + self.connection.bodies.memory;
         let share = &mut self.inlet.share;
         share.set_unfinished(unfinished);
@@ -153,7 +153,6 @@ impl Socket<'_> {
             // The body that it took the turn for may have been refused.
             drop(share.finish(0));
         }
-        unfinished
     }
 
     /// Writes what is left, and reads until the client agrees. To close a socket with input unread would
@@ -223,8 +222,9 @@ impl Socket<'_> {
         let writing = self.connection.output.buffer.has_remaining();
         // Requests that wait for their client to read keep their part of the intake.
         let clogs = alarm.is_none() && is_unserved && share.intake().is_tight();
+        watch.may_be_midway = !self.inlet.buffer.is_empty() || self.connection.is_mid_message();
         let activity = Activity {
-            is_expecting: reading && self.inlet.buffer.len() + self.connection.bodies.memory > 0,
+            is_expecting: reading && watch.may_be_midway,
             is_in_the_way: share.is_in_the_way(),
             has_turn: share.has_turn(),
             is_hoarding: writing && (clogs || alarm == Some(Alarm::Memory)),

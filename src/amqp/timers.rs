@@ -41,6 +41,9 @@ impl Pulse {
 pub struct Watch {
     pub ticks: Interval,
     patience: Duration,
+    /// A frame or message may be unfinished. Any news sets it and the next tick finds out, which spares each
+    /// message the bookkeeping.
+    pub may_be_midway: bool,
     /// The time without more of an unfinished message, without a byte written, and in the intake's turn.
     pub unread: Duration,
     pub unwritten: Duration,
@@ -66,7 +69,7 @@ impl Watch {
     pub fn new(patience: Duration) -> Self {
         let (unread, unwritten, in_turn, unprobed) = Default::default();
         let ticks = ticks(Duration::from_secs(1).min(patience / (4 * IMPATIENCE)));
-        Self { ticks, patience, unread, unwritten, in_turn, unprobed }
+        Self { ticks, patience, may_be_midway: true, unread, unwritten, in_turn, unprobed }
     }
 
     /// Counts a tick. Returns why the client is to be dropped, if it is.

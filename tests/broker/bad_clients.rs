@@ -52,13 +52,23 @@ fn stalling_in_the_handshake_or_in_closing_ends_the_connection() {
 }
 
 #[test]
-fn stalling_in_a_frame_or_a_body_ends_the_connection_with_heartbeats_off_and_idling_does_not() {
+fn stalling_in_a_frame_or_a_message_ends_the_connection_with_heartbeats_off_and_idling_does_not() {
     let broker = Broker::with_limits(&[("stall_timeout", "1s")]);
     let (mut idle, client) = (broker.raw(), broker.connect());
     client.declare("jobs");
-    for half in [method_frame(1, declare("jobs"))[..9].to_vec(), start_of_message(1, MIB, PART)] {
+    idle.publish(publish("", "nowhere"), NO_PROPERTIES, b"whole");
+    let no_header = method_frame(1, publish("", "jobs"));
+    let then_another_channel =
+        [no_header.clone(), method_frame(2, publish("", "nowhere")), header_frame(2, 0, NO_PROPERTIES)];
+    for half in [
+        method_frame(1, declare("jobs"))[..9].to_vec(),
+        no_header,
+        then_another_channel.concat(),
+        start_of_message(1, MIB, PART),
+    ] {
         client.send("jobs", ["held"]);
         let mut raw = broker.raw();
+        raw.open_channel(2);
         raw.hold("jobs");
         raw.write(&half);
         assert_eq!(raw.read_to_end(), [0; 0]);
