@@ -124,21 +124,33 @@ impl Setting {
                 humantime::parse_duration(text).ok().filter(|time| time.subsec_nanos() % 1_000_000 == 0);
             time?.as_millis().try_into().ok()
         };
-        let (value, form) = match self.field {
+        let value = match self.field {
             Field::Size(_) => {
                 // A bare number could be meant as bytes or as megabytes.
                 let has_unit = text.ends_with(char::is_alphabetic) || text == "0";
-                let size = text.parse::<ByteSize>().ok().filter(|_| has_unit);
-                (size.map(|size| size.0), "a size with a unit (B, KiB, MiB, GiB, kB, MB, GB)")
+                text.parse::<ByteSize>().ok().filter(|_| has_unit).map(|size| size.0)
             }
-            Field::Count(_) => (text.parse().ok(), "a whole number"),
-            Field::Time(_) => (milliseconds(), "a duration with a unit (ms, s, m, h)"),
-            Field::Seconds(_) => {
-                (milliseconds().filter(|time| time % SECOND == 0), "whole seconds with a unit (s, m, h)")
-            }
+            Field::Count(_) => text.parse().ok(),
+            Field::Time(_) => milliseconds(),
+            Field::Seconds(_) => milliseconds().filter(|time| time % SECOND == 0),
         };
         let chosen = value.filter(|value| self.range.contains(value)).map(|value| Chosen(self, value));
-        chosen.ok_or_else(|| format!("it takes {form}, {}", self.range()))
+        chosen.ok_or_else(|| format!("it takes {}", self.takes()))
+    }
+
+    /// The values that suit it, in words.
+    pub fn takes(&self) -> String {
+        let form = match self.field {
+            Field::Size(_) => "a size with a unit (B, KiB, MiB, GiB, kB, MB, GB)",
+            Field::Count(_) => "a whole number",
+            Field::Time(_) => "a duration with a unit (ms, s, m, h)",
+            Field::Seconds(_) => "whole seconds with a unit (s, m, h)",
+        };
+        format!("{form}, {}", self.range())
+    }
+
+    pub fn is_count(&self) -> bool {
+        matches!(self.field, Field::Count(_))
     }
 
     /// What a value is called in a command's help.

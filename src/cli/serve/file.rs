@@ -1,24 +1,21 @@
 //! The configuration file.
 
-use std::fs;
-use std::io::ErrorKind;
+use std::fs::File;
+use std::io::Read;
 use std::path::Path;
 
 use toml::de::{DeTable, DeValue};
 
-use super::options::Options;
+use super::options::{Options, Takes};
 use crate::cli::error::{Result, error};
+
+const MAX_MIB: u64 = 1;
 
 const FORM: &str = "write KEY = VALUE once for each key, with all but plain numbers in quotes, as in \
                     max_memory = \"2GiB\"";
 
 pub fn read(path: &Path) -> Result<Options> {
-    let text = fs::read_to_string(path).map_err(|cause| match cause.kind() {
-        ErrorKind::InvalidData => {
-            error!("cannot read {}: it is not UTF-8 (save it as UTF-8)", path.display())
-        }
-        _ => error!("cannot read {}: {cause} (name the settings file with --config)", path.display()),
-    })?;
+    let text = read_text(path)?;
     let at = |offset: usize| {
         let line = 1 + text.bytes().take(offset).filter(|byte| *byte == b'\n').count();
         format!("{}, line {line}", path.display())
@@ -39,15 +36,30 @@ pub fn read(path: &Path) -> Result<Options> {
     Ok(options)
 }
 
+fn read_text(path: &Path) -> Result<String> {
+    let (name, most, mut bytes) = (path.display(), MAX_MIB << 20, Vec::new());
+    let advice = "name the settings file with --config";
+    let read = File::open(path).and_then(|file| file.take(most + 1).read_to_end(&mut bytes));
+    if read.map_err(|cause| error!("cannot read {name}: {cause} ({advice})"))? as u64 > most {
+        return Err(error!("cannot read {name}: it is larger than the limit of {MAX_MIB} MiB ({advice})"));
+    }
+    String::from_utf8(bytes).map_err(|_| error!("cannot read {name}: it is not UTF-8 (save it as UTF-8)"))
+}
+
 fn set(options: &mut Options, key: &str, value: &DeValue<'_>) -> Result<()> {
-    match value {
-        DeValue::String(text) => options.set(key, text),
-        DeValue::Integer(number) => {
+    if value.is_table() {
+        return Err(error!("{key:?} is a section, and the file has none ({FORM})"));
+    }
+    let wrong_type =
+        |what, how| error!("{key} cannot be a TOML {}: it takes {what}, {how}", value.type_str());
+    match (Options::takes(key)?, value) {
+        (Takes::Text(_) | Takes::Quantity(_), DeValue::String(text)) => options.set(key, text),
+        (Takes::Quantity(_), DeValue::Integer(number)) if number.as_str() == "0" => options.set(key, "0"),
+        (Takes::Number(_), DeValue::Integer(number)) => {
             let decimal = i128::from_str_radix(number.as_str(), number.radix());
             options.set(key, &decimal.map_or(number.to_string(), |number| number.to_string()))
         }
-        DeValue::Float(number) => options.set(key, number.as_str()),
-        DeValue::Table(_) => Err(error!("{key:?} is a section, and the file has none ({FORM})")),
-        other => Err(error!("{key:?} is given a TOML {}, which no key takes ({FORM})", other.type_str())),
+        (Takes::Text(what) | Takes::Quantity(what), _) => Err(wrong_type(what, "in quotes")),
+        (Takes::Number(what), _) => Err(wrong_type(what, "without quotes")),
     }
 }

@@ -40,13 +40,35 @@ type Timeout = Option<Duration>;
 
 const KEYS: [&str; 5] = ["data_dir", "amqp", "http", "consumer_timeout", "log_level"];
 const LEVELS: [&str; 5] = ["error", "warn", "info", "debug", "trace"];
+const FOLDER: &str = "the path of a folder";
+
+/// What a key in the file takes, in words.
+pub enum Takes {
+    Text(String),
+    /// Text with a unit, or a bare 0.
+    Quantity(String),
+    Number(String),
+}
 
 impl Options {
+    pub fn takes(key: &str) -> Result<Takes> {
+        Ok(match key {
+            "data_dir" => Takes::Text(FOLDER.into()),
+            "amqp" | "http" => Takes::Text("HOST:PORT, such as 127.0.0.1:5672".into()),
+            "consumer_timeout" => Takes::Text("a duration with a unit (ms, s, m, h), or never".into()),
+            "log_level" => Takes::Text(format!("one of {}", LEVELS.join(", "))),
+            _ => match Setting::find(key, &KEYS).map_err(Error)? {
+                setting if setting.is_count() => Takes::Number(setting.takes()),
+                setting => Takes::Quantity(setting.takes()),
+            },
+        })
+    }
+
     /// Sets one by its key in the file.
     pub fn set(&mut self, key: &str, text: &str) -> Result<()> {
         let bad = |advice: Error| error!("{key} cannot be {text:?}: {advice}");
         match key {
-            "data_dir" if text.is_empty() => return Err(bad(error!("it takes the path of a folder"))),
+            "data_dir" if text.is_empty() => return Err(bad(error!("it takes {FOLDER}"))),
             "data_dir" => self.data_dir = Some(text.into()),
             "amqp" => self.amqp = Some(address(text).map_err(bad)?),
             "http" => self.http = Some(address(text).map_err(bad)?),

@@ -48,13 +48,12 @@ fn a_mistake_is_refused_with_its_line_and_what_would_be_right() {
         ("max_conections = 5", "unknown key \"max_conections\" (did you mean max_connections?"),
         ("log-level = 'warn'", "did you mean log_level?"),
         ("colour = 'red'", "unknown key \"colour\" (`hutchmq serve --help` lists"),
-        ("min_free_disk = 50", "min_free_disk cannot be \"50\": it takes a size with a unit"),
+        ("min_free_disk = '50'", "min_free_disk cannot be \"50\": it takes a size with a unit"),
         ("max_memory = '1MiB'", "64MiB or more"),
         ("max_channels = 70000", "a whole number, 1 to 65535"),
-        ("max_channels = 1.5", "a whole number"),
-        ("stall_timeout = 30", "a duration with a unit"),
+        ("stall_timeout = '30'", "a duration with a unit"),
         ("max_memory = 2GiB", "in quotes"),
-        ("max_memory = true", "boolean"),
+        ("colour = true", "unknown key \"colour\""),
         ("[limits]", "the file has none"),
         ("amqp = '127.0.0.1:0'", "duplicate key"),
         ("log_level = 'loud'", "error, warn, info"),
@@ -69,4 +68,45 @@ fn a_mistake_is_refused_with_its_line_and_what_would_be_right() {
     serve(&folder, ADDRESSES, "--config missing.toml").fails(&["missing.toml"]);
     serve(&folder, ADDRESSES, "--max-memory 512").rejects_usage(&["--max-memory", "a size with a unit"]);
     assert!(!folder.path().join("hutchmq-data").exists());
+}
+
+#[test]
+fn a_value_of_the_wrong_type_is_refused_with_its_line_and_what_would_be_right() {
+    let folder = TempDir::new().unwrap();
+    for (key, value, kind, takes, how) in [
+        ("data_dir", "5", "integer", "the path of a folder", "in"),
+        ("data_dir", "0", "integer", "the path of a folder", "in"),
+        ("data_dir", "1.5", "float", "the path of a folder", "in"),
+        ("data_dir", "2026-01-31", "datetime", "the path of a folder", "in"),
+        ("data_dir", "['a']", "array", "the path of a folder", "in"),
+        ("amqp", "5672", "integer", "HOST:PORT", "in"),
+        ("http", "false", "boolean", "HOST:PORT", "in"),
+        ("consumer_timeout", "30", "integer", "a duration with a unit", "in"),
+        ("log_level", "1", "integer", "one of error, warn", "in"),
+        ("min_free_disk", "50", "integer", "a size with a unit", "in"),
+        ("max_memory", "true", "boolean", "a size with a unit", "in"),
+        ("stall_timeout", "30", "integer", "a duration with a unit", "in"),
+        ("max_channels", "1.5", "float", "a whole number, 1 to 65535", "without"),
+        ("max_channels", "'7'", "string", "a whole number, 1 to 65535", "without"),
+    ] {
+        let refusal = format!("etc/hutchmq.toml, line 2: {key} cannot be a TOML {kind}: it takes {takes}");
+        serve(&folder, format!("\n{key} = {value}\nzzz = 1"), "")
+            .fails(&[&refusal, &format!(", {how} quotes")]);
+    }
+}
+
+#[test]
+fn zero_needs_no_unit_and_no_quotes() {
+    let folder = TempDir::new().unwrap();
+    let server = serve(&folder, format!("{ADDRESSES}min_free_disk = 0\nheartbeat = 0"), "").start();
+    assert_eq!(endpoints(&server).dial().log_in().heartbeat, 0);
+}
+
+#[test]
+fn a_file_is_read_up_to_its_limit_and_no_further() {
+    let folder = TempDir::new().unwrap();
+    let of_size = |size: usize| "#".repeat(size - 8) + "\nzzz = 1";
+    serve(&folder, of_size(1 << 20), "").fails(&["line 2: unknown key"]);
+    serve(&folder, of_size((1 << 20) + 1), "").fails(&["etc/hutchmq.toml", "the limit of 1 MiB"]);
+    serve(&folder, "", "--config /dev/zero").fails(&["/dev/zero", "the limit of 1 MiB"]);
 }
