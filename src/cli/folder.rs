@@ -1,9 +1,6 @@
 //! `hutchmq check` and `hutchmq repair`, which work on a stopped broker's data folder.
 
-use std::path::PathBuf;
-
-use clap::Args;
-
+use super::config::Paths;
 use super::error::{Result, error};
 use super::terminal::{self, counted, messages, printable};
 use crate::broker::offline::{self, Checked};
@@ -13,7 +10,8 @@ It reads every message, changes nothing, and exits with 1 if anything is damaged
 
 Examples:
   hutchmq check
-  hutchmq check --data-dir /var/lib/hutchmq";
+  hutchmq check --data-dir /var/lib/hutchmq
+  hutchmq check --config /etc/hutchmq.toml";
 
 pub const REPAIR_EXAMPLES: &str = "\
 It copies every message that can be saved, so it needs as much free disk as they take.
@@ -21,36 +19,30 @@ The old files move to damaged-N in the data folder. A sound folder is left as it
 
 Examples:
   hutchmq repair
-  hutchmq repair --data-dir /var/lib/hutchmq";
+  hutchmq repair --data-dir /var/lib/hutchmq
+  hutchmq repair --config /etc/hutchmq.toml";
 
-#[derive(Args)]
-pub struct Folder {
-    /// The data folder of a broker that is stopped
-    #[arg(long, value_name = "DIR", env = "HUTCHMQ_DATA_DIR", default_value = "hutchmq-data")]
-    data_dir: PathBuf,
+pub fn check(paths: Paths) -> Result<()> {
+    let (data_dir, _) = paths.resolve()?;
+    let checked = offline::check(&data_dir)?;
+    let folder = data_dir.display();
+    match print_findings(&checked)? {
+        0 => print(&format!("{folder} is sound: {}", contents(&checked))),
+        faults => Err(error!(
+            "{folder} has {} (`hutchmq repair` saves what can be saved)",
+            counted(faults, "fault")
+        )),
+    }
 }
 
-impl Folder {
-    pub fn check(self) -> Result<()> {
-        let checked = offline::check(&self.data_dir)?;
-        let folder = self.data_dir.display();
-        match print_findings(&checked)? {
-            0 => print(&format!("{folder} is sound: {}", contents(&checked))),
-            faults => Err(error!(
-                "{folder} has {} (`hutchmq repair` saves what can be saved)",
-                counted(faults, "fault")
-            )),
-        }
-    }
-
-    pub fn repair(self) -> Result<()> {
-        let folder = self.data_dir.display();
-        match offline::repair(&self.data_dir)? {
-            None => print(&format!("{folder} is sound, and nothing was changed")),
-            Some(report) => {
-                report.iter().try_for_each(|line| print(line))?;
-                print(&format!("{folder} is repaired"))
-            }
+pub fn repair(paths: Paths) -> Result<()> {
+    let (data_dir, _) = paths.resolve()?;
+    let folder = data_dir.display();
+    match offline::repair(&data_dir)? {
+        None => print(&format!("{folder} is sound, and nothing was changed")),
+        Some(report) => {
+            report.iter().try_for_each(|line| print(line))?;
+            print(&format!("{folder} is repaired"))
         }
     }
 }

@@ -2,6 +2,7 @@
 
 mod admin;
 mod client;
+mod config;
 mod consume;
 mod error;
 mod fields;
@@ -72,10 +73,10 @@ enum Command {
     Backup(admin::Backup),
     /// Verify a stopped broker's data folder
     #[command(after_help = folder::CHECK_EXAMPLES)]
-    Check(folder::Folder),
+    Check(config::Paths),
     /// Save what can be saved of a damaged data folder
     #[command(after_help = folder::REPAIR_EXAMPLES)]
-    Repair(folder::Folder),
+    Repair(config::Paths),
     /// Print a completion script for a shell
     #[command(after_help = COMPLETIONS_EXAMPLES)]
     Completions {
@@ -108,8 +109,8 @@ impl Command {
             Self::Publish(publish) => block_on(runtime::Builder::new_current_thread(), publish.run()),
             Self::Consume(consume) => block_on(runtime::Builder::new_current_thread(), consume.run()),
             Self::Backup(backup) => backup.run(),
-            Self::Check(folder) => folder.check(),
-            Self::Repair(folder) => folder.repair(),
+            Self::Check(paths) => folder::check(paths),
+            Self::Repair(paths) => folder::repair(paths),
             Self::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Cli::command(), "hutchmq", &mut script);

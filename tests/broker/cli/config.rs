@@ -1,7 +1,8 @@
-//! `hutchmq serve --config`.
+//! The file that `--config` names.
 
 use std::fs;
 
+use rustix::process::Signal;
 use tempfile::TempDir;
 
 use super::run::{Cli, offline};
@@ -109,4 +110,29 @@ fn a_file_is_read_up_to_its_limit_and_no_further() {
     serve(&folder, of_size(1 << 20), "").fails(&["line 2: unknown key"]);
     serve(&folder, of_size((1 << 20) + 1), "").fails(&["etc/hutchmq.toml", "the limit of 1 MiB"]);
     serve(&folder, "", "--config /dev/zero").fails(&["/dev/zero", "the limit of 1 MiB"]);
+}
+
+#[test]
+fn check_and_repair_find_the_folder_as_serve_does() {
+    let folder = TempDir::new().unwrap();
+    let mut server = serve(&folder, format!("{ADDRESSES}data_dir = 'a'"), "").start();
+    endpoints(&server).dial().log_in();
+    server.signal(Signal::TERM);
+    server.succeeds();
+    fs::write(folder.path().join("bad.toml"), "data_dir = 5").unwrap();
+
+    for command in ["check", "repair"] {
+        let run = |flags: &str| {
+            let mut run = offline(&format!("{command} {flags}"));
+            run.command.current_dir(&folder);
+            run
+        };
+        let with_file = |flags| run(flags).env("HUTCHMQ_CONFIG", "etc/hutchmq.toml");
+        assert!(run("--config etc/hutchmq.toml").succeeds().starts_with("etc/a is sound"));
+        assert!(with_file("").succeeds().starts_with("etc/a is sound"));
+        with_file("").env("HUTCHMQ_DATA_DIR", "b").fails(&["/b is not a data folder"]);
+        with_file("--data-dir c").env("HUTCHMQ_DATA_DIR", "b").fails(&["/c is not a data folder"]);
+        with_file("--config bad.toml").fails(&["bad.toml, line 1: "]);
+        run("").fails(&["hutchmq-data is not a data folder"]);
+    }
 }

@@ -15,9 +15,9 @@ use crate::server::settings::{Chosen, SETTINGS, Setting};
 
 #[derive(Args, Default)]
 pub struct Options {
-    /// Where definitions and messages are kept; created if missing [default: hutchmq-data]
-    #[arg(long, value_name = "DIR", env = "HUTCHMQ_DATA_DIR")]
-    pub data_dir: Option<PathBuf>,
+    /// Only the file's. The flag belongs to [`Paths`](super::Paths).
+    #[arg(skip)]
+    pub(super) data_dir: Option<PathBuf>,
     /// Where to listen for AMQP; port 0 picks a free one [default: 127.0.0.1:5672]
     #[arg(long, value_name = "ADDR", env = "HUTCHMQ_AMQP", value_parser = address)]
     amqp: Option<SocketAddr>,
@@ -83,9 +83,9 @@ impl Options {
     }
 
     /// What these say, or else the file, or else the defaults.
-    pub fn over(self, file: Self) -> (Config, Level) {
+    pub fn over(self, file: Self, data_dir: PathBuf) -> (Config, Level) {
         let local = |port| (Ipv4Addr::LOCALHOST, port).into();
-        let mut config = Config::new(self.data_dir.or(file.data_dir).unwrap_or("hutchmq-data".into()));
+        let mut config = Config::new(data_dir);
         config.amqp = self.amqp.or(file.amqp).unwrap_or(local(5672));
         config.http = self.http.or(file.http).unwrap_or(local(15672));
         config.consumer_timeout = self.consumer_timeout.or(file.consumer_timeout).flatten();

@@ -1,17 +1,13 @@
 //! `hutchmq serve`.
 
-mod file;
-mod options;
-
 use std::io;
-use std::path::PathBuf;
 
 use clap::Args;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use rustix::thread::disable_transparent_huge_pages;
 use tracing::{Level, warn};
 
-use self::options::Options;
+use super::config::{Options, Paths};
 use super::error::{Context, Result};
 use super::signals::Signals;
 use crate::Server;
@@ -19,7 +15,7 @@ use crate::Server;
 #[derive(Args)]
 #[command(after_help = "\
 A flag wins over its variable, and both over the file, whose keys are the flags' names with _ for -.
-Several limits have lower defaults where memory is short.
+The data folder is created if it is missing. Several limits have lower defaults where memory is short.
 The user guest, password guest, works from this machine only.
 Ctrl-C, SIGTERM and SIGHUP close the connections, sync and exit.
 
@@ -30,17 +26,16 @@ Examples:
   hutchmq serve --consumer-timeout 30m                         # take messages back from stuck consumers
   hutchmq serve --amqp 127.0.0.1:5673 --http 127.0.0.1:15673   # beside another broker")]
 pub struct Serve {
-    /// A TOML file of settings
-    #[arg(long, value_name = "FILE", env = "HUTCHMQ_CONFIG")]
-    config: Option<PathBuf>,
+    #[command(flatten)]
+    paths: Paths,
     #[command(flatten)]
     options: Options,
 }
 
 impl Serve {
     pub async fn run(self) -> Result<()> {
-        let from_file = self.config.as_deref().map(file::read).transpose()?;
-        let (config, log_level) = self.options.over(from_file.unwrap_or_default());
+        let (data_dir, from_file) = self.paths.resolve()?;
+        let (config, log_level) = self.options.over(from_file, data_dir);
         start_logging(log_level)?;
         raise_open_files_limit();
         refuse_huge_pages();
