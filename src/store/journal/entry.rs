@@ -7,8 +7,9 @@
 
 use bytes::BufMut;
 
-use crate::model::{Batch, Cursor, Index, MAX_ENTRY};
+use crate::model::{Batch, Cursor, Index, MAX_ENTRY, Malformed};
 use crate::store::SHARD;
+use crate::store::folder::PREAMBLE;
 
 /// Random for each use of a segment file. Entries start with it and their checksums cover it, so neither
 /// what an earlier use left behind nor anything in a message's body can pass for one.
@@ -16,6 +17,8 @@ pub type Salt = [u8; 8];
 
 pub const SEGMENT_HEAD: usize = 28;
 pub const ENTRY_HEAD: usize = Batch::OVERHEAD;
+
+pub const FIRST_ENTRY: u64 = (PREAMBLE + SEGMENT_HEAD) as u64;
 
 /// The batch goes on in the next entry.
 const CONTINUES: u32 = 1;
@@ -28,6 +31,14 @@ pub fn segment_head(salt: Salt, first: Index, size: u64) -> Vec<u8> {
     let mut head = [salt, first.0.to_be_bytes(), size.to_be_bytes()].concat();
     head.put_u32(crc32fast::hash(&head));
     head
+}
+
+/// The salt and the size in the head at the start of `bytes`.
+pub fn read_segment_head(bytes: &[u8], first: Index) -> Result<(Salt, u64), Malformed> {
+    let mut fields = Cursor(bytes);
+    let (salt, _first, size) = (fields.array()?, fields.u64()?, fields.u64()?);
+    let is_sound = bytes.starts_with(&segment_head(salt, first, size));
+    is_sound.then_some((salt, size)).ok_or(Malformed("the segment's head fails its checksum"))
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -2,10 +2,10 @@
 
 use std::collections::VecDeque;
 
-use super::entry::{ENTRY_HEAD, SEGMENT_HEAD, Salt, segment_head};
+use super::entry::{ENTRY_HEAD, FIRST_ENTRY, SEGMENT_HEAD, Salt, read_segment_head};
 use super::window::{LARGEST_ENTRY, Window};
 use super::{MAGIC, OR_FALLEN_BACK, SEGMENT, marker, segment_name};
-use crate::model::{Cursor, Head, Index, Malformed};
+use crate::model::{Head, Index, Malformed};
 use crate::store::error::Result;
 use crate::store::folder::{Folder, PREAMBLE};
 
@@ -66,17 +66,19 @@ impl Segment {
     fn read(folder: &Folder, first: Index) -> Result<Self> {
         let file = folder.open(&segment_name(first))?;
         file.check_preamble(MAGIC)?;
-        let found = file.read(PREAMBLE as u64, SEGMENT_HEAD)?;
-        let mut head = Cursor(&found);
-        let (salt, _, size) = (head.array().unwrap_or_default(), head.u64(), head.u64().unwrap_or_default());
-        if found != segment_head(salt, first, size) {
-            return Err(file.damaged(PREAMBLE as u64, Malformed("the segment's head fails its checksum")));
-        }
+        let head = file.read(PREAMBLE as u64, SEGMENT_HEAD)?;
+        let (salt, size) =
+            read_segment_head(&head, first).map_err(|cause| file.damaged(PREAMBLE as u64, cause))?;
         if file.size < size {
             return Err(file.damaged(file.size, Malformed("the file ends too soon")));
         }
-        let offset = (PREAMBLE + SEGMENT_HEAD) as u64;
-        Ok(Self { window: Window::new(file), salt, offset, next: first, unproven: VecDeque::new() })
+        Ok(Self {
+            window: Window::new(file),
+            salt,
+            offset: FIRST_ENTRY,
+            next: first,
+            unproven: VecDeque::new(),
+        })
     }
 
     /// The records of the next batch, if all of its entries are there and sound.

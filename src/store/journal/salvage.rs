@@ -2,19 +2,13 @@
 
 use std::ops::Range;
 
-use memchr::memmem;
-
-use super::entry::{ENTRY_HEAD, Entry, SEGMENT_HEAD, Salt, segment_head};
+use super::entry::{ENTRY_HEAD, Entry, FIRST_ENTRY, Salt, read_segment_head};
+use super::window::{LARGEST_ENTRY, Window};
 use super::{MAGIC, OR_FALLEN_BACK, SEGMENT, marker, segment_name};
-use crate::model::{Cursor, Head, Index, MAX_ENTRY, Malformed};
+use crate::model::{Head, Index, Malformed};
 use crate::store::error::Result;
 use crate::store::findings::{Finding, Findings};
-use crate::store::folder::{File, Folder, PREAMBLE};
-
-const FIRST_ENTRY: usize = PREAMBLE + SEGMENT_HEAD;
-
-/// Every entry of a batch but the last has this size.
-const FULL_ENTRY: usize = ENTRY_HEAD + MAX_ENTRY;
+use crate::store::folder::{Folder, PREAMBLE};
 
 pub trait Follower {
     fn batch(&mut self, records: &[u8]) -> Result<(), Malformed>;
@@ -34,18 +28,21 @@ pub fn salvage(
     let wanted = head.map(|head| head.index + 1).or(segments.first().copied()).unwrap_or(Index(1));
     // With no catalog, it is a clean stop that explains a journal with no segments.
     let sealed = head.map_or(segments.is_empty(), |head| head.sealed);
-    let mut reading = Reading { wanted, sealed, follower, findings };
+    let mut reading = Reading { wanted, next: wanted, sealed, follower, findings };
 
     if segments.first().map_or(!sealed, |first| *first > wanted) {
         let what = format_args!("no segment holds entry {}{OR_FALLEN_BACK}", wanted.0);
         reading.lose(Finding::new(&folder.path, what), None);
     }
     let start = segments.iter().rposition(|first| *first <= wanted).unwrap_or(0);
-    let mut next = wanted;
     for (at, &first) in segments.iter().enumerate().skip(start) {
-        match Segment::read(folder, first, reading.findings)? {
-            Some(segment) => next = next.max(reading.segment(&segment, segments.get(at + 1).copied())),
-            None => reading.follower.gap(),
+        let read = Segment::open(folder, first, reading.findings).and_then(|segment| {
+            segment
+                .map(|mut segment| reading.segment(&mut segment, segments.get(at + 1).copied()))
+                .transpose()
+        });
+        if reading.findings.note(read)?.flatten().is_none() {
+            reading.follower.gap();
         }
     }
     if numbers.is_some() && (head.is_some() || !segments.is_empty()) {
@@ -54,12 +51,11 @@ pub fn salvage(
             reading.follower.gap();
         }
     }
-    Ok(Index(next.0.saturating_sub(1)))
+    Ok(Index(reading.next.0.saturating_sub(1)))
 }
 
 struct Segment {
-    file: File,
-    bytes: Vec<u8>,
+    window: Window,
     first: Index,
     salt: Salt,
     is_cut_short: bool,
@@ -67,56 +63,62 @@ struct Segment {
 
 impl Segment {
     /// None if there is no telling its entries from other bytes.
-    fn read(folder: &Folder, first: Index, findings: &mut Findings) -> Result<Option<Self>> {
-        let Some(file) = findings.note(folder.open(&segment_name(first)))? else { return Ok(None) };
+    fn open(folder: &Folder, first: Index, findings: &mut Findings) -> Result<Option<Self>> {
+        let file = folder.open(&segment_name(first))?;
         findings.note(file.check_preamble(MAGIC))?;
-        let Some(bytes) = findings.note(file.read(0, file.size as usize))? else { return Ok(None) };
-        let Some(head) = bytes.get(PREAMBLE..FIRST_ENTRY) else {
-            let fault = Finding::new(&file.path, "the file ends before its first entry");
-            findings.faults.push(fault.at(file.size..file.size));
-            return Ok(None);
+        if file.size < FIRST_ENTRY {
+            return Err(file.damaged(file.size, Malformed("the file ends before its first entry")));
+        }
+        let mut window = Window::new(file);
+        let (salt, size) = match read_segment_head(window.from(PREAMBLE as u64)?, first) {
+            Ok((salt, size)) => (Some(salt), size),
+            Err(cause) => {
+                findings.faults.push(Finding::new(&window.file.path, cause).at(PREAMBLE as u64..FIRST_ENTRY));
+                (salt_of_entries(&mut window, first)?, 0)
+            }
         };
-        let mut fields = Cursor(head);
-        let (salt, _, size) = (fields.array().unwrap_or_default(), fields.u64(), fields.u64().unwrap_or(0));
-
-        let (salt, is_cut_short) = if head == segment_head(salt, first, size) {
-            (Some(salt), file.size < size)
-        } else {
-            let fault = Finding::new(&file.path, "the segment's head fails its checksum");
-            findings.faults.push(fault.at(PREAMBLE as u64..FIRST_ENTRY as u64));
-            (salt_of_entries(&bytes, first), false)
-        };
+        let file = &window.file;
+        let is_cut_short = file.size < size;
         if is_cut_short {
             findings.faults.push(Finding::new(&file.path, "the file ends too soon").at(file.size..size));
         }
-        Ok(salt.map(|salt| Self { file, bytes, first, salt, is_cut_short }))
+        Ok(salt.map(|salt| Self { window, first, salt, is_cut_short }))
     }
 
-    fn entry(&self, offset: usize) -> Option<(Entry, &[u8])> {
-        Entry::read(self.salt, &self.bytes[offset..])
+    /// The first sound entry from `offset` on that `suits`, and where it is.
+    fn search(&mut self, mut offset: u64, suits: impl Fn(&Entry) -> bool) -> Result<Option<(u64, Entry)>> {
+        while let Some(at) = self.window.find(self.salt, offset)? {
+            match self.window.entry(self.salt, at)? {
+                Some((entry, _)) if suits(&entry) => return Ok(Some((at, entry))),
+                _ => offset = at + 1,
+            }
+        }
+        Ok(None)
     }
 
-    /// Where entries, sound or not, begin from `offset` on.
-    fn starts(&self, offset: usize) -> impl Iterator<Item = usize> {
-        memmem::find_iter(&self.bytes[offset..], &self.salt).map(move |start| offset + start)
-    }
-
-    fn finding(&self, bytes: Range<usize>, what: impl std::fmt::Display) -> Finding {
-        Finding::new(&self.file.path, what).at(bytes.start as u64..bytes.end as u64)
+    fn finding(&self, bytes: Range<u64>, what: impl std::fmt::Display) -> Finding {
+        Finding::new(&self.window.file.path, what).at(bytes)
     }
 }
 
 /// The salt of the first sound entry. Those that an earlier use of the file left have lower indexes.
-fn salt_of_entries(bytes: &[u8], first: Index) -> Option<Salt> {
-    (FIRST_ENTRY..bytes.len().min(FIRST_ENTRY + 2 * FULL_ENTRY)).find_map(|offset| {
-        let salt = *bytes[offset..].first_chunk().filter(|salt| **salt != Salt::default())?;
-        Entry::read(salt, &bytes[offset..]).filter(|(entry, _)| entry.index >= first).map(|_| salt)
-    })
+fn salt_of_entries(window: &mut Window, first: Index) -> Result<Option<Salt>> {
+    for offset in FIRST_ENTRY..window.file.size.min(FIRST_ENTRY + 2 * LARGEST_ENTRY) {
+        let bytes = window.from(offset)?;
+        if let Some(&salt) = bytes.first_chunk().filter(|salt| **salt != Salt::default())
+            && Entry::read(salt, bytes).is_some_and(|(entry, _)| entry.index >= first)
+        {
+            return Ok(Some(salt));
+        }
+    }
+    Ok(None)
 }
 
 struct Reading<'a, F> {
     /// The first entry that the catalog does not include.
     wanted: Index,
+    /// The index after the last whole batch.
+    next: Index,
     sealed: bool,
     follower: &'a mut F,
     findings: &'a mut Findings,
@@ -131,15 +133,21 @@ impl<F: Follower> Reading<'_, F> {
         }
     }
 
-    /// Reads up to `end`, where the next segment starts. Returns the index after the last whole batch.
-    fn segment(&mut self, segment: &Segment, end: Option<Index>) -> Index {
+    /// Reads up to `end`, where the next segment starts.
+    fn segment(&mut self, segment: &mut Segment, end: Option<Index>) -> Result<()> {
         let (mut offset, mut next) = (FIRST_ENTRY, segment.first);
         // The batch in hand. It has no records if its start is lost.
         let (mut start, mut first, mut records) = (offset, next, Some(Vec::new()));
-        while end.is_none_or(|end| next < end) {
-            if let Some((entry, part)) = segment.entry(offset).filter(|(entry, _)| entry.index == next) {
+        loop {
+            // Kept up as it goes, since any read may fail.
+            self.next = self.next.max(first);
+            if end.is_some_and(|end| next >= end) {
+                break;
+            }
+            let found = segment.window.entry(segment.salt, offset)?;
+            if let Some((entry, part)) = found.filter(|(entry, _)| entry.index == next) {
                 records.iter_mut().for_each(|records| records.extend_from_slice(part));
-                (offset, next) = (offset + ENTRY_HEAD + part.len(), next + 1);
+                (offset, next) = (offset + (ENTRY_HEAD + part.len()) as u64, next + 1);
                 if !entry.continues {
                     self.batch(segment, start..offset, first..next, records.replace(Vec::new()));
                     (start, first) = (offset, next);
@@ -147,14 +155,11 @@ impl<F: Follower> Reading<'_, F> {
                 continue;
             }
 
-            let later = || {
-                let sound = segment.starts(offset).filter_map(|at| Some((at, segment.entry(at)?.0)));
-                sound.filter(|(_, entry)| entry.index > next && end.is_none_or(|end| entry.index < end))
-            };
-            if end.is_none() && !self.is_damage(segment, start, first, later().map(|(_, entry)| entry)) {
+            let is_later = |entry: &Entry| entry.index > next && end.is_none_or(|end| entry.index < end);
+            if end.is_none() && !self.is_damage(segment, start..offset, first..next)? {
                 break;
             }
-            let Some((at, entry)) = later().next() else {
+            let Some((at, entry)) = segment.search(offset, is_later)? else {
                 let what = match end {
                     Some(end) => format!("{} neither here nor in {}", are(first..end), segment_name(first)),
                     None => format!("the entries from {} on are lost", first.0),
@@ -165,21 +170,15 @@ impl<F: Follower> Reading<'_, F> {
             let what = format!("{} damaged", are(first..entry.index));
             self.lose(segment.finding(start..at, what), Some(entry.index));
             // A batch goes on only after a full entry, and no sync falls inside one.
-            let room = FULL_ENTRY as u64 + (entry.index.0 - next.0 - 1).saturating_mul(ENTRY_HEAD as u64);
-            let starts_batch = ((at - offset) as u64) < room || entry.synced + 1 == entry.index;
+            let room = LARGEST_ENTRY + (entry.index.0 - next.0 - 1).saturating_mul(ENTRY_HEAD as u64);
+            let starts_batch = at - offset < room || entry.synced + 1 == entry.index;
             (offset, next) = (at, entry.index);
             (start, first, records) = (offset, next, starts_batch.then(Vec::new));
         }
-        first
+        Ok(())
     }
 
-    fn batch(
-        &mut self,
-        segment: &Segment,
-        at: Range<usize>,
-        entries: Range<Index>,
-        records: Option<Vec<u8>>,
-    ) {
+    fn batch(&mut self, segment: &Segment, at: Range<u64>, entries: Range<Index>, records: Option<Vec<u8>>) {
         match records {
             Some(_) if entries.start < self.wanted => {}
             Some(records) => {
@@ -194,28 +193,25 @@ impl<F: Follower> Reading<'_, F> {
         }
     }
 
-    /// Whether the last segment should have a batch at `start`, rather than end or have been torn there.
-    fn is_damage(
-        &mut self,
-        segment: &Segment,
-        start: usize,
-        first: Index,
-        mut later: impl Iterator<Item = Entry>,
-    ) -> bool {
+    /// Whether the last segment should have more of the batch of which it has `entries`, at `bytes`, rather
+    /// than end or have been torn there.
+    fn is_damage(&mut self, segment: &mut Segment, bytes: Range<u64>, entries: Range<Index>) -> Result<bool> {
+        let (start, first) = (bytes.start, entries.start);
         if first < self.wanted {
             // A stop may have been cut short as it deleted a journal that it no longer needed.
-            return !self.sealed;
+            return Ok(!self.sealed);
         }
-        let has_remains = segment.starts(start).next().is_some();
-        let ends_here = segment.bytes.len() < start + size_of::<Salt>();
-        if later.any(|entry| entry.synced >= first) || segment.is_cut_short && (has_remains || ends_here) {
-            return true;
+        if segment.window.find(segment.salt, start)?.is_none() {
+            let ends_here = segment.window.file.size < start + size_of::<Salt>() as u64;
+            return Ok(segment.is_cut_short && ends_here);
         }
-        if has_remains {
-            let what = "a crash cut a write short here; nothing from here on was known to be synced";
-            self.findings.notes.push(segment.finding(start..start, what));
+        let proves_sync = |entry: &Entry| entry.index > entries.end && entry.synced >= first;
+        if segment.is_cut_short || segment.search(bytes.end, proves_sync)?.is_some() {
+            return Ok(true);
         }
-        false
+        let what = "a crash cut a write short here; nothing from here on was known to be synced";
+        self.findings.notes.push(segment.finding(start..start, what));
+        Ok(false)
     }
 }
 
@@ -223,5 +219,48 @@ fn are(entries: Range<Index>) -> String {
     match (entries.start.0, entries.end.0 - 1) {
         (first, last) if first == last => format!("entry {first} is"),
         (first, last) => format!("entries {first} to {last} are"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::super::entry::segment_head;
+    use super::*;
+    use crate::model::MAX_ENTRY;
+    use crate::store::folder::preamble;
+    use crate::store::memory::Memory;
+
+    /// The first byte of each batch, and nothing for a gap.
+    impl Follower for Vec<Option<u8>> {
+        fn batch(&mut self, records: &[u8]) -> Result<(), Malformed> {
+            self.push(Some(records[0]));
+            Ok(())
+        }
+
+        fn gap(&mut self) {
+            self.push(None);
+        }
+    }
+
+    #[test]
+    fn a_read_that_fails_costs_only_the_rest_of_the_segment() {
+        let (disk, salt) = (Memory::default(), *b"any salt");
+        let folder = Folder { disk: Arc::new(disk.clone()), path: "journal".into() };
+        let mut segment = [&preamble(MAGIC)[..], &segment_head(salt, Index(1), 0)].concat();
+        for number in 1..=8 {
+            let entry = Entry { index: Index(number.into()), synced: Index(0), continues: false };
+            let records = vec![number; MAX_ENTRY];
+            segment.extend([&entry.head(salt, &[&records])[..], &records].concat());
+        }
+        disk.replace(&folder.path.join(segment_name(Index(1))), &segment);
+        disk.fail_reads_past(FIRST_ENTRY + 5 * LARGEST_ENTRY);
+
+        let (mut seen, mut findings) = (Vec::new(), Findings::default());
+        let last = salvage(&folder, None, &mut seen, &mut findings).unwrap();
+        assert_eq!((last, seen), (Index(5), vec![Some(1), Some(2), Some(3), Some(4), Some(5), None]));
+        let [fault] = &findings.faults[..] else { panic!("{findings:?}") };
+        assert!(fault.to_string().starts_with("journal/00000000000000000001.log: "), "{fault}");
     }
 }

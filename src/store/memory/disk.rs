@@ -4,6 +4,8 @@ use std::io::{self, ErrorKind, Write};
 use std::panic::Location;
 use std::path::Path;
 
+use rustix::io::Errno;
+
 use super::{Contents, Inode, Memory, Operation, State};
 use crate::store::disk::{Disk, DiskFile};
 
@@ -83,6 +85,9 @@ impl DiskFile for File {
     fn read_at(&self, offset: u64, into: &mut [u8]) -> io::Result<()> {
         let mut state = self.disk.state();
         state.faults.admit(Operation::Read)?;
+        if state.faults.readable.is_some_and(|end| offset + into.len() as u64 > end) {
+            return Err(Errno::IO.into());
+        }
         let mut rest = state.files[self.inode].seen.get(offset as usize..).unwrap_or_default();
         io::Read::read_exact(&mut rest, into)
     }

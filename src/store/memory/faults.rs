@@ -54,6 +54,8 @@ pub struct Faults {
     struck: Option<(Fault, Operation)>,
     pub halted: bool,
     pub full: bool,
+    /// No file can be read past this offset.
+    pub readable: Option<u64>,
     sites: BTreeSet<Site>,
     skipped: Option<Site>,
 }
@@ -100,6 +102,10 @@ impl Memory {
         let faults = &mut self.state().faults;
         (faults.planned, faults.halted) = (None, false);
         (outcome, faults.struck.take())
+    }
+
+    pub fn fail_reads_past(&self, offset: u64) {
+        self.state().faults.readable = Some(offset);
     }
 
     pub fn make_room(&self) {
