@@ -10,18 +10,21 @@ use super::options::{Options, Takes};
 use crate::cli::error::{Result, error};
 
 const MAX_MIB: u64 = 1;
+const QUOTED_CHARS: usize = 80;
 
 const FORM: &str = "write KEY = VALUE once for each key, with all but plain numbers in quotes, as in \
                     max_memory = \"2GiB\"";
 
 pub fn read(path: &Path) -> Result<Options> {
     let text = read_text(path)?;
-    let at = |offset: usize| {
-        let line = 1 + text.bytes().take(offset).filter(|byte| *byte == b'\n').count();
-        format!("{}, line {line}", path.display())
-    };
+    let lines_before = |offset: usize| text.bytes().take(offset).filter(|byte| *byte == b'\n').count();
+    let at = |offset| format!("{}, line {}", path.display(), 1 + lines_before(offset));
     let table = DeTable::parse(&text).map_err(|cause| {
-        error!("{}: {} ({FORM})", at(cause.span().unwrap_or_default().start), cause.message())
+        let offset = cause.span().unwrap_or_default().start;
+        // Quoted with escapes, since the fault may be a character that no editor shows.
+        let line = text.lines().nth(lines_before(offset)).unwrap_or_default();
+        let line: String = line.chars().take(QUOTED_CHARS).collect();
+        error!("{}: cannot parse {line:?}: {} ({FORM})", at(offset), cause.message())
     })?;
 
     let mut entries = Vec::from_iter(table.into_inner());

@@ -55,6 +55,7 @@ fn a_mistake_is_refused_with_its_line_and_what_would_be_right() {
         ("stall_timeout = '30'", "a duration with a unit"),
         ("max_memory = 2GiB", "in quotes"),
         ("colour = true", "unknown key \"colour\""),
+        ("max_queues\u{a0}= 5", "cannot parse \"max_queues\\u{a0}= 5\""),
         ("[limits]", "the file has none"),
         ("amqp = '127.0.0.1:0'", "duplicate key"),
         ("log_level = 'loud'", "error, warn, info"),
