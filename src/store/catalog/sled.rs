@@ -5,8 +5,12 @@
 //! past 16 values or 256 children, and here long values are cut into pieces.
 
 use std::fs::{self, File};
+use std::num::NonZeroU64;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 use std::{env, io};
+
+use rustix::thread::set_current_timer_slack;
 
 use super::guard::guarded;
 use super::{Catalog, Visitor, Write};
@@ -40,7 +44,8 @@ impl SledCatalog {
         // `open` writes a snapshot of what it finds, which after a kill may not be on disk yet.
         sync_all(&path)?;
         let config = sled::Config::new().path(&path).cache_capacity(CACHE_BYTES).flush_every_ms(None);
-        let db = guarded(|| config.open()).map_err(failed(&path))?;
+        let open = || config.open().and_then(|db| db.flush().map(|_| db));
+        let db = drowsily(|| guarded(open)).map_err(failed(&path))?;
         sync_all(&path)?;
         Ok(Self { db, path })
     }
@@ -106,18 +111,27 @@ impl Catalog for SledCatalog {
                 batch.insert([&key[..], &number.to_be_bytes()].concat(), piece);
             }
         }
-        self.db.apply_batch(batch).map_err(failed(&self.path))
+        drowsily(|| self.db.apply_batch(batch)).map_err(failed(&self.path))
     }
 
     /// On Linux sled's `flush` ends in `sync_file_range`, which reaches neither metadata nor the drive's cache.
     fn sync(&mut self) -> Result<()> {
-        self.db.flush().map_err(failed(&self.path))?;
+        drowsily(|| self.db.flush()).map_err(failed(&self.path))?;
         sync(&self.path.join("db"))
     }
 
     fn damaged(&self, cause: Malformed) -> StoreError {
         StoreError::Catalog { path: self.path.clone(), source: Box::new(cause) }
     }
+}
+
+/// Makes a call in which sled may start threads. Each of those looks for work once a second, for ever, although
+/// it is also woken when there is some. A thread inherits its maker's timer slack, so these oversleep.
+fn drowsily<T>(call: impl FnOnce() -> T) -> T {
+    let _ = set_current_timer_slack(NonZeroU64::new(Duration::from_secs(3600).as_nanos() as u64));
+    let outcome = call();
+    let _ = set_current_timer_slack(None);
+    outcome
 }
 
 fn failed(path: &Path) -> impl Fn(sled::Error) -> StoreError {
