@@ -7,9 +7,10 @@ use std::net::SocketAddr;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
-use std::time::Instant;
-use std::{env, fs, thread};
+use std::time::{Duration, Instant};
+use std::{env, fs, mem, thread};
 
+use rustix::fs::{Advice, fadvise};
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
@@ -81,6 +82,23 @@ impl Broker {
         let targets = descriptors.flat_map(|descriptor| fs::read_link(descriptor.path()));
         let folder = self.folder.path().canonicalize().unwrap();
         Count(targets.filter(|target| target.starts_with(&folder)).count() as f64)
+    }
+
+    /// Empties the system's cache of the runs, so that they are read from the disk.
+    pub fn chill(&self) {
+        for run in fs::read_dir(self.folder.path().join("shard-0/runs")).unwrap().flatten() {
+            fs::File::open(run.path())
+                .iter()
+                .for_each(|run| fadvise(run, 0, None, Advice::DontNeed).unwrap());
+        }
+    }
+
+    /// Waits until the data folder has ceased to shrink.
+    pub fn wait_for_deletions(&self) {
+        let mut before = u64::MAX;
+        while mem::replace(&mut before, self.disk()) > before {
+            thread::sleep(Duration::from_secs(1));
+        }
     }
 
     pub fn disk(&self) -> u64 {

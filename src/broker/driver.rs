@@ -39,6 +39,7 @@ pub enum Input {
     Checkpointed(Index, Option<RunInfo>),
     Postponed(Box<(Checkpoint, StoreError)>),
     Merged(Option<RunInfo>),
+    Buried,
     Failed(StoreError),
 
     Backup(Answer),
@@ -156,6 +157,9 @@ impl Driver {
         }
         self.engine.handle_sample(self.monitor.sample()?);
         self.alarm.send_replace(self.engine.alarm());
+        if self.engine.alarm() == Some(Alarm::Disk) {
+            self.workers.reclaim(u64::MAX);
+        }
         Ok(())
     }
 
@@ -166,6 +170,7 @@ impl Driver {
             Input::Checkpointed(index, run) => {
                 self.engine.handle_checkpointed(run);
                 self.workers.trim_journal(index);
+                self.workers.reclaim(run.map_or(0, |run| run.size));
                 if let Some(answer) = self.backups.waiting_for(index) {
                     self.workers.export(answer);
                 }
@@ -177,7 +182,11 @@ impl Driver {
                 }
                 self.backups.give_up(error);
             }
-            Input::Merged(run) => self.engine.handle_merged(run),
+            Input::Merged(run) => {
+                self.engine.handle_merged(run);
+                self.workers.reclaim(run.map_or(0, |run| run.size));
+            }
+            Input::Buried => self.workers.reclaim(0),
             Input::Exported(export, answer) => self.backups.exported(*export, answer),
             Input::BackupEnded => self.backups.end(),
             Input::Failed(error) => return Err(error),
@@ -266,7 +275,7 @@ impl Driver {
         while let Some(run) = self.engine.poll_dead_run() {
             self.backups.bury(run);
         }
-        self.backups.free().for_each(|run| self.workers.delete_run(run));
+        self.backups.free().for_each(|run| self.workers.bury(run));
         if let Some(merge) = self.engine.poll_merge() {
             self.workers.merge(merge);
         }

@@ -1,18 +1,20 @@
 //! The threads that wait for the disk, so that the engine never does: one each for the journal, for
-//! checkpoints, for reads and for merges.
+//! checkpoints, for reads, for merges and for deleting.
 
-use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
-use std::sync::mpsc::{Receiver, Sender, channel};
+use std::sync::mpsc::{Receiver, Sender, TryRecvError, channel};
 use std::thread::{self, JoinHandle};
+use std::time::Instant;
 
 use tokio::sync::mpsc::UnboundedSender;
 
 use super::Input;
 use super::backup::Answer;
 use crate::model::{Batch, Checkpoint, Index, Merge, Read, RunId};
-use crate::store::{Checkpointer, DataFolder, JournalWriter, Merger, RunReader, Store, StoreError};
+use crate::store::{
+    Checkpointer, DataFolder, JournalWriter, Merger, Reclaimer, RunReader, Store, StoreError,
+};
 
 enum JournalJob {
     Append(Batch),
@@ -24,10 +26,10 @@ enum CatalogJob {
     Export(Answer),
 }
 
-/// One queue for both, so that no run is deleted before a read that was asked for earlier.
+/// One queue for both, so that no run is buried before a read that was asked for earlier.
 enum RunJob {
     Read(Read),
-    Delete(RunId),
+    Bury(RunId),
 }
 
 pub struct Workers {
@@ -35,6 +37,7 @@ pub struct Workers {
     checkpoints: Worker<CatalogJob, Checkpointer>,
     runs: Worker<RunJob, RunReader>,
     merges: Worker<Merge, Merger>,
+    reclaims: Worker<u64, Reclaimer>,
     folder: Arc<DataFolder>,
 }
 
@@ -49,6 +52,7 @@ impl Workers {
             merges: Worker::start("merge", store.merger, context, |merger, merge, _, tell| {
                 merger.merge(merge).map(Input::Merged).map(tell)
             }),
+            reclaims: Worker::start("reclaim", store.reclaimer, context, reclaim),
             folder,
         }
     }
@@ -77,15 +81,26 @@ impl Workers {
         self.runs.send(RunJob::Read(read));
     }
 
-    pub fn delete_run(&self, run: RunId) {
-        self.runs.send(RunJob::Delete(run));
+    pub fn bury(&self, run: RunId) {
+        self.runs.send(RunJob::Bury(run));
+    }
+
+    /// Deletes the runs that have been buried. The more bytes are `owed` to the disk, the faster.
+    pub fn reclaim(&self, owed: u64) {
+        self.reclaims.send(owed);
     }
 
     /// Waits for the jobs in hand and closes the files. A `sealed` store needs its journal no more.
     pub fn close(self, sealed: bool) -> Result<(), StoreError> {
         let journal = self.journal.join();
         drop((self.checkpoints.join(), self.runs.join(), self.merges.join()));
-        let deleted = if sealed { journal.delete() } else { Ok(()) };
+        let mut reclaimer = self.reclaims.join();
+        reclaimer.owe(u64::MAX);
+        let delete = || {
+            while reclaimer.step()? {}
+            journal.delete()
+        };
+        let deleted = sealed.then(delete).unwrap_or(Ok(()));
         drop(self.folder);
         deleted
     }
@@ -138,25 +153,42 @@ fn write_checkpoint(
     Ok(())
 }
 
-/// A purge leaves many runs to delete, and reads go ahead of those.
 fn read_runs(
     runs: &mut RunReader,
     first: RunJob,
     more: &Receiver<RunJob>,
     tell: &dyn Fn(Input),
 ) -> Result<(), StoreError> {
-    let (mut jobs, mut dead) = (vec![first], VecDeque::new());
-    while !jobs.is_empty() || !dead.is_empty() {
-        for job in jobs {
-            match job {
-                RunJob::Read(read) => tell(Input::Loaded(runs.read(read)?)),
-                RunJob::Delete(run) => dead.push_back(run),
-            }
+    let jobs: Vec<_> = [first].into_iter().chain(more.try_iter()).collect();
+    for job in &jobs[1..] {
+        if let RunJob::Read(read) = job {
+            runs.announce(*read)?;
         }
-        dead.pop_front().map(|run| runs.delete(run)).transpose()?;
-        jobs = more.try_iter().collect();
     }
-    Ok(())
+    jobs.into_iter().try_for_each(|job| match job {
+        RunJob::Read(read) => runs.read(read).map(Input::Loaded).map(tell),
+        RunJob::Bury(run) => runs.bury(run).map(|()| tell(Input::Buried)),
+    })
+}
+
+/// It leaves the disk to others for half of the time.
+fn reclaim(
+    reclaimer: &mut Reclaimer,
+    owed: u64,
+    more: &Receiver<u64>,
+    _: &dyn Fn(Input),
+) -> Result<(), StoreError> {
+    reclaimer.owe(owed);
+    loop {
+        let began = Instant::now();
+        match more.try_recv() {
+            Ok(owed) => reclaimer.owe(owed),
+            Err(TryRecvError::Empty) if reclaimer.step()? => {
+                more.recv_timeout(began.elapsed()).into_iter().for_each(|owed| reclaimer.owe(owed));
+            }
+            Err(_) => return Ok(()),
+        }
+    }
 }
 
 /// Does a job with a part of the store, and tells the engine what it should hear of it.

@@ -2,14 +2,13 @@
 //!
 //! The serializable types are stored: see `docs/storage.md` before changing one.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Condemned, Cursor, Definition, DefinitionKey, Extent, Index, LaneId, Load, Malformed, Message, Page,
-    QueueId, Record, RunId, RunInfo, Sequence, Timestamp, put_encoded, take_encoded,
+    Condemned, Counts, Cursor, Definition, DefinitionKey, Extent, Index, LaneId, Load, Malformed, Message,
+    Page, QueueId, Record, RunId, RunInfo, Sequence, Timestamp, put_encoded, take_encoded,
 };
 
 /// The engine's state after one journal entry, as a difference from the checkpoint before.
@@ -134,8 +133,8 @@ pub struct LaneState {
     /// Newer loads for the extents with these ends. Expiry thins all of a backlog's extents at once, and
     /// this spares each an item of its own.
     pub thinned: Vec<(Sequence, Load)>,
-    /// How often each message has been requeued, if at all.
-    pub requeues: Vec<(Range<Sequence>, u32)>,
+    /// How often each message has been requeued.
+    pub requeues: Counts,
     pub condemned: Vec<(Sequence, Condemned)>,
 }
 

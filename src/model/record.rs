@@ -10,7 +10,7 @@ use bytes::{Buf, Bytes};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Cursor, Definition, DefinitionKey, Index, LaneId, Load, Malformed, Message, Place, Rope, Sequence,
+    Cursor, Definition, DefinitionKey, Index, LaneId, Load, Malformed, Marks, Message, Place, Rope, Sequence,
     Timestamp,
 };
 
@@ -25,10 +25,17 @@ pub enum Record<'a> {
         arrived: Timestamp,
         size: usize,
     },
-    Settle(Settled),
-    /// The message went back to its place for the `count`th time.
+    /// Some neighbouring messages, one at each sequence, are gone for good. `bytes` is the sum of their body
+    /// sizes, which replay could not look up.
+    Settle {
+        lane: LaneId,
+        range: Range<Sequence>,
+        bytes: u64,
+    },
+    /// Some neighbouring messages went back to their places, each for the `count`th time.
     Requeue {
-        place: Place,
+        lane: LaneId,
+        range: Range<Sequence>,
         count: u32,
     },
     /// The message has died. It stays in its place, out of sight, until it has been dead-lettered.
@@ -41,23 +48,14 @@ pub enum Record<'a> {
         deadline: Timestamp,
         body_size: u32,
     },
-    /// Whatever stands in these ranges is gone. `load` is that of the durable messages among it.
+    /// Whatever stands at these sequences is gone. `load` is that of the durable messages among it.
     Purge {
         lane: LaneId,
-        ranges: Cow<'a, [Range<Sequence>]>,
+        sequences: Cow<'a, Marks>,
         load: Load,
     },
     /// The clock has come this far, and no restart may set it back before what follows from that.
     Time(Timestamp),
-}
-
-/// Some neighbouring messages, one at each sequence, are gone for good.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Settled {
-    pub lane: LaneId,
-    pub range: Range<Sequence>,
-    /// The sum of their body sizes, which replay could not look up.
-    pub bytes: u64,
 }
 
 /// Why a message is dead-lettered.
@@ -79,6 +77,26 @@ impl Record<'_> {
     #[inline]
     pub fn write(&self, out: &mut Rope) {
         put_encoded(out.tail(), self);
+    }
+
+    /// Makes this record say what `next` says too, if it can.
+    #[inline]
+    pub fn absorb(&mut self, next: &Self) -> bool {
+        match (self, next) {
+            (Self::Settle { lane, range, bytes }, Self::Settle { lane: same, range: more, bytes: size })
+                if lane == same && range.end == more.start =>
+            {
+                (range.end, *bytes) = (more.end, *bytes + size);
+            }
+            (
+                Self::Requeue { lane, range, count },
+                Self::Requeue { lane: same, range: more, count: times },
+            ) if lane == same && range.end == more.start && count == times => {
+                range.end = more.end;
+            }
+            _ => return false,
+        }
+        true
     }
 
     /// Reads the next record, and the message that follows an `Enqueue`.

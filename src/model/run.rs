@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::{LaneId, Place, Queued, RunId, Sequence, Timestamp};
+use super::{LaneId, Marks, Place, Queued, RunId, Sequence, Timestamp};
 
 /// From this size a run stores a message once, however many queues hold it.
 pub const SHARED_FROM: usize = 8 << 10;
@@ -68,16 +68,15 @@ pub struct Extent {
     pub run: RunId,
     /// The start moves up as messages are settled. The end stays.
     pub sequences: Range<Sequence>,
-    /// What has been settled behind a message that has not, in order.
-    pub holes: Vec<Range<Sequence>>,
+    /// What has been settled behind a message that has not.
+    pub holes: Marks,
     /// The messages that are left. The count is never too low, and the bytes are an estimate.
     pub load: Load,
 }
 
 impl Extent {
     pub fn contains(&self, sequence: Sequence) -> bool {
-        let hole = self.holes.get(self.holes.partition_point(|hole| hole.end <= sequence));
-        self.sequences.contains(&sequence) && hole.is_none_or(|hole| hole.start > sequence)
+        self.sequences.contains(&sequence) && !self.holes.contains(sequence)
     }
 }
 

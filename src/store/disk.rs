@@ -5,10 +5,12 @@
 
 use std::fs::{self, File};
 use std::io::{self, Write};
+use std::num::NonZeroU64;
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
-use rustix::fs::{FallocateFlags, fallocate};
+use rustix::fs::{Advice, FallocateFlags, fadvise, fallocate};
 use rustix::io::Errno;
 
 pub trait Disk: Send + Sync {
@@ -27,6 +29,8 @@ pub trait Disk: Send + Sync {
 pub trait DiskFile: Write + Send {
     fn size(&self) -> io::Result<u64>;
     fn read_at(&self, offset: u64, into: &mut [u8]) -> io::Result<()>;
+    /// A hint that these bytes will be read soon.
+    fn will_read(&self, _bytes: Range<u64>) {}
     fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()>;
     /// Gives the file exactly this size, with its blocks reserved.
     fn allocate(&self, size: u64) -> io::Result<()>;
@@ -98,6 +102,10 @@ impl DiskFile for File {
 
     fn read_at(&self, offset: u64, into: &mut [u8]) -> io::Result<()> {
         self.read_exact_at(into, offset)
+    }
+
+    fn will_read(&self, bytes: Range<u64>) {
+        let _ = fadvise(self, bytes.start, NonZeroU64::new(bytes.end - bytes.start), Advice::WillNeed);
     }
 
     fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {

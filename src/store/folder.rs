@@ -1,6 +1,7 @@
 //! Folders and files on a [`Disk`] that know their paths, so that every error names one.
 
 use std::io::{BufWriter, ErrorKind, Write};
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -122,7 +123,7 @@ impl Folder {
     }
 }
 
-/// A file that nothing changes.
+/// A file that nothing adds to.
 pub struct File {
     inner: Box<dyn DiskFile>,
     pub path: PathBuf,
@@ -136,6 +137,10 @@ impl File {
         }
         let mut bytes = vec![0; size];
         self.inner.read_at(offset, &mut bytes).cannot("read", &self.path).map(|()| bytes)
+    }
+
+    pub fn will_read(&self, bytes: Range<u64>) {
+        self.inner.will_read(bytes);
     }
 
     pub fn check_preamble(&self, magic: &Magic) -> Result<()> {
@@ -153,6 +158,11 @@ impl File {
     pub fn secure(&self, offset: u64, bytes: &[u8]) -> Result<()> {
         self.inner.write_at(offset, bytes).cannot("write", &self.path)?;
         self.inner.sync().cannot("sync", &self.path)
+    }
+
+    /// Returns once the file system has let go of the rest.
+    pub fn shorten(&self, size: u64) -> Result<()> {
+        self.inner.allocate(size).and_then(|()| self.inner.sync()).cannot("shorten", &self.path)
     }
 
     pub fn damaged(&self, offset: u64, cause: Malformed) -> StoreError {

@@ -31,7 +31,7 @@ pub use data_folder::DataFolder;
 pub use error::StoreError;
 pub use journal::JournalWriter;
 pub use repair::repair;
-pub use run::{Merger, RunReader};
+pub use run::{Merger, Reclaimer, RunReader};
 
 /// The version of every stored format. A broker opens its own version and all before it.
 const FORMAT_VERSION: u32 = 1;
@@ -44,5 +44,6 @@ pub struct Store {
     pub journal: JournalWriter,
     pub checkpointer: Checkpointer,
     pub runs: RunReader,
+    pub reclaimer: Reclaimer,
     pub merger: Merger,
 }

@@ -3,7 +3,7 @@
 use super::catalog::{self, Catalog, Update};
 use super::error::Result;
 use super::folder::Folder;
-use super::{Checkpointer, Merger, RunReader, Store, definitions, journal, run};
+use super::{Checkpointer, Merger, Reclaimer, RunReader, Store, definitions, journal, run};
 use crate::model::{Changes, Cursor, Head, Item, Record, Recover, RunId};
 
 pub const CATALOG: &str = "catalog";
@@ -79,6 +79,7 @@ impl Store {
             journal,
             checkpointer: Checkpointer { shard: shard.clone(), catalog, doubts_copy: !sealed },
             merger: Merger { folder: runs.clone() },
+            reclaimer: Reclaimer::new(runs.clone()),
             runs: RunReader::new(runs),
         })
     }

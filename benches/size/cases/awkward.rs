@@ -75,6 +75,7 @@ pub fn unacked(bench: &Bench) {
     Bystander::with_baseline(&broker, report).watch(report, "one ack for all", || {
         consumer.ack_all();
         consumer.close();
+        broker.wait_for_deletions();
     });
     report.at_most("peak memory, holding and acking", broker.peak(), PEAK);
     assert_eq!(broker.connect().count(QUEUE), 0, "acked messages came back");

@@ -19,19 +19,22 @@ const BODY_SIZE: usize = 16;
 const SPREAD_MILLIS: u64 = 2000;
 
 pub fn purge(bench: &Bench) {
-    remove(bench, "the purge", Client::purge);
+    remove(bench, "the purge", BODY_SIZE, Client::purge);
 }
 
 pub fn delete(bench: &Bench) {
-    remove(bench, "the delete", Client::delete);
+    remove(bench, "the delete", 1024, Client::delete);
 }
 
-fn remove(bench: &Bench, what: &str, remove: fn(&mut Client, &str) -> u64) {
+fn remove(bench: &Bench, what: &str, body_size: usize, remove: fn(&mut Client, &str) -> u64) {
     let count = bench.scaled(COUNT);
-    let broker = filled(bench, count, BODY_SIZE);
+    let broker = filled(bench, count, body_size);
     let mut client = broker.connect();
     let mut bystander = Bystander::with_baseline(&broker, &bench.report);
-    bystander.watch(&bench.report, what, || assert_eq!(remove(&mut client, QUEUE), count));
+    bystander.watch(&bench.report, what, || {
+        assert_eq!(remove(&mut client, QUEUE), count);
+        broker.wait_for_deletions();
+    });
     bench.report.at_most("peak memory", broker.peak(), PEAK);
     bench.report.note("disk beside the journal afterwards", MiB::of(broker.disk_beside_journal()));
 }

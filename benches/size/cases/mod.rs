@@ -44,7 +44,7 @@ pub const CASES: &[Case] = &[
     case("stuck", "one message unacked while 20 GiB flow past", |bench| flow::run(bench, u64::MAX)),
     case("stuck-many", "one message in 10,000 unacked while 20 GiB flow past", |bench| flow::run(bench, 10_000)),
     case("purge", "a purge of 10 million messages", mass::purge),
-    case("delete", "a queue of 10 million messages is deleted", mass::delete),
+    case("delete", "a queue of 10 million messages of 1 KiB is deleted", mass::delete),
     case("own-ttl", "10 million messages expire at once by their own TTL", mass::own_ttl),
     case("queue-ttl", "10 million messages expire at once by their queue's TTL", mass::queue_ttl),
     case("alternate", "a consumer acks every second of 2 million messages", awkward::alternate),
@@ -114,13 +114,14 @@ fn crash(bench: &Bench, broker: &mut Broker, queue: &str, within: Duration, peak
     bench.report.at_most("peak memory, restarting", broker.peak(), peak);
 }
 
-/// Stops the broker for it, which leaves no message in the journal alone.
+/// Stops the broker for it, which leaves no message in the journal alone, and starts it with a cold cache.
 fn weigh(bench: &Bench, broker: &mut Broker, count: u64, payload_bytes: u64, bound: Bytes) {
     broker.stop();
     let disk = broker.disk_beside_journal();
     bench.report.note("disk beside the journal", MiB::of(disk));
     let overhead = Bytes((disk as f64 - payload_bytes as f64) / count as f64);
     bench.report.at_most("disk for a message beyond its own bytes", overhead, bound);
+    broker.chill();
     broker.start_again();
 }
 

@@ -72,3 +72,17 @@ fn many_small_channels_of_a_closing_connection_share_one_slice() {
     rig.call(1, Control::OpenChannel);
     assert_eq!(rig.status("q").ready, u64::from(MANY));
 }
+
+#[test]
+fn purge_of_scattered_messages_spares_the_unacked_and_outlasts_a_crash() {
+    let mut rig = with_many_unacked();
+    let verdicts = [None, Some(Verdict::Ack), Some(Verdict::Requeue)].into_iter().cycle();
+    rig.call(2, Call::Cancel { tag: "c".into() });
+    for (tag, verdict) in (1..=u64::from(MANY)).zip(verdicts) {
+        verdict.into_iter().for_each(|verdict| rig.settle(2, DeliveryTag(tag), verdict));
+    }
+    assert!(matches!(rig.call(1, Call::Purge("q".into())), Reply::Dropped(3000)));
+    let mut rig = rig.cut_power();
+    rig.subscribe(1, "q", "next", false);
+    assert!(rig.deliveries().iter().map(|(.., delivery)| number(&delivery.message)).eq((0..MANY).step_by(3)));
+}

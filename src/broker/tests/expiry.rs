@@ -220,3 +220,25 @@ fn message_published_after_the_clock_was_set_back_is_not_taken_for_expired() {
     left.push(200);
     assert_eq!(rig.restart(0).drain("q"), left);
 }
+
+#[test]
+fn dead_letters_from_all_over_a_backlog_are_read_together() {
+    let mut rig = with_queues(None);
+    let is_due = |number| number % 40 == 20;
+    (0..200).for_each(|number| {
+        rig.publish("q", if is_due(number) { lasting(5000, number) } else { persistent(number) })
+    });
+    let mut rig = rig.restart(0);
+    rig.now = rig.now + std::time::Duration::from_secs(5);
+    rig.send(1, Control::Ping);
+    let (mut most, mut reads) = (0, Vec::new());
+    while rig.status("dead").ready == 0 {
+        reads.extend(std::iter::from_fn(|| rig.engine.poll_read()));
+        most = most.max(reads.iter().filter(|read| matches!(read, Read::Page { .. })).count());
+        let is_deadlines = |read: &Read| matches!(read, Read::Deadlines { .. });
+        rig.read(reads.remove(reads.iter().position(is_deadlines).unwrap_or(0)));
+    }
+    assert_eq!(most, 5);
+    reads.into_iter().rev().for_each(|read| rig.read(read));
+    assert_eq!(rig.drain("dead"), [20, 60, 100, 140, 180]);
+}

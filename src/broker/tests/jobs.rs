@@ -30,17 +30,17 @@ impl Job {
     }
 }
 
-/// One queue for both, so that no run is deleted before a read that was asked for earlier.
+/// One queue for both, so that no run is buried before a read that was asked for earlier.
 enum RunJob {
     Read(Read),
-    Delete(RunId),
+    Bury(RunId),
 }
 
 /// Tells the engine that a job is done.
 type Answer = Box<dyn FnOnce(&mut Engine)>;
 
 pub struct Jobs {
-    store: Store,
+    pub store: Store,
     batches: VecDeque<Batch>,
     awaited: bool,
     trim: Option<Index>,
@@ -71,7 +71,7 @@ impl Jobs {
     pub fn collect(&mut self, engine: &mut Engine) {
         self.batches.extend(std::iter::from_fn(|| engine.poll_batch()));
         self.runs.extend(std::iter::from_fn(|| engine.poll_read()).map(RunJob::Read));
-        self.runs.extend(std::iter::from_fn(|| engine.poll_dead_run()).map(RunJob::Delete));
+        self.runs.extend(std::iter::from_fn(|| engine.poll_dead_run()).map(RunJob::Bury));
         self.checkpoint = self.checkpoint.take().or_else(|| engine.poll_checkpoint());
         self.merge = self.merge.take().or_else(|| engine.poll_merge());
     }
@@ -96,12 +96,12 @@ impl Jobs {
                 store.journal.trim(index)?;
             }
             Job::Read => match self.runs.pop_front() {
-                None => return Ok(false),
+                None => return store.reclaimer.step(),
                 Some(RunJob::Read(read)) => {
                     let loaded = store.runs.read(read)?;
                     answers.push_back(Box::new(|engine| engine.handle_loaded(loaded)));
                 }
-                Some(RunJob::Delete(run)) => store.runs.delete(run)?,
+                Some(RunJob::Bury(run)) => store.runs.bury(run)?,
             },
             Job::Checkpoint => {
                 let Some(mut checkpoint) = self.checkpoint.take() else { return Ok(false) };

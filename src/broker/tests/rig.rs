@@ -149,6 +149,12 @@ impl Rig {
         Ok(true)
     }
 
+    /// Does a read that the test has polled itself.
+    pub fn read(&mut self, read: Read) {
+        self.engine.handle_loaded(self.jobs.store.runs.read(read).unwrap());
+        self.turn();
+    }
+
     /// Runs until neither engine nor disk has anything to do.
     pub fn try_finish(&mut self) -> Result<(), StoreError> {
         self.turn();

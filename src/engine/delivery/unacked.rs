@@ -1,6 +1,7 @@
 //! A channel's unsettled deliveries, by tag.
 
 use std::collections::VecDeque;
+use std::mem;
 
 use super::ConsumerId;
 use crate::engine::queue::Lease;
@@ -14,41 +15,37 @@ pub struct Unacked {
     pub consumer: Option<ConsumerId>,
 }
 
-/// An unacked message costs this and no more.
-type Slot = Result<Unacked, DeliveryTag>;
-const _: () = assert!(size_of::<Slot>() == 48);
+/// An unacked message costs this and little more.
+const _: () = assert!(size_of::<Unacked>() == 48);
 
-/// Less room than this is kept for reuse.
-const SPARE_SLOTS: usize = 16;
+const CHUNK: usize = 128;
 
-fn tag_of(slot: &Slot) -> DeliveryTag {
-    slot.map_or_else(|gap| gap, |unacked| unacked.tag)
-}
-
-/// In order of tags. A delivery settled out of turn leaves a gap, until gaps outnumber deliveries.
+/// In order of tags, in chunks, so that memory follows their number and no step moves many of them.
 #[derive(Default)]
 pub struct UnackedList {
-    slots: VecDeque<Slot>,
-    gaps: usize,
+    /// None is empty.
+    chunks: VecDeque<VecDeque<Unacked>>,
+    count: usize,
 }
 
 impl UnackedList {
     #[inline]
     pub fn push(&mut self, unacked: Unacked) {
-        self.slots.push_back(Ok(unacked));
+        if self.chunks.back().is_none_or(|last| last.len() == CHUNK) {
+            self.chunks.push_back(VecDeque::with_capacity(self.count.min(CHUNK)));
+        }
+        self.chunks.back_mut().expect("one was just added").push_back(unacked);
+        self.count += 1;
     }
 
-    #[inline]
-    fn position(&self, tag: DeliveryTag) -> Option<usize> {
-        let at = match tag_of(self.slots.front()?) {
-            first if first == tag => 0,
-            _ => self.slots.binary_search_by_key(&tag, tag_of).ok()?,
-        };
-        self.slots[at].is_ok().then_some(at)
+    /// The chunk that has a delivery, and where in it.
+    fn position(&self, tag: DeliveryTag) -> Option<(usize, usize)> {
+        let chunk = self.chunks.partition_point(|chunk| chunk[0].tag <= tag).checked_sub(1)?;
+        Some((chunk, self.chunks[chunk].binary_search_by_key(&tag, |unacked| unacked.tag).ok()?))
     }
 
     pub fn count(&self) -> usize {
-        self.slots.len() - self.gaps
+        self.count
     }
 
     pub fn contains(&self, tag: DeliveryTag) -> bool {
@@ -57,36 +54,41 @@ impl UnackedList {
 
     #[inline]
     pub fn remove(&mut self, tag: DeliveryTag) -> Option<Unacked> {
-        let at = self.position(tag)?;
-        let unacked = std::mem::replace(&mut self.slots[at], Err(tag));
-        self.gaps += 1;
-        while self.slots.pop_front_if(|slot| slot.is_err()).is_some() {
-            self.gaps -= 1;
+        if self.chunks.front()?[0].tag == tag {
+            return self.pop_up_to(tag);
         }
-        if self.gaps > self.slots.len() / 2 {
-            self.close_gaps();
+        let (number, at) = self.position(tag)?;
+        let chunk = &mut self.chunks[number];
+        let unacked = chunk.remove(at);
+        if chunk.len() <= chunk.capacity() * 3 / 4 {
+            chunk.shrink_to_fit();
         }
-        if self.slots.is_empty() && self.slots.capacity() > SPARE_SLOTS {
-            self.slots = VecDeque::new();
-        }
-        unacked.ok()
-    }
-
-    fn close_gaps(&mut self) {
-        self.slots.retain(Result::is_ok);
-        self.gaps = 0;
+        self.removed_from(number);
+        unacked
     }
 
     /// Removes the oldest delivery, unless its tag is above `last`.
     #[inline]
     pub fn pop_up_to(&mut self, last: DeliveryTag) -> Option<Unacked> {
-        self.remove(self.slots.front().map(tag_of).filter(|first| *first <= last)?)
+        let unacked = self.chunks.front_mut()?.pop_front_if(|first| first.tag <= last)?;
+        self.removed_from(0);
+        Some(unacked)
+    }
+
+    #[inline]
+    fn removed_from(&mut self, chunk: usize) {
+        self.count -= 1;
+        if self.count == 0 {
+            *self = Self::default();
+        } else if self.chunks[chunk].is_empty() {
+            self.chunks.remove(chunk);
+        }
     }
 
     /// Takes back deliveries that were removed.
     pub fn restore(&mut self, deliveries: impl Iterator<Item = Unacked>) {
-        self.close_gaps();
-        self.slots.extend(deliveries.map(Ok));
-        self.slots.make_contiguous().sort_unstable_by_key(tag_of);
+        let mut all: Vec<_> = mem::take(self).chunks.into_iter().flatten().chain(deliveries).collect();
+        all.sort_by_key(|unacked| unacked.tag);
+        all.into_iter().for_each(|unacked| self.push(unacked));
     }
 }

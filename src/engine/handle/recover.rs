@@ -3,7 +3,7 @@
 use crate::engine::queue::{Lane, Queue};
 use crate::engine::{Engine, IdMap};
 use crate::model::{
-    Index, Item, ItemKey, LaneId, Malformed, Message, QueueId, Queued, Record, Recover, RunInfo, Settled,
+    Index, Item, ItemKey, LaneId, Malformed, Message, QueueId, Queued, Record, Recover, RunInfo,
 };
 
 const INVALID_DEFINITION: Malformed = Malformed("a definition is invalid, or refers to one that is missing");
@@ -44,7 +44,7 @@ impl Recover for Engine {
                     lane(queues, place.lane)?.replay_enqueue(place.sequence, queued, storage)
                 })
             }
-            Record::Settle(Settled { lane: id, range, bytes }) => {
+            Record::Settle { lane: id, range, bytes } => {
                 lane(queues, id)?.replay_settle(range, bytes, storage)
             }
             Record::Lapse { place, deadline, body_size } => {
@@ -52,11 +52,11 @@ impl Recover for Engine {
                 self.now = self.now.max(deadline);
                 lane(queues, place.lane)?.replay_lapse(place.sequence, deadline, body_size, storage)
             }
-            Record::Purge { lane: id, ranges, load } => {
-                lane(queues, id)?.replay_purge(&ranges, load, storage)
+            Record::Purge { lane: id, sequences, load } => {
+                lane(queues, id)?.replay_purge(&sequences, load, storage)
             }
-            Record::Requeue { place, count } => {
-                lane(queues, place.lane)?.replay_requeue(place.sequence, count, storage)
+            Record::Requeue { lane: id, range, count } => {
+                lane(queues, id)?.replay_requeue(range, count, storage)
             }
             Record::Condemn(place, condemned) => {
                 lane(queues, place.lane)?.replay_condemn(place.sequence, condemned, storage)

@@ -18,7 +18,7 @@ const RETRY_PAUSE: Duration = Duration::from_secs(1);
 /// Each held letter lengthens the pause by this, so that rounds take a bounded share of the engine.
 const PAUSE_PER_LETTER: Duration = Duration::from_micros(100);
 
-/// How far to look for a letter that lies on the same page as another.
+/// How far to look for a letter that lies on the same page as another, or failing that, to read ahead.
 const NEIGHBOURS: usize = 16;
 
 #[derive(Clone)]
@@ -73,11 +73,16 @@ impl DeadLetters {
 
     /// Whether the next to move lie far apart, as when they have expired all through a backlog.
     pub fn are_scattered(&self) -> bool {
-        let mut places = self.due.iter().take(NEIGHBOURS).map(|letter| letter.lease.place);
+        let mut places = self.upcoming().map(|lease| lease.place);
         let is_near = |first: Place, other: Place| {
             other.lane == first.lane && other.sequence.0.abs_diff(first.sequence.0) <= NEIGHBOURS as u64
         };
         !self.has_held() && places.next().is_some_and(|first| !places.any(|other| is_near(first, other)))
+    }
+
+    /// The next few to move.
+    pub fn upcoming(&self) -> impl Iterator<Item = &Lease> {
+        self.due.iter().take(NEIGHBOURS).map(|letter| &letter.lease)
     }
 
     /// How many more may die before these have moved, so that they do not grow with the queue's backlog.

@@ -28,6 +28,9 @@ use crate::model::{
 /// A quorum queue delivers this many messages of high priority for each normal one.
 const QUORUM_SHARE: u8 = 2;
 
+/// Larger dead letters are read one at a time, so that those read ahead stay in the cache.
+const SMALL_LETTER: u32 = 32 << 10;
+
 pub struct Queue {
     pub id: QueueId,
     pub definition: QueueDefinition,
@@ -221,7 +224,15 @@ impl Queue {
 
     pub fn fetch(&mut self, letter: &Letter, storage: &mut Storage) -> Fetched {
         let access = if self.dead_letters.are_scattered() { Access::Random } else { Access::InOrder };
-        self.lane_of(&letter.lease).fetch(&letter.lease, access, storage)
+        let fetched = self.lane_of(&letter.lease).fetch(&letter.lease, access, storage);
+        // A disk serves many small reads at once faster than one by one.
+        if access == Access::Random && matches!(fetched, Fetched::Loading) {
+            for lease in self.dead_letters.upcoming().filter(|lease| lease.body_size < SMALL_LETTER) {
+                let lane = self.lanes.iter().find(|lane| lane.id() == lease.place.lane);
+                lane.expect("a lane stays with its queue").read_ahead(lease, storage);
+            }
+        }
+        fetched
     }
 
     /// This is usually a mistake in the topology, and it can cost every message that dies here.

@@ -27,7 +27,7 @@ pub struct Deadlines {
 }
 
 /// The deadlines that one run has left.
-struct Section {
+pub(super) struct Section {
     loaded: vec::IntoIter<Deadline>,
     /// The first deadline and the number of the block after those.
     unread: Option<(Timestamp, usize)>,
@@ -77,10 +77,6 @@ impl Deadlines {
         self.insert(run.id, Section { loaded: Vec::new().into_iter(), unread, is_loading: false });
     }
 
-    pub fn remove_run(&mut self, run: RunId) {
-        self.remove(run);
-    }
-
     pub fn loaded(&mut self, run: RunId, deadlines: Vec<Deadline>, unread: Option<(Timestamp, usize)>) {
         if self.remove(run).is_some() {
             self.insert(run, Section { loaded: deadlines.into_iter(), unread, is_loading: false });
@@ -94,7 +90,7 @@ impl Deadlines {
         }
     }
 
-    fn remove(&mut self, run: RunId) -> Option<Section> {
+    pub(super) fn remove(&mut self, run: RunId) -> Option<Section> {
         let section = self.sections.remove(&run)?;
         self.order.remove(&(section.next()?, run));
         Some(section)

@@ -6,15 +6,19 @@ use std::mem;
 
 use bytes::Buf;
 
-use crate::model::{Batch, Index, Place, Queued, Record, Rope, Settled};
+use crate::model::{Batch, Index, Place, Queued, Record, Rope};
+
+/// What a record without a message counts for beside its few bytes, since it takes as long to replay as one
+/// with a message.
+const REPLAY_COST: usize = 112;
 
 pub struct Journal {
     /// The open batch, and the index that its first entry will have.
     records: Rope,
     open: Index,
     awaited: bool,
-    /// The open batch's last record, held back because the next ack usually extends it.
-    settled: Option<Settled>,
+    /// The open batch's last record, held back because the next ack or requeue usually extends it.
+    last: Option<Record<'static>>,
 
     sealed: VecDeque<Batch>,
     /// The last index and the size of each sealed batch that has not committed.
@@ -28,6 +32,7 @@ pub struct Journal {
     pub defined_at: Index,
     /// And once this does, every move of a dead letter.
     pub moved_at: Index,
+    /// What a restart would have to replay, in bytes.
     pub since_checkpoint: usize,
 }
 
@@ -37,7 +42,7 @@ impl Journal {
             records: Rope::default(),
             open: Index(1),
             awaited: false,
-            settled: None,
+            last: None,
             sealed: VecDeque::new(),
             uncommitted: VecDeque::new(),
             sealed_bytes: 0,
@@ -73,46 +78,41 @@ impl Journal {
 
     #[inline]
     pub fn write(&mut self, record: &Record<'_>) {
-        self.write_settled();
+        self.write_last();
+        self.since_checkpoint += REPLAY_COST;
         record.write(&mut self.records);
     }
 
     #[inline]
     pub fn enqueue(&mut self, places: &[Place], queued: &Queued) -> Index {
-        let bytes = queued.message.as_bytes();
-        self.write(&Record::Enqueue {
-            places: Cow::Borrowed(places),
-            arrived: queued.arrived,
-            size: bytes.len(),
-        });
+        let (places, arrived, bytes) = (Cow::Borrowed(places), queued.arrived, queued.message.as_bytes());
+        self.write_last();
+        Record::Enqueue { places, arrived, size: bytes.len() }.write(&mut self.records);
         self.records.share(bytes, bytes);
         self.sync()
     }
 
+    /// Writes a record as part of the one before, if that can be.
     #[inline]
-    pub fn settle(&mut self, settled: Settled) {
-        match &mut self.settled {
-            Some(last) if last.lane == settled.lane && last.range.end == settled.range.start => {
-                last.range.end = settled.range.end;
-                last.bytes += settled.bytes;
-            }
-            _ => {
-                self.write_settled();
-                self.settled = Some(settled);
-            }
+    pub fn extend(&mut self, record: Record<'static>) {
+        if !self.last.as_mut().is_some_and(|last| last.absorb(&record)) {
+            self.write_last();
+            self.last = Some(record);
         }
     }
 
     #[inline]
-    fn write_settled(&mut self) {
-        if let Some(settled) = self.settled.take() {
-            Record::Settle(settled).write(&mut self.records);
+    fn write_last(&mut self) {
+        if let Some(last) = &self.last {
+            self.since_checkpoint += REPLAY_COST;
+            last.write(&mut self.records);
+            self.last = None;
         }
     }
 
     /// Closes the open batch, unless there is no call for it, and returns the last index in use.
     pub fn seal(&mut self) -> Index {
-        self.write_settled();
+        self.write_last();
         let size = self.records.remaining();
         if size > 0 || self.awaited {
             self.sealed_bytes += size;

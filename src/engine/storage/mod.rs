@@ -21,7 +21,7 @@ use reads::Reads;
 use runs::Runs;
 
 use crate::model::{
-    Changes, Checkpoint, Index, ItemKey, LaneId, Load, Loaded, Message, QueueId, Read, RunId, RunInfo,
+    Changes, Checkpoint, Index, ItemKey, LaneId, Load, Loaded, Message, Place, QueueId, Read, RunId, RunInfo,
     SHARED_FROM, Timestamp,
 };
 
@@ -180,7 +180,7 @@ impl Storage {
     /// Lets go of a run and of some messages in it. It dies with its last holder.
     pub fn release(&mut self, run: RunId, load: Load) {
         if self.runs.release(run, load) {
-            self.deadlines.remove_run(run);
+            self.deadlines.remove(run);
             self.changes.delete(ItemKey::Run(run));
             self.runs.bury(run, || self.journal.sync());
         }
@@ -201,9 +201,9 @@ impl Storage {
     pub fn loaded(&mut self, loaded: Loaded) -> Option<QueueId> {
         match loaded {
             Loaded::Page(page) => {
-                let lane = page.lane;
+                let from = Place { lane: page.lane, sequence: page.sequences.start };
                 self.cache.insert(page);
-                self.reads.finish(Some(lane))
+                self.reads.finish(Some(from))
             }
             Loaded::Deadlines { run, deadlines, next } => {
                 self.deadlines.loaded(run, deadlines, next);
@@ -214,6 +214,6 @@ impl Storage {
 
     /// Forgets a read whose run has died since it was asked for, and returns the queue that waits for it.
     pub fn abandon(&mut self, read: Read) -> Option<QueueId> {
-        self.reads.finish(if let Read::Page { from, .. } = read { Some(from.lane) } else { None })
+        self.reads.finish(if let Read::Page { from, .. } = read { Some(from) } else { None })
     }
 }

@@ -3,11 +3,14 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::mem;
 
-use crate::model::{LARGE, LaneId, Place, QueueId, Read, RunId, Sequence};
+use crate::model::{LARGE, Place, QueueId, Read, RunId, Sequence};
 
 /// These bound the memory of pages on their way in.
 const MAX_IN_FLIGHT: usize = 16;
 const MAX_BYTES_IN_FLIGHT: u64 = 4 << 20;
+
+/// So that one queue's dead letters leave room in the line for everybody else.
+const READS_PER_LANE: usize = 16;
 
 #[derive(Default)]
 pub struct Reads {
@@ -17,18 +20,25 @@ pub struct Reads {
     was_large: bool,
     in_flight: usize,
     bytes_in_flight: u64,
-    /// A lane has one read at a time, of about this size, and asks again when that one is done.
-    lanes: BTreeMap<LaneId, u64>,
+    /// By the first place of each page that has been asked for: where it should end, and about its size.
+    pages: BTreeMap<Place, (Sequence, u64)>,
 }
 
 impl Reads {
+    /// It may be left out for one that has been asked for already. The queue is woken when that is done.
     pub fn want_page(&mut self, run: RunId, from: Place, end: Sequence, bytes: u64) {
-        self.lanes.entry(from.lane).or_insert_with(|| {
-            let line = if bytes < LARGE as u64 { &mut self.wanted } else { &mut self.large };
-            line.push_back(Read::Page { run, from, end });
-            // A large message is read alone.
-            if bytes < LARGE as u64 { bytes } else { MAX_BYTES_IN_FLIGHT }
-        });
+        let place = |sequence| Place { sequence: Sequence(sequence), ..from };
+        let mut asked = self.pages.range(place(0)..=place(u64::MAX));
+        if asked.clone().count() >= READS_PER_LANE
+            || asked.any(|(first, (end, _))| (first.sequence..*end).contains(&from.sequence))
+        {
+            return;
+        }
+        let is_large = bytes >= LARGE as u64;
+        let line = if is_large { &mut self.large } else { &mut self.wanted };
+        line.push_back(Read::Page { run, from, end });
+        // A large message is read alone.
+        self.pages.insert(from, (end, if is_large { MAX_BYTES_IN_FLIGHT } else { bytes }));
     }
 
     /// Every queue's expiry waits for it, so it goes first.
@@ -47,15 +57,15 @@ impl Reads {
         let read = large.or_else(|| self.wanted.pop_front())?;
         self.in_flight += 1;
         if let Read::Page { from, .. } = read {
-            self.bytes_in_flight += self.lanes[&from.lane];
+            self.bytes_in_flight += self.pages[&from].1;
         }
         Some(read)
     }
 
-    /// Ends a read, of a page of `lane` or else of deadlines, and returns the queue that waits for it.
-    pub fn finish(&mut self, lane: Option<LaneId>) -> Option<QueueId> {
+    /// Ends a read, of the page from a place or else of deadlines, and returns the queue that waits for it.
+    pub fn finish(&mut self, page: Option<Place>) -> Option<QueueId> {
         self.in_flight -= 1;
-        self.bytes_in_flight -= self.lanes.remove(&lane?)?;
-        lane.map(LaneId::queue)
+        self.bytes_in_flight -= self.pages.remove(&page?)?.1;
+        page.map(|from| from.lane.queue())
     }
 }

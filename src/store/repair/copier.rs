@@ -8,7 +8,7 @@ use std::mem;
 
 use foldhash::HashMap;
 
-use crate::model::{Extent, Item, LaneId, LaneState, Load, Page, Place, Queued, RunId};
+use crate::model::{Extent, Item, LaneId, LaneState, Load, Marks, Page, Place, Queued, RunId};
 use crate::store::block::Span;
 use crate::store::draft::Draft;
 use crate::store::error::Result;
@@ -156,14 +156,9 @@ impl Copier<'_> {
         state.load.add(load);
         state.next = state.next.max(sequence + 1);
         state.condemned.extend(account.condemned.get(&sequence).map(|condemned| (sequence, *condemned)));
-        if let Some(&count) = account.requeues.get(&sequence) {
-            match state.requeues.last_mut() {
-                Some((range, same)) if range.end == sequence && *same == count => range.end = sequence + 1,
-                _ => state.requeues.push((sequence..sequence + 1, count)),
-            }
-        }
+        state.requeues.set(&(sequence..sequence + 1), account.requeues.get(sequence));
         *counted += u64::from(sequence < account.catalogued_below || account.recent.contains_key(&sequence));
-        *unseen += u64::from(account.unseen.contains(&sequence));
+        *unseen += u64::from(account.unseen.contains(sequence));
 
         // An extent must not reach across a cluster that goes to another run.
         let follows = |(last, page): &mut (usize, Page)| page.lane == lane && cluster <= *last + 1;
@@ -188,7 +183,7 @@ impl Copier<'_> {
         for Page { lane, sequences, messages } in pages {
             let mut load = Load::default();
             messages.iter().for_each(|(_, queued)| load.add(Load::of(queued.message.body_size())));
-            self.draft.changes.put(Item::Extent(lane, Extent { run, sequences, holes: Vec::new(), load }));
+            self.draft.changes.put(Item::Extent(lane, Extent { run, sequences, holes: Marks::new(), load }));
         }
         Ok(())
     }

@@ -69,8 +69,9 @@ pub fn rebuild(mut survey: Survey, old: &Folder, new: &Folder, judge: impl Recov
 
 /// How many of the sequences that a gap in the journal hid were not settled afterwards.
 fn unaccounted(account: &Account) -> u64 {
-    let open = account.unseen.iter().flat_map(|unseen| account.gone.gaps(unseen));
-    open.map(|range| range.end.0 - range.start.0).sum()
+    let mut open = account.unseen.clone();
+    open.subtract(&account.gone);
+    open.count()
 }
 
 /// Sees to it that all messages have a queue, and that no two queues have one name.

@@ -7,11 +7,13 @@
 mod file;
 mod merger;
 mod reader;
+mod reclaimer;
 mod salvage;
 mod writer;
 
 pub use merger::Merger;
 pub use reader::RunReader;
+pub use reclaimer::Reclaimer;
 pub use salvage::Salvage;
 use serde::{Deserialize, Serialize};
 pub use writer::write;
@@ -22,6 +24,8 @@ use crate::model::{Place, RunId, Timestamp};
 
 const MAGIC: &Magic = b"HUTCHRUN";
 pub const EXTENSION: &str = "run";
+/// A run that nothing needs. It is never read, and may be half gone.
+const DEAD: &str = "dead";
 
 const FOOTER: usize = 12;
 

@@ -1,10 +1,10 @@
-//! Reading pages and deadlines back from runs, and deleting the runs that are dead.
+//! Reading pages and deadlines back from runs, and setting aside the runs that are dead.
 
 use std::collections::VecDeque;
 use std::ops::ControlFlow;
 
 use super::file::Run;
-use super::name;
+use super::{DEAD, name};
 use crate::model::{Loaded, Page, Place, Queued, Read, RunId, Sequence};
 use crate::store::error::Result;
 use crate::store::folder::Folder;
@@ -25,26 +25,41 @@ impl RunReader {
         Self { folder, open: VecDeque::new() }
     }
 
+    /// Sets the disk to work on a read, so that it serves several at once.
+    pub fn announce(&mut self, read: Read) -> Result<()> {
+        let run = self.open(read.run())?;
+        let span = match read {
+            Read::Page { from, .. } => run.index.messages.get(run.block_for(from)).map(|(_, span)| span),
+            Read::Deadlines { .. } => None,
+        };
+        span.into_iter().for_each(|span| run.file.will_read(span.bytes()));
+        Ok(())
+    }
+
     pub fn read(&mut self, read: Read) -> Result<Loaded> {
-        let id = read.run();
-        let run = self.close(id).map_or_else(|| Run::open(&self.folder, id), Ok)?;
-        let loaded = match read {
-            Read::Page { from, end, .. } => Loaded::Page(page(&run, from, end)?),
-            Read::Deadlines { block, from, .. } => {
+        let run = self.open(read.run())?;
+        Ok(match read {
+            Read::Page { from, end, .. } => Loaded::Page(page(run, from, end)?),
+            Read::Deadlines { run: id, block, from } => {
                 let blocks = &run.index.deadlines;
                 let block = block.max(blocks.partition_point(|(first, _)| *first < from).saturating_sub(1));
                 let next = blocks.get(block + 1).map(|(first, _)| (*first, block + 1));
                 Loaded::Deadlines { run: id, deadlines: run.deadlines(block)?, next }
             }
-        };
-        self.open.truncate(MAX_OPEN - 1);
-        self.open.push_front(run);
-        Ok(loaded)
+        })
     }
 
-    pub fn delete(&mut self, run: RunId) -> Result<()> {
+    /// Leaves a dead run to the [`Reclaimer`](super::Reclaimer).
+    pub fn bury(&mut self, run: RunId) -> Result<()> {
         self.close(run);
-        self.folder.remove(&name(run))
+        self.folder.rename(&name(run), &Folder::name(run.0, DEAD))
+    }
+
+    fn open(&mut self, id: RunId) -> Result<&Run> {
+        let run = self.close(id).map_or_else(|| Run::open(&self.folder, id), Ok)?;
+        self.open.truncate(MAX_OPEN - 1);
+        self.open.push_front(run);
+        Ok(&self.open[0])
     }
 
     fn close(&mut self, id: RunId) -> Option<Run> {

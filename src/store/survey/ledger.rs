@@ -5,11 +5,11 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use rangemap::{RangeMap, RangeSet};
+use rangemap::RangeMap;
 
 use crate::model::{
-    Condemned, Definition, DefinitionKey, Extent, Horizon, LaneId, LaneState, Load, Message, Queued, Record,
-    RunId, Sequence, Settled, Timestamp,
+    Condemned, Counts, Definition, DefinitionKey, Extent, Horizon, LaneId, LaneState, Load, Marks, Message,
+    Queued, Record, RunId, Sequence, Timestamp,
 };
 
 #[derive(Default)]
@@ -29,16 +29,17 @@ pub struct Account {
     pub catalogued_below: Sequence,
     pub extents: RangeMap<Sequence, RunId>,
     horizon: Horizon,
-    pub gone: RangeSet<Sequence>,
+    /// The holes in those, and what the journal has removed.
+    pub gone: Marks,
     /// The living messages of the journal.
     pub recent: BTreeMap<Sequence, Queued>,
     /// The sequences that went by during a gap in the journal.
-    pub unseen: RangeSet<Sequence>,
+    pub unseen: Marks,
     gaps: usize,
 
     pub next: Sequence,
     pub delivered_below: Sequence,
-    pub requeues: RangeMap<Sequence, u32>,
+    pub requeues: Counts,
     pub condemned: BTreeMap<Sequence, Condemned>,
     /// What the catalog and the journal count, and what has been found where they say.
     pub counted: Load,
@@ -60,20 +61,18 @@ impl Ledger {
                     self.lane(place.lane).enqueue(place.sequence, queued, gaps);
                 }
             }
-            Record::Settle(Settled { lane, range, bytes }) => self.lane(*lane).settle(range, *bytes),
+            Record::Settle { lane, range, bytes } => self.lane(*lane).settle(range, *bytes),
             // The horizon stays, since it would hide a message whose `Condemn` is lost.
             Record::Lapse { place, deadline, body_size } => {
                 self.time = self.time.max(*deadline);
                 self.lane(place.lane).settle(&(place.sequence..place.sequence + 1), (*body_size).into());
             }
-            Record::Purge { lane, ranges, load } => {
+            Record::Purge { lane, sequences, load } => {
                 let account = self.lane(*lane);
-                ranges.iter().for_each(|range| _ = account.remove(range));
+                account.remove(sequences);
                 account.counted.subtract(*load);
             }
-            Record::Requeue { place, count } => {
-                self.lane(place.lane).requeues.insert(place.sequence..place.sequence + 1, *count);
-            }
+            Record::Requeue { lane, range, count } => self.lane(*lane).requeues.set(range, *count),
             Record::Condemn(place, how) => _ = self.lane(place.lane).condemned.insert(place.sequence, *how),
             Record::Time(time) => self.time = self.time.max(*time),
             Record::Define(definition) => {
@@ -95,24 +94,20 @@ impl Account {
         if !extent.sequences.is_empty() {
             self.extents.insert(extent.sequences.clone(), extent.run);
         }
-        extent
-            .holes
-            .iter()
-            .filter(|hole| !hole.is_empty())
-            .for_each(|hole| self.extents.remove(hole.clone()));
+        self.gone.add(&extent.holes);
     }
 
     pub fn restore(&mut self, state: &LaneState) {
         (self.catalogued_below, self.next) = (state.next, state.next);
         (self.delivered_below, self.counted) = (state.delivered_below, state.load);
         self.horizon.expired_before = state.expired_before;
-        self.requeues.extend(state.requeues.iter().filter(|(range, _)| !range.is_empty()).cloned());
+        self.requeues = state.requeues.clone();
         self.condemned.extend(state.condemned.iter().copied());
     }
 
     fn enqueue(&mut self, sequence: Sequence, queued: Queued, gaps: usize) {
         if std::mem::replace(&mut self.gaps, gaps) < gaps && self.next < sequence {
-            self.unseen.insert(self.next..sequence);
+            self.unseen.insert(&(self.next..sequence));
         }
         self.next = self.next.max(sequence + 1);
         self.counted.add(Load::of(queued.message.body_size()));
@@ -122,19 +117,16 @@ impl Account {
     /// A message whose `Enqueue` is lost was never counted.
     fn settle(&mut self, range: &Range<Sequence>, bytes: u64) {
         let catalogued = range.end.min(self.catalogued_below).0.saturating_sub(range.start.0);
-        let count = catalogued + self.remove(range);
+        let count = catalogued + self.remove(&range.clone().into());
         self.counted.subtract(Load { count, bytes });
     }
 
     /// Returns how many of the journal's messages that takes.
-    fn remove(&mut self, range: &Range<Sequence>) -> u64 {
-        if range.is_empty() {
-            return 0;
-        }
-        self.gone.insert(range.clone());
-        self.requeues.remove(range.clone());
-        self.condemned.extract_if(range.clone(), |_, _| true).for_each(drop);
-        self.recent.extract_if(range.clone(), |_, _| true).count() as u64
+    fn remove(&mut self, sequences: &Marks) -> u64 {
+        self.gone.add(sequences);
+        self.requeues.clear(sequences);
+        remove_from(&mut self.condemned, sequences);
+        remove_from(&mut self.recent, sequences)
     }
 
     /// Whether a message in a run, of a kind that its queue keeps, is alive and not in the journal too.
@@ -144,11 +136,25 @@ impl Account {
             false => !self.recent.contains_key(&sequence),
         };
         let is_hidden = self.horizon.hides(sequence, queued.deadline(), true);
-        is_named && !self.gone.contains(&sequence) && (!is_hidden || self.condemned.contains_key(&sequence))
+        is_named && !self.gone.contains(sequence) && (!is_hidden || self.condemned.contains_key(&sequence))
     }
 
     /// The runs that may still hold something of this lane's.
     pub fn runs(&self) -> impl Iterator<Item = RunId> {
-        self.extents.iter().filter(|(range, _)| self.gone.gaps(range).next().is_some()).map(|(_, run)| *run)
+        self.extents
+            .iter()
+            .filter(|(range, _)| self.gone.gap_from(range.start) < range.end)
+            .map(|(_, run)| *run)
     }
+}
+
+/// Returns how many it removed.
+fn remove_from<T>(messages: &mut BTreeMap<Sequence, T>, sequences: &Marks) -> u64 {
+    let (mut from, mut removed) = (sequences.first().unwrap_or_default(), 0);
+    while let Some(start) = messages.range(from..).next().and_then(|(first, _)| sequences.first_from(*first))
+    {
+        from = sequences.gap_from(start);
+        removed += messages.extract_if(start..from, |_, _| true).count() as u64;
+    }
+    removed
 }

@@ -5,7 +5,7 @@ use std::mem;
 use std::ops::Range;
 
 use crate::engine::storage::BufferUse;
-use crate::model::{Queued, Sequence};
+use crate::model::{Marks, Queued, Sequence};
 
 type Slot = (Sequence, Option<Queued>);
 
@@ -59,6 +59,14 @@ impl Buffer {
             used.held -= slot.take().map_or(0, |queued| queued.message.footprint());
         }
         while self.slots.pop_front_if(|(_, slot)| slot.is_none()).is_some() {}
+    }
+
+    pub fn remove_all(&mut self, sequences: &Marks, used: &mut BufferUse) {
+        let mut from = self.start;
+        while let Some(start) = self.first_from(from).and_then(|first| sequences.first_from(first)) {
+            from = sequences.gap_from(start);
+            self.remove(&(start..from), used);
+        }
     }
 
     /// Takes all the messages out, and gives back the memory of the slots.

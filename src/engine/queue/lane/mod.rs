@@ -17,7 +17,6 @@ use std::ops::Range;
 use std::time::Duration;
 
 use notes::Notes;
-use rangemap::RangeSet;
 use shelf::Shelf;
 pub use shelf::{Access, Fetched, Keeps};
 use tally::Tally;
@@ -26,7 +25,7 @@ use super::Front;
 use super::sparse::Sparse;
 use crate::engine::storage::Storage;
 use crate::model::{
-    Condemned, Deadline, Death, Horizon, LaneId, Load, Message, Place, Queued, Record, Sequence, Settled,
+    Condemned, Deadline, Death, Horizon, LaneId, Load, Marks, Message, Place, Queued, Record, Sequence,
     Timestamp,
 };
 
@@ -136,7 +135,7 @@ impl Lane {
     #[inline]
     fn first_ready(&mut self) -> Option<Sequence> {
         if let Some(returned) = self.notes.returned.first() {
-            return Some(returned.start);
+            return Some(returned);
         }
         loop {
             self.cursor = self.shelf.first_from(self.cursor)?;
@@ -197,8 +196,8 @@ impl Lane {
             return None;
         }
         let lease = Lease { place, deadline: at, body_size, durable: self.keeps(persistent) };
-        if sequence < self.cursor && !self.notes.returned.contains(&sequence) {
-            self.journal(&lease, &Record::Time(at), storage);
+        if sequence < self.cursor && !self.notes.returned.contains(sequence) {
+            self.journal(&lease, Record::Time(at), storage);
             self.condemn(&lease, Death::Expired, storage);
             return None;
         }
@@ -214,13 +213,18 @@ impl Lane {
         self.shelf.fetch(lease.place.sequence, access, storage)
     }
 
+    /// Asks for a message that will be fetched soon.
+    pub fn read_ahead(&self, lease: &Lease, storage: &mut Storage) {
+        self.shelf.read(lease.place.sequence, Access::Random, storage);
+    }
+
     /// Takes a ready message. Unless that is the front one, it must be settled or condemned next.
     #[inline]
     pub fn take(&mut self, lease: &Lease) {
         if lease.place.sequence == self.cursor {
             self.cursor = self.cursor + 1;
         } else if lease.place.sequence < self.cursor {
-            self.notes.returned.remove(lease.range());
+            self.notes.returned.remove(&lease.range());
         }
         self.taken.add(self.ready.subtract(lease.tally()));
     }
@@ -238,50 +242,46 @@ impl Lane {
     /// Puts a taken message back in its place.
     pub fn requeue(&mut self, lease: &Lease, storage: &mut Storage) {
         self.ready.add(self.taken.subtract(lease.tally()));
-        self.notes.returned.insert(lease.range());
+        self.notes.returned.insert(&lease.range());
         self.fresh_until = self.fresh_until.min(lease.deadline);
         let count = self.requeues(lease).saturating_add(1);
-        self.notes.requeues.insert(lease.range(), count);
-        self.journal(lease, &Record::Requeue { place: lease.place, count }, storage);
+        self.notes.requeues.set(&lease.range(), count);
+        self.journal(lease, Record::Requeue { lane: self.id(), range: lease.range(), count }, storage);
     }
 
     /// How often a message has been requeued.
     pub fn requeues(&self, lease: &Lease) -> u32 {
-        self.notes.requeues.get(&lease.place.sequence).copied().unwrap_or(0)
+        self.notes.requeues.get(lease.place.sequence)
     }
 
     /// Notes that a taken message has died, so that not even a restart delivers it again.
     pub fn condemn(&mut self, lease: &Lease, death: Death, storage: &mut Storage) {
         let condemned = Condemned { death, body_size: lease.body_size };
         self.notes.condemned.insert(lease.place.sequence, (condemned, lease.durable));
-        self.journal(lease, &Record::Condemn(lease.place, condemned), storage);
+        self.journal(lease, Record::Condemn(lease.place, condemned), storage);
     }
 
-    fn journal(&mut self, lease: &Lease, record: &Record<'_>, storage: &mut Storage) {
+    #[inline]
+    fn journal(&mut self, lease: &Lease, record: Record<'static>, storage: &mut Storage) {
         if lease.durable {
             self.touch(storage);
-            storage.journal.write(record);
+            storage.journal.extend(record);
         }
     }
 
     /// Removes a taken message for good.
     #[inline]
     pub fn settle(&mut self, lease: &Lease, storage: &mut Storage) {
-        let Lease { place, deadline, body_size, durable } = *lease;
+        let Lease { place, deadline, body_size, .. } = *lease;
         self.touch(storage);
         self.taken.subtract(lease.tally());
         // Only `meet` gives a lease with a deadline from beyond the cursor.
         if place.sequence >= self.cursor && deadline != Timestamp::NEVER {
-            self.journal(lease, &Record::Lapse { place, deadline, body_size }, storage);
+            self.journal(lease, Record::Lapse { place, deadline, body_size }, storage);
             self.lapse(deadline, place.sequence, lease.tally(), storage);
         } else {
-            if durable {
-                storage.journal.settle(Settled {
-                    lane: place.lane,
-                    range: lease.range(),
-                    bytes: body_size.into(),
-                });
-            }
+            let settle = Record::Settle { lane: place.lane, range: lease.range(), bytes: body_size.into() };
+            self.journal(lease, settle, storage);
             self.forget(&lease.range());
             self.shelf.settle(lease.range(), lease.tally(), storage);
         }
@@ -297,35 +297,46 @@ impl Lane {
 
     /// Removes every ready message, and returns how many there were.
     pub fn purge(&mut self, storage: &mut Storage) -> u64 {
-        let (ranges, purged) = (self.take_ready_ranges(), mem::take(&mut self.ready));
+        let (ready, purged) = (self.take_ready_sequences(), mem::take(&mut self.ready));
         self.touch(storage);
         if self.shelf.keeps != Keeps::Nothing {
-            let ranges = Cow::Borrowed(&ranges[..]);
-            storage.journal.write(&Record::Purge { lane: self.id(), ranges, load: purged.durable });
+            let sequences = Cow::Borrowed(&ready);
+            storage.journal.write(&Record::Purge { lane: self.id(), sequences, load: purged.durable });
         }
-        ranges.iter().for_each(|range| self.forget(range));
-        self.shelf.purge(&ranges, storage);
+        self.remove_all(&ready, storage);
         self.tidy_if_empty(storage);
         purged.all.count
     }
 
-    /// Ranges that cover the ready messages and no others.
-    fn take_ready_ranges(&mut self) -> Vec<Range<Sequence>> {
+    /// Sequences that cover the ready messages and no others.
+    fn take_ready_sequences(&mut self) -> Marks {
         if self.taken.all.count == 0 {
             (self.notes, self.cursor) = (Sparse::default(), Sequence(0));
         }
-        let mut ready =
-            if self.notes.is_empty() { RangeSet::new() } else { mem::take(&mut self.notes.returned) };
-        ready.extend(Some(self.cursor..self.shelf.buffer.next).filter(|rest| !rest.is_empty()));
-        self.notes.condemned.range(self.cursor..).for_each(|(dead, _)| ready.remove(*dead..*dead + 1));
-        ready.into_iter().collect()
+        let mut ready = Marks::from(self.cursor..self.shelf.buffer.next);
+        self.edit_notes(|notes| {
+            notes.condemned.keys().for_each(|dead| ready.remove(&(*dead..*dead + 1)));
+            ready.add(&mem::take(&mut notes.returned));
+        });
+        ready
+    }
+
+    fn remove_all(&mut self, sequences: &Marks, storage: &mut Storage) {
+        self.edit_notes(|notes| notes.forget_all(sequences));
+        self.shelf.purge(sequences, storage);
     }
 
     /// Drops the notes on messages that are gone.
     #[inline]
     fn forget(&mut self, range: &Range<Sequence>) {
+        self.edit_notes(|notes| notes.forget(range));
+    }
+
+    /// Takes something out of the notes, if there are any, and frees them if that was all.
+    #[inline]
+    fn edit_notes(&mut self, edit: impl FnOnce(&mut Notes)) {
         if !self.notes.is_empty() {
-            self.notes.forget(range);
+            edit(&mut self.notes);
             if self.notes.is_empty() {
                 self.notes = Sparse::default();
             }

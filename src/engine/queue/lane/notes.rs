@@ -3,23 +3,21 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use rangemap::{RangeMap, RangeSet};
-
 use crate::engine::queue::sparse::Empty;
-use crate::model::{Condemned, Sequence};
+use crate::model::{Condemned, Counts, Marks, Sequence};
 
 #[derive(Default)]
 pub struct Notes {
     /// Those behind the cursor that are ready again.
-    pub returned: RangeSet<Sequence>,
-    pub requeues: RangeMap<Sequence, u32>,
+    pub returned: Marks,
+    pub requeues: Counts,
     /// Each with whether the message is durable.
     pub condemned: BTreeMap<Sequence, (Condemned, bool)>,
 }
 
 impl Empty for Notes {
     const EMPTY: &Self =
-        &Self { returned: RangeSet::new(), requeues: RangeMap::new(), condemned: BTreeMap::new() };
+        &Self { returned: Marks::new(), requeues: Counts::new(), condemned: BTreeMap::new() };
 }
 
 impl Notes {
@@ -30,7 +28,12 @@ impl Notes {
 
     /// Drops the notes on messages that are gone.
     pub fn forget(&mut self, range: &Range<Sequence>) {
-        self.requeues.remove(range.clone());
+        self.requeues.set(range, 0);
         self.condemned.extract_if(range.clone(), |_, _| true).for_each(drop);
+    }
+
+    pub fn forget_all(&mut self, gone: &Marks) {
+        self.requeues.clear(gone);
+        self.condemned.retain(|sequence, _| !gone.contains(*sequence));
     }
 }

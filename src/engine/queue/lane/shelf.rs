@@ -3,6 +3,7 @@
 //! The buffer is exact. An extent may also name sequences that have no message, or one that the lane's
 //! horizon hides. That shows when they are read, so behind the lane's cursor extents are exact too.
 
+use std::borrow::Cow;
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
@@ -11,7 +12,7 @@ use super::Tally;
 use super::buffer::Buffer;
 use super::spilled::{Spilled, Stored};
 use crate::engine::storage::Storage;
-use crate::model::{Item, LaneId, Load, Page, Place, Queued, Record, RunId, Sequence};
+use crate::model::{Item, LaneId, Load, Marks, Page, Place, Queued, Record, RunId, Sequence};
 
 /// Which messages survive a restart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -104,7 +105,8 @@ impl Shelf {
         fetched
     }
 
-    fn read(&self, from: Sequence, access: Access, storage: &mut Storage) {
+    /// Asks for a message, unless it is in memory.
+    pub fn read(&self, from: Sequence, access: Access, storage: &mut Storage) {
         let Some((spilled, sequence)) = self.first_spilled_from(from) else { return };
         let from = Place { lane: self.lane, sequence };
         if !storage.cache.contains(from) {
@@ -138,10 +140,11 @@ impl Shelf {
         });
     }
 
-    /// Removes `ranges`, whatever they hold.
-    pub fn purge(&mut self, ranges: &[Range<Sequence>], storage: &mut Storage) {
-        ranges.iter().for_each(|range| self.skip(range.clone(), storage));
+    /// Removes `sequences`, whatever they hold.
+    pub fn purge(&mut self, sequences: &Marks, storage: &mut Storage) {
+        self.buffer.remove_all(sequences, &mut storage.buffer);
         self.change_spilled(&(Sequence(0)..self.buffer.start), storage, |spilled| {
+            spilled.remove_all(sequences);
             let mut gone = spilled.left;
             gone.subtract(spilled.left.share(spilled.remaining()));
             gone
@@ -185,13 +188,10 @@ impl Shelf {
     /// that may count more in it.
     pub fn drop_spilled(&mut self, at: usize, storage: &mut Storage) {
         let start = at.checked_sub(1).map_or(Sequence(0), |before| self.spilled[before].sequences.end);
-        let ranges = [start..self.take_spilled(at, storage).sequences.end];
+        let end = self.take_spilled(at, storage).sequences.end;
         if self.keeps != Keeps::Nothing {
-            storage.journal.write(&Record::Purge {
-                lane: self.lane,
-                ranges: ranges[..].into(),
-                load: Load::default(),
-            });
+            let sequences = Cow::Owned((start..end).into());
+            storage.journal.write(&Record::Purge { lane: self.lane, sequences, load: Load::default() });
         }
     }
 

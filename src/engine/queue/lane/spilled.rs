@@ -2,10 +2,8 @@
 
 use std::ops::Range;
 
-use rangemap::RangeSet;
-
 use super::Tally;
-use crate::model::{Extent, ItemKey, LaneId, Load, RunId, Sequence};
+use crate::model::{Extent, ItemKey, LaneId, Load, Marks, RunId, Sequence};
 
 /// How the catalog's copy of an extent stands to this one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -20,14 +18,14 @@ pub struct Spilled {
     pub run: RunId,
     /// Starts with no hole. It is empty once all of it has been removed.
     pub sequences: Range<Sequence>,
-    holes: RangeSet<Sequence>,
+    holes: Marks,
     pub left: Tally,
     pub stored: Stored,
 }
 
 impl Spilled {
     pub fn new(run: RunId, sequences: Range<Sequence>, left: Tally) -> Self {
-        Self { run, sequences, holes: RangeSet::new(), left, stored: Stored::Stale }
+        Self { run, sequences, holes: Marks::new(), left, stored: Stored::Stale }
     }
 
     pub fn key(&self, lane: LaneId) -> ItemKey {
@@ -35,8 +33,7 @@ impl Spilled {
     }
 
     pub fn to_extent(&self, load: Load) -> Extent {
-        let holes = self.holes.iter().cloned().collect();
-        Extent { run: self.run, sequences: self.sequences.clone(), holes, load }
+        Extent { run: self.run, sequences: self.sequences.clone(), holes: self.holes.clone(), load }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -48,15 +45,14 @@ impl Spilled {
     pub fn first_from(&self, sequence: Sequence) -> Option<Sequence> {
         let first = match sequence <= self.sequences.start {
             true => self.sequences.start,
-            false => self.holes.get(&sequence).map_or(sequence, |hole| hole.end),
+            false => self.holes.gap_from(sequence),
         };
         (first < self.sequences.end).then_some(first)
     }
 
     /// How many sequences have not been removed.
     pub fn remaining(&self) -> u64 {
-        let width = |range: &Range<Sequence>| range.end.0 - range.start.0;
-        width(&self.sequences) - self.holes.iter().map(width).sum::<u64>()
+        self.sequences.end.0 - self.sequences.start.0 - self.holes.count()
     }
 
     /// Removes the part of `range` that lies here, and returns its width.
@@ -67,23 +63,35 @@ impl Spilled {
             return 0;
         }
         self.stored = Stored::Stale;
-        if start == self.sequences.start && (self.holes.is_empty() || end == self.sequences.end) {
-            (self.sequences.start, self.holes) = (end, RangeSet::new());
+        if start == self.sequences.start && self.holes.is_empty() {
+            self.sequences.start = end;
         } else {
-            self.holes.insert(start..end);
-            if let Some(first) = self.holes.first().filter(|hole| hole.start == self.sequences.start).cloned()
-            {
-                self.sequences.start = first.end;
-                self.holes.remove(first);
-            }
+            self.holes.insert(&(start..end));
+            self.trim_start();
         }
         end.0 - start.0
     }
 
+    /// Removes those of `sequences` that lie here.
+    pub fn remove_all(&mut self, sequences: &Marks) {
+        let here = sequences.within(&self.sequences);
+        if !here.is_empty() {
+            self.stored = Stored::Stale;
+            self.holes.add(&here);
+            self.trim_start();
+        }
+    }
+
+    fn trim_start(&mut self) {
+        let gone = self.sequences.start..self.holes.gap_from(self.sequences.start);
+        self.holes.remove(&gone);
+        self.sequences.start = gone.end;
+    }
+
     /// Takes in the extent that follows this one.
     pub fn append(&mut self, later: Self) {
-        let gap = self.sequences.end..later.sequences.start;
-        self.holes.extend(later.holes.into_iter().chain([gap]).filter(|hole| !hole.is_empty()));
+        self.holes.insert(&(self.sequences.end..later.sequences.start));
+        self.holes.add(&later.holes);
         self.sequences.end = later.sequences.end;
         self.left.add(later.left);
     }

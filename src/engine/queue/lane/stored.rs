@@ -8,8 +8,8 @@ use super::spilled::{Spilled, Stored};
 use super::{Lane, Lease, Tally};
 use crate::engine::storage::Storage;
 use crate::model::{
-    Condemned, Death, Extent, Item, ItemKey, LaneState, Load, Malformed, Page, Queued, RunId, Sequence,
-    Timestamp,
+    Condemned, Death, Extent, Item, ItemKey, LaneState, Load, Malformed, Marks, Page, Queued, RunId,
+    Sequence, Timestamp,
 };
 
 const CONTRADICTION: Malformed = Malformed("what is said of a queue's messages does not add up");
@@ -37,7 +37,7 @@ impl Lane {
                 expired_before: self.horizon.expired_before,
                 load,
                 thinned: self.shelf.checkpoint(storage),
-                requeues: self.notes.requeues.iter().map(|(range, count)| (range.clone(), *count)).collect(),
+                requeues: self.notes.requeues.clone(),
                 condemned: condemned.map(|(sequence, (condemned, _))| (*sequence, *condemned)).collect(),
             };
             storage.changes.put(Item::Lane(self.id(), state));
@@ -59,7 +59,7 @@ impl Lane {
 
     pub fn restore_extent(&mut self, extent: Extent, storage: &mut Storage) -> Result<(), Malformed> {
         let mut spilled = Spilled::new(extent.run, extent.sequences, Tally::of(extent.load, true));
-        extent.holes.iter().for_each(|hole| _ = spilled.remove(hole));
+        spilled.remove_all(&extent.holes);
         spilled.stored = Stored::Same;
         require(!spilled.is_empty() && storage.runs.is_written(extent.run))?;
         self.shelf.put_spilled(spilled, storage);
@@ -83,9 +83,8 @@ impl Lane {
             storage.runs.lighten(spilled.run, spilled.left.subtract(Tally::of(gone, true)).all);
             spilled.stored = Stored::Thinned;
         }
-        for (range, count) in state.requeues {
-            require(!range.is_empty())?;
-            self.notes.requeues.insert(range, count);
+        if !state.requeues.is_empty() {
+            self.notes.requeues = state.requeues;
         }
         for (sequence, condemned) in state.condemned {
             require(self.shelf.contains(sequence))?;
@@ -141,26 +140,22 @@ impl Lane {
 
     pub fn replay_purge(
         &mut self,
-        ranges: &[Range<Sequence>],
+        sequences: &Marks,
         load: Load,
         storage: &mut Storage,
     ) -> Result<(), Malformed> {
-        require(!ranges.iter().any(Range::is_empty))?;
-        self.replay_loss(load, storage)?;
-        ranges.iter().for_each(|range| self.forget(range));
-        self.shelf.purge(ranges, storage);
-        Ok(())
+        self.replay_loss(load, storage).map(|_| self.remove_all(sequences, storage))
     }
 
     pub fn replay_requeue(
         &mut self,
-        sequence: Sequence,
+        range: Range<Sequence>,
         count: u32,
         storage: &mut Storage,
     ) -> Result<(), Malformed> {
-        require(self.shelf.contains(sequence))?;
+        require(self.shelf.contains(range.start) && range.end <= self.shelf.buffer.next)?;
         self.touch(storage);
-        self.notes.requeues.insert(sequence..sequence + 1, count);
+        self.notes.requeues.set(&range, count);
         Ok(())
     }
 
@@ -189,10 +184,11 @@ impl Lane {
         }
         self.tidy_if_empty(storage);
         // Some of the counts are of transient messages.
-        let counted = self.notes.requeues.iter().map(|(range, _)| range.clone());
-        let gone =
-            counted.filter(|range| self.shelf.first_from(range.start).is_none_or(|first| first >= range.end));
-        gone.collect::<Vec<_>>().into_iter().for_each(|range| self.notes.requeues.remove(range));
+        if !self.notes.requeues.is_empty() {
+            let mut gone = Marks::from(Sequence(0)..self.shelf.buffer.start);
+            self.shelf.spilled.iter().for_each(|spilled| gone.remove(&spilled.sequences));
+            self.edit_notes(|notes| notes.requeues.clear(&gone));
+        }
 
         let lease = |(&sequence, &(Condemned { death, body_size }, durable))| {
             (Lease { place: self.place(sequence), deadline: Timestamp::NEVER, body_size, durable }, death)
