@@ -3,24 +3,20 @@
 //! `docs/performance.md` gives the method. A lost, repeated, damaged or misplaced message is a panic, which
 //! fails its case.
 
-mod body;
-mod broker;
 mod bystander;
 mod cases;
-mod client;
-mod measure;
-mod report;
+#[path = "../support/mod.rs"]
+mod support;
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::time::Instant;
 
 use clap::Parser;
 use clap::builder::{PossibleValue, PossibleValuesParser};
 
 use cases::CASES;
 use report::Report;
+use support::{body, broker, client, measure, report};
 
 /// Measures memory, disk, restarts and stalls under deep backlogs. The data goes to $TMPDIR.
 #[derive(Parser)]
@@ -65,12 +61,8 @@ fn main() -> ExitCode {
     let Options { scale, binary, cases, .. } = Options::parse();
     let bench = Bench { scale, binary, report: Report::default() };
     for case in CASES.iter().filter(|case| cases.is_empty() || cases.iter().any(|name| name == case.name)) {
-        bench.report.begin(case.name, case.about, scale);
-        let start = Instant::now();
-        if catch_unwind(AssertUnwindSafe(|| (case.run)(&bench))).is_err() {
-            bench.report.miss("the case did not finish");
-        }
-        bench.report.note("the case took", start.elapsed());
+        println!("\n{}, at scale {scale}: {}", case.name, case.about);
+        bench.report.run(case.name, || (case.run)(&bench));
     }
     bench.report.end()
 }

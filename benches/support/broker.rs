@@ -28,7 +28,7 @@ pub struct Broker {
 
 impl Broker {
     pub fn start(binary: &Path) -> Self {
-        let (folder, started) = (TempDir::with_prefix("hutchmq-size-").unwrap(), Instant::now());
+        let (folder, started) = (TempDir::with_prefix("hutchmq-bench-").unwrap(), Instant::now());
         let (child, address) = spawn(binary, folder.path());
         Self { child, binary: binary.into(), folder, address, started }
     }
@@ -56,8 +56,12 @@ impl Broker {
         Client::connect(self.address, 0)
     }
 
+    pub fn pid(&self) -> u32 {
+        self.child.id()
+    }
+
     fn proc(&self, name: &str) -> PathBuf {
-        format!("/proc/{}/{name}", self.child.id()).into()
+        format!("/proc/{}/{name}", self.pid()).into()
     }
 
     /// The most that the latest process has had resident.

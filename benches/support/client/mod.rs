@@ -2,7 +2,7 @@
 
 mod consumer;
 mod publisher;
-mod wire;
+pub mod wire;
 
 use std::net::SocketAddr;
 
@@ -13,15 +13,16 @@ use wire::{Id, Wire};
 
 const QOS: Id = (60, 10);
 const QOS_OK: Id = (60, 11);
-const DECLARE: Id = (50, 10);
-const DECLARE_OK: Id = (50, 11);
-const ACK: Id = (60, 80);
+pub const DECLARE: Id = (50, 10);
+pub const DECLARE_OK: Id = (50, 11);
+pub const ACK: Id = (60, 80);
 
 /// An argument of a queue.
 pub enum Argument {
     MaxPriority(u64),
     MessageTtl(u64),
     DeadLetterExchange(&'static str),
+    Quorum,
 }
 
 impl Argument {
@@ -30,13 +31,14 @@ impl Argument {
             Self::MaxPriority(highest) => ("x-max-priority", b'l', U64(highest)),
             Self::MessageTtl(millis) => ("x-message-ttl", b'l', U64(millis)),
             Self::DeadLetterExchange(name) => ("x-dead-letter-exchange", b'S', Long(name.as_bytes())),
+            Self::Quorum => ("x-queue-type", b'S', Long(b"quorum")),
         };
         [Short(key), Bits(tag), value].iter().for_each(|field| field.write(table));
     }
 }
 
 pub struct Client {
-    wire: Wire,
+    pub wire: Wire,
 }
 
 impl Client {
@@ -63,8 +65,12 @@ impl Client {
 
     /// Binds without waiting.
     pub fn bind(&mut self, exchange: &str, queue: &str, key: &str) {
-        self.wire
-            .put_method((50, 20), &[U16(0), Short(queue), Short(exchange), Short(key), Bits(1), Long(&[])]);
+        self.bind_with(exchange, queue, key, &[]);
+    }
+
+    pub fn bind_with(&mut self, exchange: &str, queue: &str, key: &str, table: &[u8]) {
+        let fields = [U16(0), Short(queue), Short(exchange), Short(key), Bits(1), Long(table)];
+        self.wire.put_method((50, 20), &fields);
     }
 
     /// Waits until the broker has dealt with all that went before.

@@ -9,7 +9,6 @@ use crate::body;
 
 const BATCH_BYTES: usize = 128 << 10;
 const BATCHES_AHEAD: usize = 3;
-const UNCONFIRMED: u64 = 50_000;
 
 #[derive(Clone, Copy)]
 pub struct Properties {
@@ -37,6 +36,8 @@ pub struct Publisher {
     body_size: usize,
     published: u64,
     confirmed: u64,
+    /// The messages that may be unconfirmed when a batch is begun.
+    pub window: u64,
     /// Of the bodies, properties, exchange names and routing keys so far.
     pub payload_bytes: u64,
     /// When each batch was begun. The last one is still open.
@@ -50,7 +51,7 @@ impl Publisher {
         client.wire.put_method((85, 10), &[Bits(0)]);
         client.wire.expect((85, 11));
         let (begun, taken) = (vec![Instant::now()], Vec::new());
-        Self { client, body_size, published: 0, confirmed: 0, payload_bytes: 0, begun, taken }
+        Self { client, body_size, published: 0, confirmed: 0, window: 50_000, payload_bytes: 0, begun, taken }
     }
 
     /// The batch that the next message goes into.
@@ -70,7 +71,7 @@ impl Publisher {
         wire.put_frame(BODY, 1, |out| body::write(out, number, size));
         self.published += 1;
         if wire.output.len() >= BATCH_BYTES {
-            self.send(BATCHES_AHEAD, UNCONFIRMED);
+            self.send(BATCHES_AHEAD, self.window);
         }
     }
 

@@ -21,7 +21,7 @@ pub struct Delivery {
 }
 
 pub struct Consumer {
-    client: Client,
+    pub client: Client,
     delivered: u64,
     acked: u64,
 }
@@ -51,7 +51,12 @@ impl Consumer {
 
     /// The next delivery, which is the caller's to settle.
     pub fn hold(&mut self) -> Delivery {
-        self.delivery_or_count().expect("a count that nobody asked for")
+        self.hold_with(|_| ())
+    }
+
+    /// Shows its encoded properties to `inspect`.
+    pub fn hold_with(&mut self, inspect: impl FnOnce(&[u8])) -> Delivery {
+        self.delivery_or_count(inspect).expect("a count that nobody asked for")
     }
 
     /// The next delivery. It is acked together with its neighbours.
@@ -69,7 +74,7 @@ impl Consumer {
             self.ack_all();
             self.client.ask_count(queue);
             let ready = loop {
-                match self.delivery_or_count() {
+                match self.delivery_or_count(|_| ()) {
                     Ok(delivery) => each(delivery),
                     Err(ready) => break ready,
                 }
@@ -86,7 +91,7 @@ impl Consumer {
         self.take_rest(queue, |extra| panic!("message {} is one too many", extra.number));
     }
 
-    fn delivery_or_count(&mut self) -> Result<Delivery, u64> {
+    fn delivery_or_count(&mut self, inspect: impl FnOnce(&[u8])) -> Result<Delivery, u64> {
         let wire = &mut self.client.wire;
         let fields = match wire.method() {
             (DELIVER, fields) => fields,
@@ -96,7 +101,7 @@ impl Consumer {
         let (digits, fields) = fields[1..].split_at(fields[0].into());
         let consumer = digits.iter().fold(0, |number, digit| 10 * number + u64::from(digit - b'0'));
         let (tag, redelivered) = (wire::number(&fields[..8]), fields[8] == 1);
-        wire.frame(HEADER);
+        inspect(&wire.frame(HEADER)[12..]);
         let number = body::number(wire.frame(BODY));
         self.delivered = tag;
         Ok(Delivery { consumer, tag, redelivered, number, at: wire.read_at })

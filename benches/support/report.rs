@@ -1,8 +1,9 @@
 //! Prints each figure beside its bound, and remembers the misses.
 
 use std::cell::{Cell, RefCell};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::ExitCode;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 pub trait Figure: PartialOrd {
     fn show(&self) -> String;
@@ -34,9 +35,11 @@ figures! {
     Bytes "{:.1} B",
     Count "{:.0}",
     Hertz "{:.1} /s",
+    Micros "{:.2} µs",
     MiB "{:.1} MiB",
     Percent "{:.0} %",
     Speed "{:.0} msg/s",
+    Times "{:.2} times",
 }
 
 impl MiB {
@@ -58,9 +61,14 @@ pub struct Report {
 }
 
 impl Report {
-    pub fn begin(&self, case: &'static str, about: &str, scale: f64) {
+    /// A panic is a miss, and leaves the other cases to run.
+    pub fn run(&self, case: &'static str, work: impl FnOnce()) {
         self.case.set(case);
-        println!("\n{case}, at scale {scale}: {about}");
+        let start = Instant::now();
+        if catch_unwind(AssertUnwindSafe(work)).is_err() {
+            self.miss("the case did not finish");
+        }
+        self.note("the case took", start.elapsed());
     }
 
     pub fn note(&self, what: &str, figure: impl Figure) {
@@ -82,7 +90,7 @@ impl Report {
         }
     }
 
-    pub fn miss(&self, what: &str) {
+    fn miss(&self, what: &str) {
         self.misses.borrow_mut().push(format!("{}: {what}", self.case.get()));
     }
 
