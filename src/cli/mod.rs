@@ -1,6 +1,7 @@
 //! The command line: which commands there are, and how their outcome becomes an exit status.
 
 mod admin;
+mod bench;
 mod client;
 mod config;
 mod consume;
@@ -69,6 +70,8 @@ enum Command {
     Publish(publish::Publish),
     /// Print a queue's messages, or run a command for each
     Consume(consume::Consume),
+    /// Measure any AMQP 0-9-1 broker under load, and check that every message arrives
+    Bench(bench::Bench),
     /// Copy a running broker's data to a new folder
     Backup(admin::Backup),
     /// Verify a stopped broker's data folder
@@ -108,6 +111,7 @@ impl Command {
             Self::Binding(bindings) => bindings.run(),
             Self::Publish(publish) => block_on(runtime::Builder::new_current_thread(), publish.run()),
             Self::Consume(consume) => block_on(runtime::Builder::new_current_thread(), consume.run()),
+            Self::Bench(bench) => block_on(runtime::Builder::new_current_thread(), bench.run()),
             Self::Backup(backup) => backup.run(),
             Self::Check(paths) => folder::check(paths),
             Self::Repair(paths) => folder::repair(paths),
@@ -147,7 +151,9 @@ fn with_tip(mut error: clap::Error) -> clap::Error {
     };
     let command = env::args_os().nth(1).unwrap_or_default();
     let tip = match (command.to_str().unwrap_or_default(), argument.to_string().as_str()) {
-        ("publish" | "consume", "--url") => "this command speaks AMQP: use --amqp-url amqp://HOST:5672",
+        ("publish" | "consume" | "bench", "--url") => {
+            "this command speaks AMQP: use --amqp-url amqp://HOST:5672"
+        }
         ("exchange" | "queue" | "bind" | "unbind" | "binding" | "backup", "--amqp-url") => {
             "this command speaks HTTP: use --url http://HOST:15672"
         }

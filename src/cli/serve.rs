@@ -60,7 +60,7 @@ fn start_logging(level: Level) -> Result<()> {
 }
 
 /// Each connection is an open file, and the usual soft limit of 1024 exists only for `select`'s sake.
-fn raise_open_files_limit() {
+pub fn raise_open_files_limit() {
     let Rlimit { maximum, .. } = getrlimit(Resource::Nofile);
     if let Err(cause) = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }) {
         warn!(

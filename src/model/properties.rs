@@ -8,6 +8,7 @@ use super::{Cursor, Malformed, Refusal, Table, check_ttl, put_long, put_short};
 
 /// The `delivery_mode` of a message that a durable queue keeps through a restart.
 pub const PERSISTENT: u8 = 2;
+pub const TRANSIENT: u8 = 1;
 
 /// How one type of property is written.
 trait Property<'a>: Sized {

@@ -68,12 +68,41 @@ impl FrameWriter {
     /// `owner`, so that a large one need not be copied.
     #[inline]
     pub fn content(&mut self, channel: ChannelNumber, properties: &[u8], owner: &Bytes, body: &[u8]) {
+        self.header(channel, properties, body.len());
+        self.body(channel, owner, body);
+    }
+
+    /// The same for a body in two pieces, of which `start` is a few bytes long.
+    #[inline]
+    pub fn joined_content(
+        &mut self,
+        channel: ChannelNumber,
+        properties: &[u8],
+        start: &[u8],
+        owner: &Bytes,
+        rest: &[u8],
+    ) {
+        self.header(channel, properties, start.len() + rest.len());
+        let (first, others) = rest.split_at(rest.len().min(self.frame_max - FRAME_OVERHEAD - start.len()));
+        self.buffer.tail().put_slice(&head(BODY, channel, start.len() + first.len()));
+        self.buffer.tail().put_slice(start);
+        self.buffer.share(owner, first);
+        self.buffer.tail().push(FRAME_END);
+        self.body(channel, owner, others);
+    }
+
+    #[inline(always)]
+    fn header(&mut self, channel: ChannelNumber, properties: &[u8], body_size: usize) {
         let out = self.buffer.tail();
         out.put_slice(&head(HEADER, channel, 12 + properties.len()));
         out.put_u32(u32::from(BASIC_CLASS) << 16);
-        out.put_u64(body.len() as u64);
+        out.put_u64(body_size as u64);
         out.put_slice(properties);
         out.push(FRAME_END);
+    }
+
+    #[inline(always)]
+    fn body(&mut self, channel: ChannelNumber, owner: &Bytes, body: &[u8]) {
         for part in body.chunks(self.frame_max - FRAME_OVERHEAD) {
             self.buffer.tail().put_slice(&head(BODY, channel, part.len()));
             self.buffer.share(owner, part);

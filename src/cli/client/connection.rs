@@ -12,7 +12,9 @@ use tokio_util::codec::Decoder;
 
 use super::CHANNEL;
 use super::inbox::{Closed, Event, Inbox};
-use crate::amqp::wire::{FRAME_OVERHEAD, FrameCodec, FrameWriter, Method, MethodId, PROTOCOL_HEADER};
+use crate::amqp::wire::{
+    FRAME_OVERHEAD, Frame, FrameCodec, FrameWriter, Frames, Method, MethodId, PROTOCOL_HEADER,
+};
 use crate::cli::error::{Context, Error, Result, error};
 
 pub(super) const FRAME_MAX: usize = 128 << 10;
@@ -62,6 +64,7 @@ impl Connection {
         self.next_beat = Instant::now() + self.beat;
     }
 
+    #[inline(always)]
     pub fn send(&mut self, method: Method<'_>) {
         let MethodId(class, _) = method.id();
         self.output.method(if class == CONNECTION_CLASS { 0 } else { CHANNEL }, method);
@@ -72,9 +75,26 @@ impl Connection {
         self.output.content(CHANNEL, properties, body, body);
     }
 
+    /// Follows a `basic.publish`, with a body of `start` and then `rest`, which is a slice of `owner`.
+    #[inline]
+    pub fn send_joined_content(&mut self, properties: &[u8], start: &[u8], owner: &Bytes, rest: &[u8]) {
+        self.output.joined_content(CHANNEL, properties, start, owner, rest);
+    }
+
     /// Properties travel in one frame, after 12 bytes of class and body size.
-    pub fn max_properties_bytes(&self) -> usize {
-        self.output.frame_max - FRAME_OVERHEAD - 12
+    pub fn check_properties(&self, properties: &[u8]) -> Result<()> {
+        let (size, limit) = (properties.len(), self.output.frame_max - FRAME_OVERHEAD - 12);
+        if size > limit {
+            return Err(error!(
+                "the headers take {size} bytes, and the limit is {limit} (move some to the body)"
+            ));
+        }
+        Ok(())
+    }
+
+    /// Lets one read take up to this much.
+    pub fn widen_reads(&mut self, bytes: usize) {
+        self.input.reserve(bytes);
     }
 
     pub fn is_flushed(&self) -> bool {
@@ -93,6 +113,18 @@ impl Connection {
 
     pub fn ready_event(&mut self) -> Option<Event> {
         self.inbox.events.pop_front()
+    }
+
+    /// For an owner who cannot afford an event for each message: one read, write or heartbeat, and the frames
+    /// that it brought. Those that the owner does not handle go to [`Self::receive`]. Cancel safe.
+    pub async fn frames(&mut self) -> Result<Option<Frames>> {
+        self.transfer(true).await?;
+        self.decode()
+    }
+
+    /// Makes an event or a reply of a frame, and fails if it is the broker's `close`.
+    pub fn receive(&mut self, frame: Frame<'_>) -> Result<()> {
+        self.inbox.receive(frame)?.map_or(Ok(()), |closed| Err(self.on_closed(closed)))
     }
 
     /// Writes and sends heartbeats, but leaves what the broker sends in the socket. Cancel safe.
@@ -132,15 +164,20 @@ impl Connection {
         Ok(())
     }
 
-    /// One read, one write or one heartbeat, whichever is ready first.
     async fn step(&mut self, may_read: bool) -> Result<()> {
         if let Some(failure) = &self.failure {
             return Err(failure.clone());
         }
+        self.failure = self.transfer(may_read).await.and_then(|()| self.receive_all()).err();
+        Ok(())
+    }
+
+    /// One read, one write or one heartbeat, whichever is ready first.
+    async fn transfer(&mut self, may_read: bool) -> Result<()> {
         self.input.reserve(READ_BYTES);
         let may_write = !self.is_flushed();
         let (mut reader, mut writer) = self.socket.split();
-        let outcome = tokio::select! {
+        tokio::select! {
             read = reader.read_buf(&mut self.input), if may_read => self.on_read(read),
             written = writer.write_buf(&mut self.output.buffer), if may_write => {
                 // After a failed write, the broker's reason may still be there to read.
@@ -153,9 +190,7 @@ impl Connection {
             }
             () = sleep_until(self.next_beat), if !self.beat.is_zero() => self.on_beat(may_read),
             else => std::future::pending().await,
-        };
-        self.failure = outcome.err();
-        Ok(())
+        }
     }
 
     fn on_read(&mut self, read: io::Result<usize>) -> Result<()> {
@@ -163,13 +198,16 @@ impl Connection {
             return Err(error!("{LOST}"));
         }
         self.silent_beats = 0;
-        let mut codec = FrameCodec { frame_max: FRAME_MAX };
-        while let Some(frames) = codec.decode(&mut self.input).context("the broker sent a bad frame")? {
-            for frame in frames.iter() {
-                if let Some(closed) = self.inbox.receive(frame)? {
-                    return Err(self.on_closed(closed));
-                }
-            }
+        Ok(())
+    }
+
+    fn decode(&mut self) -> Result<Option<Frames>> {
+        FrameCodec { frame_max: FRAME_MAX }.decode(&mut self.input).context("the broker sent a bad frame")
+    }
+
+    fn receive_all(&mut self) -> Result<()> {
+        while let Some(frames) = self.decode()? {
+            frames.iter().try_for_each(|frame| self.receive(frame))?;
         }
         Ok(())
     }

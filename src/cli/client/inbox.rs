@@ -9,7 +9,8 @@ use crate::cli::terminal;
 /// The largest body that any broker's settings allow.
 const MAX_DELIVERY_BYTES: u64 = 512 << 20;
 
-const GARBLED: &str = "the broker broke the protocol";
+pub const GARBLED: &str = "the broker broke the protocol";
+pub const RESUMED: &str = "the broker has resumed publishers";
 
 #[derive(Default)]
 pub struct Delivery {
@@ -112,10 +113,8 @@ impl Inbox {
             Method::BasicCancelOk { .. } => self.events.push_back(Event::Unsubscribed),
             // Nothing waits for this one: requests on a channel take effect in order.
             Method::BasicQosOk {} => {}
-            Method::ConnectionBlocked { reason } => {
-                terminal::note(format_args!("waiting: the broker has paused publishers ({reason})"));
-            }
-            Method::ConnectionUnblocked {} => terminal::note("the broker has resumed publishers"),
+            Method::ConnectionBlocked { reason } => note_pause(reason),
+            Method::ConnectionUnblocked {} => terminal::note(RESUMED),
             Method::ChannelClose { code, text, .. } => {
                 return Ok(Some(Closed { whole_connection: false, reason: explain(code, text) }));
             }
@@ -126,6 +125,10 @@ impl Inbox {
         }
         Ok(None)
     }
+}
+
+pub fn note_pause(reason: &str) {
+    terminal::note(format_args!("waiting: the broker has paused publishers ({reason})"));
 }
 
 fn explain(code: u16, text: &[u8]) -> Error {

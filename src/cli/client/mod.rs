@@ -1,12 +1,14 @@
-//! The AMQP client behind `publish` and `consume`: one connection with one channel.
+//! The AMQP client behind `publish`, `consume` and `bench`: one connection with one channel.
 
 mod connection;
 mod handshake;
 mod inbox;
+mod ledger;
 
 pub use connection::Connection;
 pub use handshake::Broker;
-pub use inbox::{Delivery, Event};
+pub use inbox::{Delivery, Event, GARBLED, RESUMED, note_pause};
+pub use ledger::Ledger;
 
 use crate::model::ChannelNumber;
 

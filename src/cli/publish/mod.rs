@@ -1,7 +1,6 @@
 //! `hutchmq publish`.
 
 mod input;
-mod ledger;
 
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
@@ -11,19 +10,17 @@ use clap::{ArgGroup, Args};
 use serde_json::json;
 
 use self::input::Input;
-use self::ledger::Ledger;
-use super::client::{Broker, Connection};
+use super::client::{Broker, Connection, Ledger};
 use super::error::{Context, Result, error};
 use super::fields::{self, Field};
 use super::signals::Signals;
 use super::terminal::{self, messages};
 use super::values;
 use crate::amqp::wire::Method;
-use crate::model::{PERSISTENT, Properties};
+use crate::model::{PERSISTENT, Properties, TRANSIENT};
 
 /// No more input is taken while this many messages await their confirms.
 const WINDOW: usize = 50_000;
-const TRANSIENT: u8 = 1;
 
 #[derive(Args)]
 #[command(group(ArgGroup::new("address").args(["exchange", "key"]).multiple(true).required(true)))]
@@ -117,12 +114,7 @@ impl Publish {
 
     async fn publish(&self, properties: &[u8], input: Input, ledger: &mut Ledger) -> Result<()> {
         let mut connection = self.broker.connect("hutchmq publish").await?;
-        let (size, limit) = (properties.len(), connection.max_properties_bytes());
-        if size > limit {
-            return Err(error!(
-                "the headers take {size} bytes, and the limit is {limit} (move some to the body)"
-            ));
-        }
+        connection.check_properties(properties)?;
         if !self.no_confirm {
             connection.call(Method::ConfirmSelect { nowait: false }, Method::ConfirmSelectOk {}).await?;
         }

@@ -1,5 +1,6 @@
 //! The `hutchmq` command, run as people and scripts run it.
 
+mod bench;
 mod config;
 mod consume;
 mod handler;

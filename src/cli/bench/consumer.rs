@@ -1,0 +1,117 @@
+//! A connection that consumes, and checks each delivery where it lies in the read buffer.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use super::body::Inspection;
+use super::run::Run;
+use crate::amqp::wire::{BODY, ContentHeader, Frames, HEADER, METHOD, Method};
+use crate::cli::client::{Connection, Event, GARBLED};
+use crate::cli::error::{Context, Result, error};
+use crate::model::Table;
+
+/// The read buffers of all consumers together, unless they are many.
+const READ_BYTES: usize = 512 << 10;
+
+pub struct Consumer {
+    connection: Connection,
+    run: Arc<Run>,
+}
+
+/// The delivery whose frames are coming in.
+#[derive(Default)]
+struct Arrival<'a> {
+    expects: Expects,
+    queue: usize,
+    tag: u64,
+    body: Inspection<'a>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Expects {
+    #[default]
+    Method,
+    Header,
+    BodyBytes(u64),
+}
+
+impl Consumer {
+    pub async fn open(mut connection: Connection, run: Arc<Run>, number: usize) -> Result<Self> {
+        let load = &run.load;
+        connection.widen_reads(READ_BYTES / load.consumers);
+        if let Some(prefetch_count) = load.prefetch {
+            connection.send(Method::BasicQos { prefetch_size: 0, prefetch_count, global: false });
+        }
+        for queue in (number % load.queues..load.queues).step_by(load.consumers) {
+            let consumer_tag = &queue.to_string();
+            let consume = Method::BasicConsume {
+                queue: &run.routes.queue_name(queue),
+                consumer_tag,
+                no_local: false,
+                no_ack: load.prefetch.is_none(),
+                exclusive: false,
+                nowait: false,
+                arguments: Table::default(),
+            };
+            connection.call(consume, Method::BasicConsumeOk { consumer_tag }).await?;
+        }
+        Ok(Self { connection, run })
+    }
+
+    pub async fn run(mut self) -> Result<()> {
+        let over = self.run.over.clone();
+        over.run_until_cancelled(self.consume()).await.transpose()?;
+        self.connection.close().await
+    }
+
+    async fn consume(&mut self) -> Result<Infallible> {
+        let run = self.run.clone();
+        let mut arrival = Arrival::default();
+        loop {
+            if let Some(frames) = self.connection.frames().await? {
+                self.receive(&run, &frames, &mut arrival)?;
+            }
+            while let Some(event) = self.connection.ready_event() {
+                if matches!(event, Event::Cancelled) {
+                    return Err(error!("the broker cancelled a consumer (was its queue deleted?)"));
+                }
+            }
+        }
+    }
+
+    fn receive<'a>(&mut self, run: &'a Run, frames: &Frames, arrival: &mut Arrival<'a>) -> Result<()> {
+        let (mut state, now_us) = (run.state(), run.now_us());
+        for frame in frames.iter() {
+            match (frame.kind, arrival.expects) {
+                (METHOD, Expects::Method) => match Method::parse(frame.payload) {
+                    Ok(Method::BasicDeliver { consumer_tag, delivery_tag: tag, .. }) => {
+                        let queue = consumer_tag.parse().ok().filter(|queue| *queue < run.load.queues);
+                        let queue =
+                            queue.ok_or_else(|| error!("{GARBLED}: a delivery is for no consumer"))?;
+                        *arrival =
+                            Arrival { expects: Expects::Header, queue, tag, body: Inspection::default() };
+                    }
+                    _ => self.connection.receive(frame)?,
+                },
+                (HEADER, Expects::Header) => {
+                    let header = ContentHeader::parse(frame.payload).context(GARBLED)?;
+                    arrival.expects = Expects::BodyBytes(header.body_size);
+                }
+                (BODY, Expects::BodyBytes(bytes)) if frame.payload.len() as u64 <= bytes => {
+                    arrival.body.feed(frame.payload, &run.filler);
+                    arrival.expects = Expects::BodyBytes(bytes - frame.payload.len() as u64);
+                }
+                _ => self.connection.receive(frame)?,
+            }
+            if arrival.expects == Expects::BodyBytes(0) {
+                arrival.expects = Expects::Method;
+                state.deliver(&run.routes, arrival.queue, arrival.body.finish(), now_us);
+                if run.load.prefetch.is_some() {
+                    self.connection.send(Method::BasicAck { delivery_tag: arrival.tag, multiple: false });
+                }
+            }
+        }
+        run.offer_room(&state);
+        Ok(())
+    }
+}
