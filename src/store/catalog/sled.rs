@@ -21,6 +21,9 @@ const CACHE_BYTES: u64 = 1 << 20;
 
 const PIECE: usize = 2 << 10;
 
+/// Each frees up to 512 objects, or takes a few nanoseconds.
+const COLLECTIONS: usize = 256;
+
 const INCOMPLETE: Malformed = Malformed("a piece of a value is missing");
 
 pub struct SledCatalog {
@@ -117,6 +120,7 @@ impl Catalog for SledCatalog {
     /// On Linux sled's `flush` ends in `sync_file_range`, which reaches neither metadata nor the drive's cache.
     fn sync(&mut self) -> Result<()> {
         drowsily(|| self.db.flush()).map_err(failed(&self.path))?;
+        collect_garbage();
         sync(&self.path.join("db"))
     }
 
@@ -132,6 +136,12 @@ fn drowsily<T>(call: impl FnOnce() -> T) -> T {
     let outcome = call();
     let _ = set_current_timer_slack(None);
     outcome
+}
+
+/// sled frees what it has replaced only in the course of later calls. With publishers held for memory
+/// there would be none, and they would stay held.
+fn collect_garbage() {
+    (0..COLLECTIONS).for_each(|_| crossbeam_epoch::pin().flush());
 }
 
 fn failed(path: &Path) -> impl Fn(sled::Error) -> StoreError {
