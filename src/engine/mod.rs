@@ -138,7 +138,7 @@ impl Engine {
 
     /// Every journal entry up to `index` is safe.
     pub fn handle_committed(&mut self, index: Index) {
-        self.storage.journal.commit(index);
+        self.storage.journal.commit(index, self.now);
         self.clients.committed(index);
     }
 
@@ -154,6 +154,7 @@ impl Engine {
             self.checkpoint_if_due();
             return false;
         }
+        self.storage.journal.witness_if_due(self.now);
         self.close_overdue_channels();
         self.do_chores();
         if !self.storage.is_full() && !self.storage.alarms.holds_letters {

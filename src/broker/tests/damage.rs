@@ -31,6 +31,15 @@ fn bad_entry_that_a_later_one_knew_to_be_synced_is_reported() {
 }
 
 #[test]
+fn damage_to_the_last_confirmed_message_is_reported_unless_the_crash_came_at_once() {
+    let mut rig = with_messages(Limits::default(), 3);
+    rig.pass(100);
+    assert_eq!(rig.engine.poll_timeout(), None);
+    let damaged = rig.try_kill(|disk, _| disk.corrupt(&disk.files("log")[0], &body(3)));
+    assert!(matches!(damaged.err(), Some(StoreError::Damaged { .. })));
+}
+
+#[test]
 fn torn_tail_is_cut_and_a_copy_kept() {
     let mut rig = with_messages(Limits::default(), 1);
     for number in [2, 3] {

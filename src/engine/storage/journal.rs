@@ -3,14 +3,18 @@
 use std::borrow::Cow;
 use std::collections::VecDeque;
 use std::mem;
+use std::time::Duration;
 
 use bytes::Buf;
 
-use crate::model::{Batch, Index, Place, Queued, Record, Rope};
+use crate::model::{Batch, Index, Place, Queued, Record, Rope, Timestamp};
 
 /// What a record without a message counts for beside its few bytes, since it takes as long to replay as one
 /// with a message.
 const REPLAY_COST: usize = 112;
+
+/// Only a later entry can tell damage to a synced one from a torn write, so one follows a commit this soon.
+const WITNESS_WITHIN: Duration = Duration::from_millis(100);
 
 pub struct Journal {
     /// The open batch, and the index that its first entry will have.
@@ -27,6 +31,7 @@ pub struct Journal {
     /// Past this many uncommitted bytes a batch is synced even if nobody waits for it.
     sync_from: usize,
     committed: Index,
+    pub(super) witness_at: Option<Timestamp>,
 
     /// Once this commits, so has every definition.
     pub defined_at: Index,
@@ -48,6 +53,7 @@ impl Journal {
             sealed_bytes: 0,
             sync_from,
             committed: Index(0),
+            witness_at: None,
             defined_at: Index(0),
             moved_at: Index(0),
             since_checkpoint: 0,
@@ -131,8 +137,15 @@ impl Journal {
         self.sealed.pop_front()
     }
 
-    pub fn commit(&mut self, index: Index) {
+    pub fn witness_if_due(&mut self, now: Timestamp) {
+        if self.witness_at.take_if(|time| *time <= now).is_some() {
+            self.write(&Record::Time(now));
+        }
+    }
+
+    pub fn commit(&mut self, index: Index, now: Timestamp) {
         self.committed = index;
+        self.witness_at.get_or_insert(now + WITNESS_WITHIN);
         while let Some((_, size)) = self.uncommitted.pop_front_if(|(last, _)| *last <= index) {
             self.sealed_bytes -= size;
         }
