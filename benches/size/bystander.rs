@@ -21,6 +21,9 @@ pub struct Bystander {
 impl Bystander {
     /// Notes the waits while nothing else goes on, which the machine and its disk account for.
     pub fn with_baseline(broker: &Broker, report: &Report) -> Self {
+        // A virtual machine that hands freed pages back to its host stops its disk meanwhile, whoever frees them.
+        broker.chill();
+        thread::sleep(3 * CALM);
         let mut asker = broker.connect();
         asker.declare(QUEUE, &[]);
         asker.sync();

@@ -61,6 +61,8 @@ fn main() -> ExitCode {
     let Options { scale, binary, cases, .. } = Options::parse();
     let bench = Bench { scale, binary, report: Report::default() };
     for case in CASES.iter().filter(|case| cases.is_empty() || cases.iter().any(|name| name == case.name)) {
+        // Or this case would wait for the disk to delete what the last one left.
+        rustix::fs::sync();
         println!("\n{}, at scale {scale}: {}", case.name, case.about);
         bench.report.run(case.name, || (case.run)(&bench));
     }

@@ -8,7 +8,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
-use std::{env, fs, mem, thread};
+use std::{env, fs, thread};
 
 use rustix::fs::{Advice, fadvise};
 use rustix::process::{Pid, Signal, kill_process};
@@ -97,11 +97,12 @@ impl Broker {
         }
     }
 
-    /// Waits until the data folder has ceased to shrink.
+    /// Waits until the runs of a backlog that has gone have gone too.
     pub fn wait_for_deletions(&self) {
-        let mut before = u64::MAX;
-        while mem::replace(&mut before, self.disk()) > before {
-            thread::sleep(Duration::from_secs(1));
+        let began = Instant::now();
+        while self.disk_beside_journal() > 32 << 20 {
+            assert!(began.elapsed() < Duration::from_secs(300), "dead runs stay");
+            thread::sleep(Duration::from_millis(500));
         }
     }
 

@@ -52,7 +52,7 @@ pub fn queue_ttl(bench: &Bench) {
 }
 
 fn outlasting_the_fill(bench: &Bench) -> u64 {
-    (2 * time_to_fill(bench, bench.scaled(COUNT), BODY_SIZE)).as_millis() as u64 + 4000
+    (2 * time_to_fill(bench, bench.scaled(COUNT), BODY_SIZE)).as_millis() as u64 + 10_000
 }
 
 /// The process is held still until every deadline has passed, so that they all fall due in one moment.

@@ -61,7 +61,8 @@ impl UnackedList {
         let chunk = &mut self.chunks[number];
         let unacked = chunk.remove(at);
         if chunk.len() <= chunk.capacity() * 3 / 4 {
-            chunk.shrink_to_fit();
+            // An allocator may keep the whole block for one that shrinks by less than half.
+            *chunk = chunk.iter().copied().collect();
         }
         self.removed_from(number);
         unacked

@@ -1,7 +1,7 @@
 //! Giving the disk back the space of dead runs, a little at a time.
 //!
 //! A file system that tells its drive of each freed block holds up every sync meanwhile. To delete 16 MiB at
-//! once kept confirms waiting for up to 200 ms, and to cut off 1 MiB at a time for under 20.
+//! once kept confirms waiting for up to 50 ms, and to cut off 1 MiB at a time for 15.
 
 use std::collections::VecDeque;
 
