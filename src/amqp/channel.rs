@@ -13,7 +13,7 @@ use crate::model::{
     REPLY_QUEUES, Refusal, Resource, Subscription, Table, Topology, TransactionStep, Verdict, resource_name,
 };
 
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub struct Channel {
     pub assembly: Assembly,
     /// The broker has closed it, and ignores everything until the client agrees.
@@ -73,9 +73,11 @@ impl Channel {
     pub fn translate(&mut self, method: Method<'_>, terms: &Terms) -> Result<Option<Command>, Fault> {
         Ok(match method {
             Method::BasicPublish { exchange, routing_key, mandatory, immediate: false } => {
-                // As in RabbitMQ, a responder is not troubled with the news that its requester has gone.
-                let is_reply = || exchange.is_empty() && routing_key.starts_with(REPLY_QUEUES.as_bytes());
-                self.assembly.begin(exchange, routing_key, mandatory && !is_reply());
+                self.assembly.begin(
+                    exchange,
+                    routing_key,
+                    mandatory && !reply_to::is_reply(exchange, routing_key),
+                );
                 None
             }
             Method::BasicAck { delivery_tag, multiple } => settle(delivery_tag, multiple, Verdict::Ack),

@@ -11,8 +11,8 @@ use super::fault::Fault;
 use super::handshake::{FIRST_FRAME_MAX, Step, Terms, unexpected_method};
 use super::label::Asked;
 use super::wire::{
-    BODY, Frame, FrameWriter, HEADER, HEARTBEAT, METHOD, Method, MethodError, PROTOCOL_HEADER, ReplyCode,
-    octets,
+    BODY, Frame, FrameIter, FrameWriter, HEADER, HEARTBEAT, METHOD, Method, MethodError, PROTOCOL_HEADER,
+    ReplyCode, octets,
 };
 use crate::broker::Limits;
 use crate::model::{Alarm, ChannelNumber, Command, Control, Request, Rope, TRUNCATED};
@@ -38,9 +38,9 @@ pub struct Connection {
     /// The alarm for which the engine holds its requests, and that for which its socket is not read.
     pub(super) held: Option<Alarm>,
     pub(super) starved: Option<Alarm>,
-    requests: Vec<Request>,
+    pub(super) requests: Vec<Request>,
     /// The bytes that those refer to.
-    requested: usize,
+    pub(super) requested: usize,
 }
 
 impl Connection {
@@ -82,8 +82,16 @@ impl Connection {
         (mem::take(&mut self.requests), size)
     }
 
-    #[inline]
-    pub fn handle_frame(&mut self, frame: Frame<'_>) {
+    pub fn handle_frames(&mut self, mut frames: FrameIter<'_>) {
+        self.take_routine(&mut frames);
+        while let Some(frame) = frames.next() {
+            self.handle_frame(frame);
+            self.take_routine(&mut frames);
+        }
+    }
+
+    #[inline(never)]
+    pub(super) fn handle_frame(&mut self, frame: Frame<'_>) {
         let handled = match self.phase {
             Phase::Open if frame.channel != 0 && matches!(frame.kind, METHOD | HEADER | BODY) => {
                 self.on_channel(frame)

@@ -6,7 +6,7 @@ use super::fault::Fault;
 use super::reply_to::{REPLY_TO, ReplyConsumer};
 use super::wire::{BASIC_CLASS, BODY, ContentHeader, Frame, HEADER, MethodId, ReplyCode};
 use crate::broker::Limits;
-use crate::model::{Call, Command, Draft, Name, Properties, Refusal};
+use crate::model::{Call, Command, Draft, Name, Parts, Properties, Refusal};
 
 pub const PUBLISH: MethodId = MethodId(BASIC_CLASS, 40);
 
@@ -16,7 +16,7 @@ pub struct Bodies {
     announced: usize,
     pub memory: usize,
     max_announced: usize,
-    max_size: usize,
+    pub max_size: usize,
 }
 
 impl Bodies {
@@ -36,7 +36,7 @@ impl Bodies {
     }
 }
 
-#[derive(Debug, Default)]
+#[derive(Default)]
 enum Awaiting {
     #[default]
     Method,
@@ -50,7 +50,7 @@ enum Awaiting {
 }
 
 /// One channel's publish in progress.
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub struct Assembly {
     awaiting: Awaiting,
     exchange: Vec<u8>,
@@ -63,6 +63,41 @@ pub struct Assembly {
 pub struct Publisher<'a> {
     pub user: &'a Name,
     pub reply_consumer: Option<&'a ReplyConsumer>,
+}
+
+impl Publisher<'_> {
+    /// As [`Draft::new`], with the properties that depend on who sends them.
+    #[inline(always)]
+    pub fn draft(
+        self,
+        parts: Parts<'_>,
+        properties: &Properties<'_>,
+        body_size: usize,
+    ) -> Result<Draft, Refusal> {
+        let draft = match properties.reply_to == Some(REPLY_TO.as_bytes()) {
+            true => self.draft_with_address(parts, properties, body_size)?,
+            false => Draft::new(parts, properties, body_size)?,
+        };
+        match properties.user_id {
+            Some(claimed) if claimed != self.user.as_bytes() => Err(Refusal::WrongUserId {
+                claimed: String::from_utf8_lossy(claimed).into_owned(),
+                user: self.user.clone(),
+            }),
+            _ => Ok(draft),
+        }
+    }
+
+    #[cold]
+    fn draft_with_address(
+        self,
+        parts: Parts<'_>,
+        properties: &Properties<'_>,
+        body_size: usize,
+    ) -> Result<Draft, Refusal> {
+        let address = &self.reply_consumer.ok_or(Refusal::NoReplyConsumer)?.address;
+        let properties = Properties { reply_to: Some(address.as_bytes()), ..*properties };
+        Draft::new(Parts { properties: &properties.to_bytes(), ..parts }, &properties, body_size)
+    }
 }
 
 pub fn expected_method() -> Fault {
@@ -144,8 +179,14 @@ impl Assembly {
             )));
         }
         let properties = Properties::parse(raw).map_err(malformed)?;
+        let parts = Parts {
+            exchange: &self.exchange,
+            routing_key: &self.routing_key,
+            properties: raw,
+            ..Parts::default()
+        };
         let draft = match usize::try_from(body_size) {
-            Ok(size) if size <= bodies.max_size => self.draft(publisher, raw, &properties, size),
+            Ok(size) if size <= bodies.max_size => publisher.draft(parts, &properties, size),
             _ => Err(Refusal::TooLarge { size: body_size, limit: bodies.max_size }),
         };
         match draft {
@@ -166,30 +207,6 @@ impl Assembly {
                 self.skip(0);
                 Ok(Some(Call::Answer(Err(refusal)).into()))
             }
-        }
-    }
-
-    #[inline]
-    fn draft(
-        &self,
-        publisher: Publisher<'_>,
-        raw: &[u8],
-        properties: &Properties<'_>,
-        body_size: usize,
-    ) -> Result<Draft, Refusal> {
-        let draft = if properties.reply_to == Some(REPLY_TO.as_bytes()) {
-            let address = &publisher.reply_consumer.ok_or(Refusal::NoReplyConsumer)?.address;
-            let properties = Properties { reply_to: Some(address.as_bytes()), ..*properties };
-            Draft::new(&self.exchange, &self.routing_key, &properties.to_bytes(), &properties, body_size)?
-        } else {
-            Draft::new(&self.exchange, &self.routing_key, raw, properties, body_size)?
-        };
-        match properties.user_id {
-            Some(claimed) if claimed != publisher.user.as_bytes() => Err(Refusal::WrongUserId {
-                claimed: String::from_utf8_lossy(claimed).into_owned(),
-                user: publisher.user.clone(),
-            }),
-            _ => Ok(draft),
         }
     }
 

@@ -4,7 +4,9 @@ use super::connection::{Connection, Phase};
 use super::fault::Fault;
 use super::label::Asked;
 use super::wire::{Method, MethodId, ReplyCode};
-use crate::model::{Alarm, ChannelNumber, Delivery, Event, EventKind, Message, Parts, Refusal, Reply};
+use crate::model::{
+    Alarm, ChannelNumber, Delivery, DeliveryTag, Event, EventKind, Message, Parts, Refusal, Reply,
+};
 
 /// AMQP counts in 32 bits.
 fn count(number: impl TryInto<u32>) -> u32 {
@@ -54,17 +56,7 @@ impl Connection {
             return;
         }
         match kind {
-            EventKind::Delivered { consumer, delivery: Delivery { tag, redelivered, message } } => {
-                self.send_message(channel, &message, |Parts { exchange, routing_key, .. }| {
-                    Method::BasicDeliver {
-                        consumer_tag: &consumer,
-                        delivery_tag: tag.0,
-                        redelivered,
-                        exchange,
-                        routing_key,
-                    }
-                });
-            }
+            EventKind::Delivered { consumer, deliveries, .. } => self.deliver(channel, &consumer, deliveries),
             EventKind::Confirmed { tag, multiple, accepted: true } => {
                 self.output.method(channel, Method::BasicAck { delivery_tag: tag.0, multiple });
             }
@@ -88,6 +80,20 @@ impl Connection {
         }
     }
 
+    #[inline(never)]
+    fn deliver(&mut self, channel: ChannelNumber, consumer_tag: &str, deliveries: Vec<Delivery>) {
+        for Delivery { tag: DeliveryTag(delivery_tag), redelivered, message } in &deliveries {
+            let (delivery_tag, redelivered) = (*delivery_tag, *redelivered);
+            self.send_message(channel, message, |Parts { exchange, routing_key, .. }| Method::BasicDeliver {
+                consumer_tag,
+                delivery_tag,
+                redelivered,
+                exchange,
+                routing_key,
+            });
+        }
+    }
+
     #[inline(always)]
     fn send_message<'a>(
         &mut self,
@@ -97,7 +103,7 @@ impl Connection {
     ) {
         let parts = message.parts();
         self.output.method(channel, method(parts));
-        self.output.content(channel, parts.properties, message.as_bytes(), parts.body);
+        self.output.content(channel, parts.properties, message, parts.body);
     }
 
     #[inline(never)]

@@ -15,7 +15,8 @@ use crate::broker::Share;
 
 /// The room for a read grows while reads fill it, and shrinks while they do not.
 const SMALLEST_READ: usize = 1 << 10;
-const LARGEST_READ: usize = 256 << 10;
+/// Larger reads leave the processor's cache, and keep the journal waiting for its next batch.
+const LARGEST_READ: usize = 64 << 10;
 
 pub struct Inlet<'a> {
     reader: ReadHalf<'a>,

@@ -12,6 +12,7 @@ mod handshake;
 mod inlet;
 mod label;
 mod reply_to;
+mod routine;
 mod socket;
 mod timers;
 pub mod wire;

@@ -49,3 +49,9 @@ pub fn declare(name: &Name) -> Option<Call> {
     }
     name.starts_with(REPLY_QUEUES).then(|| Topology::CheckQueue(name.clone()).into())
 }
+
+/// As in RabbitMQ, a responder is not troubled with the news that its requester has gone.
+#[inline]
+pub fn is_reply(exchange: &[u8], routing_key: &[u8]) -> bool {
+    exchange.is_empty() && routing_key.starts_with(REPLY_QUEUES.as_bytes())
+}

@@ -179,10 +179,10 @@ impl Socket<'_> {
         let (input, mut has_news) = (&mut self.inlet.buffer, false);
         while self.readable {
             match (FrameCodec { frame_max: self.connection.output.frame_max }).decode(input) {
-                Ok(Some(frames)) => frames.iter().for_each(|frame| {
-                    has_news |= frame.kind != HEARTBEAT;
-                    self.connection.handle_frame(frame);
-                }),
+                Ok(Some(frames)) => {
+                    has_news |= frames.iter().any(|frame| frame.kind != HEARTBEAT);
+                    self.connection.handle_frames(frames.iter());
+                }
                 Ok(None) => break,
                 Err(FrameError::Io(error)) => return Err(error),
                 Err(error) => {

@@ -25,8 +25,8 @@ use crate::store::Export;
 
 const INPUTS_PER_TURN: usize = 256;
 
-/// For each client. A few reads of its socket can hold fifty thousand acks.
-const REQUESTS_PER_TURN: usize = 1024;
+/// For each client, in messages that join or leave a queue.
+const EFFORT_PER_TURN: usize = 512;
 
 pub enum Input {
     Connected(ConnectionId, mpsc::UnboundedSender<Vec<Event>>),
@@ -288,20 +288,14 @@ impl Driver {
 impl Client {
     /// Returns whether any request was served.
     fn serve(&mut self, id: ConnectionId, engine: &mut Engine) -> bool {
-        let mut served = 0;
+        let mut budget = EFFORT_PER_TURN;
         while let Some((batch, _ticket)) = self.requests.front_mut() {
-            while let Some(request) = batch.pop_front_if(|_| served < REQUESTS_PER_TURN) {
-                if let Err(request) = engine.handle_request(id, request) {
-                    batch.push_front(request);
-                    return served > 0;
-                }
-                served += 1;
-            }
+            engine.handle_requests(id, batch, &mut budget);
             if !batch.is_empty() {
                 break;
             }
             self.requests.pop_front();
         }
-        served > 0
+        budget < EFFORT_PER_TURN
     }
 }

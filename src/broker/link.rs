@@ -6,9 +6,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 
 use super::intake::Charge;
 use super::{Broker, Input};
-use crate::model::{
-    Call, ConnectionId, Control, Event, EventKind, LARGE, Label, Refusal, Reply, Request, Weight,
-};
+use crate::model::{Call, ConnectionId, Control, Event, EventKind, Label, Refusal, Reply, Request, Weight};
 
 /// How many batches a connection may have on the way. Beyond that it is TCP that holds its client back.
 const BATCHES_IN_FLIGHT: u32 = 4;
@@ -79,13 +77,9 @@ impl Link {
     pub async fn events(&mut self) -> Option<Vec<Event>> {
         self.report();
         let events = self.events.recv().await?;
-        let mut largest = 0;
-        for weight in events.iter().map(Event::weight) {
-            self.unreported += weight;
-            largest = largest.max(weight.total());
-        }
+        events.iter().for_each(|event| self.unreported += event.weight());
         // The engine makes the next events while these are written, unless that would take much memory.
-        if largest < LARGE {
+        if !events.iter().any(Event::is_large) {
             self.report();
         }
         Some(events)

@@ -59,6 +59,8 @@ pub struct Engine {
     /// The queues that the message in hand goes to, and its places in the durable ones.
     route: Vec<QueueId>,
     places: Vec<Place>,
+    /// What the request in hand has taken, in steps of about one message for one queue.
+    effort: usize,
 }
 
 /// The queues that need attention, and when.
@@ -115,6 +117,7 @@ impl Engine {
             agenda: Agenda::default(),
             route: Vec::new(),
             places: Vec::new(),
+            effort: 0,
         }
     }
 

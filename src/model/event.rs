@@ -15,9 +15,12 @@ pub struct Event {
 
 #[derive(Debug)]
 pub enum EventKind {
+    /// At least one, in order.
     Delivered {
         consumer: Name,
-        delivery: Delivery,
+        deliveries: Vec<Delivery>,
+        /// The sum of theirs.
+        weight: usize,
     },
     /// The publish with this tag is safe, or else a full queue turned it away. `multiple` says the same of
     /// all since the last confirm.
@@ -98,13 +101,20 @@ pub struct Weight {
 }
 
 impl Event {
+    /// Whether it has a message that is [`LARGE`].
+    pub fn is_large(&self) -> bool {
+        self.weight().total() >= LARGE
+            && match &self.kind {
+                EventKind::Delivered { deliveries, .. } => deliveries.iter().any(|one| one.weight() >= LARGE),
+                _ => true,
+            }
+    }
+
     #[inline]
     pub fn weight(&self) -> Weight {
         let with = |message: &Message| size_of::<Self>() + message.as_bytes().len();
         let answers = match &self.kind {
-            EventKind::Delivered { delivery, .. } => {
-                return Weight { deliveries: with(&delivery.message), answers: 0 };
-            }
+            EventKind::Delivered { weight, .. } => return Weight { deliveries: *weight, answers: 0 },
             EventKind::Returned(message) => with(message),
             EventKind::Replied(_, reply) => match &**reply {
                 Reply::Got { delivery, .. } => with(&delivery.message),
@@ -113,6 +123,14 @@ impl Event {
             _ => size_of::<Self>(),
         };
         Weight { deliveries: 0, answers }
+    }
+}
+
+impl Delivery {
+    /// With an event of its own, which it may need.
+    #[inline]
+    pub fn weight(&self) -> usize {
+        size_of::<(Event, Self)>() + self.message.as_bytes().len()
     }
 }
 

@@ -68,6 +68,11 @@ impl LaneId {
     }
 
     #[inline]
+    pub(super) fn to_bits(self) -> u64 {
+        self.0
+    }
+
+    #[inline]
     pub fn queue(self) -> QueueId {
         QueueId(self.0 >> 8)
     }
@@ -83,4 +88,12 @@ impl LaneId {
 pub struct Place {
     pub lane: LaneId,
     pub sequence: Sequence,
+}
+
+impl Add<u64> for Place {
+    type Output = Self;
+
+    fn add(self, steps: u64) -> Self {
+        Self { sequence: self.sequence + steps, ..self }
+    }
 }

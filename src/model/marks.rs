@@ -7,17 +7,17 @@ use std::ops::Range;
 use rangemap::RangeMap;
 use serde::{Deserialize, Serialize};
 
-use super::Sequence;
+use super::{Malformed, Sequence};
 
 const BITS: u64 = u64::BITS as u64;
 const ALL: u64 = u64::MAX;
 
 /// Some blocks of 64 sequences in a row, and the word of bits that each of them has.
-type Stretch = (Range<u64>, u64);
+type Words = (Range<u64>, u64);
 
 /// A bitmap in which equal words in a row are one entry, and empty words are none.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(from = "Vec<Stretch>", into = "Vec<Stretch>")]
+#[serde(try_from = "Vec<Words>", into = "Vec<Words>")]
 pub struct Marks(RangeMap<u64, u64>);
 
 impl Marks {
@@ -31,9 +31,7 @@ impl Marks {
     }
 
     pub fn count(&self) -> u64 {
-        self.stretches()
-            .map(|(blocks, word)| (blocks.end - blocks.start) * u64::from(word.count_ones()))
-            .sum()
+        self.words().map(|(blocks, word)| (blocks.end - blocks.start) * u64::from(word.count_ones())).sum()
     }
 
     #[inline]
@@ -66,11 +64,11 @@ impl Marks {
     }
 
     pub fn add(&mut self, other: &Self) {
-        other.stretches().for_each(|(blocks, mask)| self.change(blocks, |word| word | mask));
+        other.words().for_each(|(blocks, mask)| self.change(blocks, |word| word | mask));
     }
 
     pub fn subtract(&mut self, other: &Self) {
-        other.stretches().for_each(|(blocks, mask)| self.change(blocks, |word| word & !mask));
+        other.words().for_each(|(blocks, mask)| self.change(blocks, |word| word & !mask));
     }
 
     /// The part that lies in `range`.
@@ -86,12 +84,12 @@ impl Marks {
         part
     }
 
-    fn stretches(&self) -> impl Iterator<Item = Stretch> {
+    fn words(&self) -> impl Iterator<Item = Words> {
         self.0.iter().map(|(blocks, word)| (blocks.clone(), *word))
     }
 
     /// The blocks from this one on that have its word.
-    fn stretch_from(&self, block: u64) -> Stretch {
+    fn words_from(&self, block: u64) -> Words {
         match self.0.overlapping(block..u64::MAX).next() {
             Some((blocks, word)) if blocks.start <= block => (block..blocks.end, *word),
             next => (block..next.map_or(u64::MAX, |(blocks, _)| blocks.start), 0),
@@ -102,7 +100,7 @@ impl Marks {
     fn find(&self, Sequence(from): Sequence, view: impl Fn(u64) -> u64) -> Option<Sequence> {
         let (mut block, mut mask) = (from / BITS, ALL << (from % BITS));
         while block < u64::MAX {
-            let (blocks, word) = self.stretch_from(block);
+            let (blocks, word) = self.words_from(block);
             match view(word) {
                 0 => block = blocks.end,
                 word if word & mask == 0 => block += 1,
@@ -115,7 +113,7 @@ impl Marks {
 
     fn change(&mut self, mut blocks: Range<u64>, change: impl Fn(u64) -> u64) {
         while !blocks.is_empty() {
-            let (alike, word) = self.stretch_from(blocks.start);
+            let (alike, word) = self.words_from(blocks.start);
             let part = blocks.start..alike.end.min(blocks.end);
             blocks.start = part.end;
             match change(word) {
@@ -132,7 +130,7 @@ fn lowest(block: u64, word: u64) -> Sequence {
 }
 
 /// The bits of `range`: those of its first block, of the whole blocks after that, and of its last.
-fn cover(range: &Range<Sequence>) -> impl Iterator<Item = Stretch> + use<> {
+fn cover(range: &Range<Sequence>) -> impl Iterator<Item = Words> + use<> {
     let (Sequence(start), Sequence(end)) = (range.start, range.end.max(range.start));
     let (first, last) = (start / BITS, end / BITS);
     let (head, tail) = (ALL << (start % BITS), !(ALL << (end % BITS)));
@@ -147,15 +145,21 @@ impl From<Range<Sequence>> for Marks {
     }
 }
 
-impl From<Vec<Stretch>> for Marks {
-    fn from(stretches: Vec<Stretch>) -> Self {
+impl TryFrom<Vec<Words>> for Marks {
+    type Error = Malformed;
+
+    fn try_from(words: Vec<Words>) -> Result<Self, Malformed> {
         let is_sound =
-            |(blocks, word): &Stretch| !blocks.is_empty() && blocks.end <= u64::MAX / BITS && *word != 0;
-        Self(stretches.into_iter().filter(is_sound).collect())
+            |(blocks, word): &Words| !blocks.is_empty() && blocks.end <= u64::MAX / BITS && *word != 0;
+        words
+            .iter()
+            .all(is_sound)
+            .then(|| Self(words.into_iter().collect()))
+            .ok_or(Malformed("marks are invalid"))
     }
 }
 
-impl From<Marks> for Vec<Stretch> {
+impl From<Marks> for Vec<Words> {
     fn from(marks: Marks) -> Self {
         marks.0.into_iter().collect()
     }

@@ -1,8 +1,8 @@
 //! A message: one immutable allocation, the same in memory, in the journal and in runs.
 //!
 //! ```text
-//! flags  priority  exchange size  key size  properties size  [ttl]  [copies]  exchange  key  properties  body
-//!   1       1            1           1            4           [8]
+//! flags  priority  exchange size  key size  body size  [ttl]  [copies]  exchange  key  properties  body
+//!   1       1            1           1         4        [8]
 //! ```
 //!
 //! The head notes the few properties that the broker acts on, so they are never parsed again.
@@ -10,10 +10,12 @@
 use std::iter;
 use std::time::Duration;
 
-use bytes::{BufMut, Bytes};
+use bytes::BufMut;
+use triomphe::{Arc, UniqueArc};
 
 use super::{
-    Cursor, Malformed, PERSISTENT, Properties, Refusal, Table, TableBuf, Timestamp, Value, put_long,
+    Cursor, Malformed, PERSISTENT, Properties, Refusal, TRUNCATED, Table, TableBuf, Timestamp, Value,
+    put_long,
 };
 
 /// The largest body that a broker accepts unless it is set otherwise.
@@ -36,7 +38,7 @@ const HAS_COPIES: u8 = 1 << 3;
 const FIRST_ROOM: usize = 2 << 10;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Message(Bytes);
+pub struct Message(Arc<[u8]>);
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Parts<'a> {
@@ -67,22 +69,28 @@ struct Notes {
 
 impl Message {
     /// Takes back what [`as_bytes`](Self::as_bytes) gave.
-    pub fn from_bytes(bytes: Bytes) -> Result<Self, Malformed> {
-        split(&bytes)?;
-        Ok(Self(bytes))
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self, Malformed> {
+        split(bytes).map(|_| Self(bytes.into()))
     }
 
-    pub fn as_bytes(&self) -> &Bytes {
+    /// The same without a copy, for bytes that have been read into [`blank`].
+    pub fn from_blank(bytes: Blank) -> Result<Self, Malformed> {
+        split(&bytes)?;
+        Ok(Self(bytes.shareable()))
+    }
+
+    #[inline]
+    pub fn as_bytes(&self) -> &[u8] {
         &self.0
     }
 
     /// The memory that it takes, with its reference count and the allocator's rounding.
     #[inline]
     pub fn footprint(&self) -> usize {
-        self.0.len() + self.0.len() / 8 + 40
+        self.0.len() + self.0.len() / 8 + 16
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn parts(&self) -> Parts<'_> {
         split(&self.0).expect("a message is checked when it is made")
     }
@@ -97,17 +105,20 @@ impl Message {
 
     #[inline]
     pub fn body_size(&self) -> u32 {
-        self.parts().body.len() as u32
+        self.0[4..].first_chunk().map_or(0, |size| u32::from_be_bytes(*size))
     }
 
+    #[inline]
     pub fn is_persistent(&self) -> bool {
         self.0[0] & IS_PERSISTENT != 0
     }
 
+    #[inline]
     pub fn has_died(&self) -> bool {
         self.0[0] & HAS_DIED != 0
     }
 
+    #[inline]
     pub fn priority(&self) -> u8 {
         self.0[1]
     }
@@ -123,9 +134,7 @@ impl Message {
     }
 
     fn build(notes: Notes, parts: Parts<'_>) -> Self {
-        let mut draft = Draft::start(notes, parts, parts.body.len());
-        draft.append(parts.body);
-        draft.finish()
+        Draft::start(notes, parts, parts.body.len()).finish()
     }
 
     /// A copy with one header set.
@@ -155,41 +164,52 @@ impl Message {
     }
 }
 
+impl AsRef<[u8]> for Message {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+/// The memory of a message that is still being filled in.
+pub type Blank = UniqueArc<[u8]>;
+
 #[inline]
+pub fn blank(size: usize) -> Blank {
+    // To copy a few zeros takes a quarter of the time that it takes to collect them.
+    static ZEROS: [u8; 2 * FIRST_ROOM] = [0; _];
+    let copied = ZEROS.get(..size).and_then(|zeros| Arc::try_unique(zeros.into()).ok());
+    copied.unwrap_or_else(|| iter::repeat_n(0, size).collect())
+}
+
+#[inline(always)]
 fn split(bytes: &[u8]) -> Result<Parts<'_>, Malformed> {
     let mut input = Cursor(bytes);
     let [flags, _, exchange, routing_key] = input.array()?;
-    let properties = input.u32()?;
+    let body_size = input.u32()? as usize;
     input.take(if flags & HAS_TTL == 0 { 0 } else { TTL })?;
     Ok(Parts {
         copies: Table::unchecked(if flags & HAS_COPIES == 0 { &[] } else { input.long()? }),
         exchange: input.take(exchange.into())?,
         routing_key: input.take(routing_key.into())?,
-        properties: input.take(properties as usize)?,
+        properties: input.take(input.0.len().checked_sub(body_size).ok_or(TRUNCATED)?)?,
         body: input.0,
     })
 }
 
 /// A message whose body is still arriving.
-#[derive(Debug)]
 pub struct Draft {
-    bytes: Vec<u8>,
+    bytes: Blank,
+    filled: usize,
     missing: usize,
 }
 
 impl Draft {
-    /// `properties` is the parsed form of `raw_properties`. The names are short strings.
-    #[inline]
-    pub fn new(
-        exchange: &[u8],
-        routing_key: &[u8],
-        raw_properties: &[u8],
-        properties: &Properties<'_>,
-        body_size: usize,
-    ) -> Result<Self, Refusal> {
+    /// `properties` is the parsed form of those in `parts`, whose body is as much as has arrived. The names
+    /// are short strings.
+    #[inline(always)]
+    pub fn new(parts: Parts<'_>, properties: &Properties<'_>, body_size: usize) -> Result<Self, Refusal> {
         let flags = if properties.delivery_mode == Some(PERSISTENT) { IS_PERSISTENT } else { 0 };
         let notes = Notes { flags, priority: properties.priority.unwrap_or(0), ttl: properties.ttl()? };
-        let parts = Parts { exchange, routing_key, properties: raw_properties, ..Parts::default() };
         match properties.headers {
             Some(headers) if headers.iter().any(|(key, _)| key == CC.as_bytes() || key == BCC.as_bytes()) => {
                 Self::with_copies(notes, parts, properties, body_size)
@@ -221,31 +241,35 @@ impl Draft {
         Ok(Self::start(notes, Parts { copies: copies.as_table(), properties, ..parts }, body_size))
     }
 
-    #[inline]
+    #[inline(always)]
     fn start(notes: Notes, parts: Parts<'_>, body_size: usize) -> Self {
-        let Parts { exchange, routing_key, copies, properties, .. } = parts;
+        let Parts { exchange, routing_key, copies, properties, body } = parts;
         let (timed, ttl_size) = if notes.ttl.is_some() { (HAS_TTL, TTL) } else { (0, 0) };
         let (copied, copies_size) =
             if copies.is_empty() { (0, 0) } else { (HAS_COPIES, 4 + copies.as_bytes().len()) };
         let before_body =
             HEAD + ttl_size + copies_size + exchange.len() + routing_key.len() + properties.len();
 
-        let mut bytes = Vec::with_capacity(before_body + body_size.min(FIRST_ROOM));
-        bytes.put_slice(&[
+        let mut bytes = blank(before_body + body_size.min(FIRST_ROOM).max(body.len()));
+        let mut out = &mut bytes[..];
+        out.put_slice(&[
             notes.flags | timed | copied,
             notes.priority,
             exchange.len() as u8,
             routing_key.len() as u8,
         ]);
-        bytes.put_u32(properties.len() as u32);
+        out.put_u32(body_size as u32);
         if let Some(ttl) = notes.ttl {
-            bytes.put_u64(ttl.as_millis() as u64);
+            out.put_u64(ttl.as_millis() as u64);
         }
         if !copies.is_empty() {
-            put_long(&mut bytes, copies.as_bytes());
+            put_long(&mut out, copies.as_bytes());
         }
-        [exchange, routing_key, properties].into_iter().for_each(|part| bytes.put_slice(part));
-        Self { bytes, missing: body_size }
+        out.put_slice(exchange);
+        out.put_slice(routing_key);
+        out.put_slice(properties);
+        out.put_slice(body);
+        Self { bytes, filled: before_body + body.len(), missing: body_size - body.len() }
     }
 
     /// How many bytes of the body are still to come.
@@ -255,23 +279,28 @@ impl Draft {
 
     /// The memory that it takes so far.
     pub fn room(&self) -> usize {
-        self.bytes.capacity()
+        self.bytes.len()
     }
 
     /// Adds to the body at most [`missing`](Self::missing) bytes.
     #[inline]
     pub fn append(&mut self, part: &[u8]) {
-        if self.bytes.capacity() - self.bytes.len() < part.len() {
-            self.bytes.reserve_exact(self.missing.min(part.len() + 3 * self.bytes.len()));
+        if self.bytes.len() - self.filled < part.len() {
+            // In quarters of the whole, so that the last copy is a small one.
+            let sizes = iter::successors(Some(self.filled + self.missing), |size| Some(size / 4));
+            let size = sizes.take_while(|size| *size >= self.filled + part.len()).last();
+            let mut larger = blank(size.expect("no more than is missing is appended"));
+            larger[..self.filled].copy_from_slice(&self.bytes[..self.filled]);
+            self.bytes = larger;
         }
-        self.missing -= part.len();
-        self.bytes.put_slice(part);
+        self.bytes[self.filled..][..part.len()].copy_from_slice(part);
+        (self.filled, self.missing) = (self.filled + part.len(), self.missing - part.len());
     }
 
     #[inline]
     pub fn finish(self) -> Message {
         debug_assert_eq!(self.missing, 0);
-        Message(self.bytes.into())
+        Message(self.bytes.shareable())
     }
 }
 
@@ -295,8 +324,7 @@ impl Message {
     pub fn for_test(exchange: &str, routing_key: &str, properties: Properties<'_>, body: &[u8]) -> Self {
         let (exchange, routing_key, raw) =
             (exchange.as_bytes(), routing_key.as_bytes(), properties.to_bytes());
-        let mut draft = Draft::new(exchange, routing_key, &raw, &properties, body.len()).unwrap();
-        draft.append(body);
-        draft.finish()
+        let parts = Parts { exchange, routing_key, properties: &raw, body, ..Parts::default() };
+        Draft::new(parts, &properties, body.len()).unwrap().finish()
     }
 }

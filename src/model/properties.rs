@@ -61,7 +61,7 @@ macro_rules! properties {
         }
 
         impl<'a> Properties<'a> {
-            #[inline]
+            #[inline(always)]
             pub fn parse(bytes: &'a [u8]) -> Result<Self, Malformed> {
                 let mut input = Cursor(bytes);
                 let flags = input.u16()?;

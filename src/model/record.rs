@@ -6,16 +6,19 @@ use std::borrow::Cow;
 use std::mem;
 use std::ops::Range;
 
-use bytes::{Buf, Bytes};
+use bytes::Buf;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Cursor, Definition, DefinitionKey, Index, LaneId, Load, Malformed, Marks, Message, Place, Rope, Sequence,
-    Timestamp,
+    Cursor, Definition, DefinitionKey, Index, LaneId, Load, Malformed, Marks, Message, Place, Queued, Rope,
+    Sequence, Timestamp,
 };
 
 /// The most record bytes in one journal entry.
 pub const MAX_ENTRY: usize = 1 << 20;
+
+/// Its place among the variants of [`Record`].
+const ENQUEUE: u8 = 0;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Record<'a> {
@@ -79,6 +82,21 @@ impl Record<'_> {
         put_encoded(out.tail(), self);
     }
 
+    /// Writes an `Enqueue` and its message. There is one for each publish, so it is spelled out.
+    #[inline]
+    pub fn write_enqueue(places: &[Place], Queued { message, arrived }: &Queued, out: &mut Rope) {
+        let tail = out.tail();
+        tail.push(ENQUEUE);
+        put_number(tail, places.len() as u64);
+        for Place { lane, sequence } in places {
+            put_number(tail, lane.to_bits());
+            put_number(tail, sequence.0);
+        }
+        put_number(tail, arrived.0);
+        put_number(tail, message.as_bytes().len() as u64);
+        out.share(message, message.as_bytes());
+    }
+
     /// Makes this record say what `next` says too, if it can.
     #[inline]
     pub fn absorb(&mut self, next: &Self) -> bool {
@@ -103,7 +121,7 @@ impl Record<'_> {
     pub fn read(input: &mut Cursor<'_>) -> Result<(Record<'static>, Option<Message>), Malformed> {
         let record = take_encoded(input)?;
         let Record::Enqueue { size, .. } = record else { return Ok((record, None)) };
-        Ok((record, Some(Message::from_bytes(Bytes::copy_from_slice(input.take(size)?))?)))
+        Ok((record, Some(Message::from_bytes(input.take(size)?)?)))
     }
 }
 
@@ -133,6 +151,16 @@ pub fn put_encoded(out: &mut Vec<u8>, value: &impl Serialize) {
     *out = postcard::to_extend(value, mem::take(out)).expect("stored types always serialize");
 }
 
+/// As postcard writes an integer, at a third of the cost.
+#[inline(always)]
+fn put_number(out: &mut Vec<u8>, mut number: u64) {
+    while number >= 0x80 {
+        out.push(number as u8 | 0x80);
+        number >>= 7;
+    }
+    out.push(number as u8);
+}
+
 /// Reads a value in postcard's encoding.
 #[inline]
 pub fn take_encoded<'a, T: Deserialize<'a>>(input: &mut Cursor<'a>) -> Result<T, Malformed> {
@@ -140,4 +168,23 @@ pub fn take_encoded<'a, T: Deserialize<'a>>(input: &mut Cursor<'a>) -> Result<T,
         postcard::take_from_bytes(input.0).map_err(|_| Malformed("a value cannot be decoded"))?;
     input.0 = rest;
     Ok(value)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{Properties, QueueId};
+
+    #[test]
+    fn enqueue_reads_back_whatever_the_size_of_its_numbers() {
+        for number in (0..64).flat_map(|bits| [1 << bits, u64::MAX >> bits]) {
+            let places =
+                [Place { lane: LaneId::new(QueueId(number >> 8), 7), sequence: Sequence(number) }; 130];
+            let message = Message::for_test("", "key", Properties::default(), &[1; 200]);
+            let (arrived, size, mut rope) = (Timestamp(number), message.as_bytes().len(), Rope::default());
+            Record::write_enqueue(&places, &Queued { message: message.clone(), arrived }, &mut rope);
+            let record = Record::Enqueue { places: places[..].into(), arrived, size };
+            assert_eq!(Record::read(&mut Cursor(rope.chunk())), Ok((record, Some(message))));
+        }
+    }
 }

@@ -1,5 +1,7 @@
 //! What a front end asks of the engine.
 
+use std::ops::Range;
+
 use super::{
     Binding, ChannelNumber, DeliveryTag, ExchangeDefinition, Message, Name, Query, QueueDefinition, Refusal,
     Reply, Resource, TableBuf,
@@ -18,7 +20,7 @@ pub struct Request {
     pub command: Command,
 }
 
-/// The two commands that come once a message are small and get no reply.
+/// The commands that come once a message are small and get no reply.
 #[derive(Debug)]
 pub enum Command {
     Publish {
@@ -31,6 +33,8 @@ pub enum Command {
         multiple: bool,
         verdict: Verdict,
     },
+    /// The same as an ack for each of these tags in turn.
+    Ack(Range<DeliveryTag>),
     Call(Box<Call>),
 }
 

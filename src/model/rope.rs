@@ -9,6 +9,12 @@ use bytes::{Buf, Bytes};
 /// From this size, sharing a piece is cheaper than copying it.
 const SHARE_FROM: usize = 16 << 10;
 
+/// Bytes whose clones are the same bytes.
+pub trait Shared: AsRef<[u8]> + Clone + Send + 'static {}
+
+impl Shared for Bytes {}
+impl Shared for super::Message {}
+
 #[derive(Debug, Default)]
 pub struct Rope {
     pieces: VecDeque<Bytes>,
@@ -26,13 +32,17 @@ impl Rope {
     }
 
     /// Appends `part`, which is a slice of `whole`.
-    #[inline]
-    pub fn share(&mut self, whole: &Bytes, part: &[u8]) {
-        if part.len() < SHARE_FROM {
-            return self.tail.extend_from_slice(part);
+    #[inline(always)]
+    pub fn share(&mut self, whole: &impl Shared, part: &[u8]) {
+        match part.len() {
+            ..SHARE_FROM => self.tail.extend_from_slice(part),
+            _ => self.append(Bytes::from_owner(whole.clone()).slice_ref(part)),
         }
+    }
+
+    fn append(&mut self, part: Bytes) {
         let copied = Bytes::from(mem::take(&mut self.tail)).slice(mem::take(&mut self.tail_read)..);
-        for piece in [copied, whole.slice_ref(part)].into_iter().filter(|piece| !piece.is_empty()) {
+        for piece in [copied, part].into_iter().filter(|piece| !piece.is_empty()) {
             self.pieces_size += piece.len();
             self.pieces.push_back(piece);
         }

@@ -11,9 +11,11 @@ use serde::{Deserialize, Serialize};
 
 use super::error::Result;
 use super::folder::{File, FileWriter};
-use crate::model::Malformed;
+use crate::model::{Malformed, Message, blank};
 
 pub const BLOCK_HEAD: usize = 9;
+
+const UNSOUND: Malformed = Malformed("a block fails its checksum");
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
@@ -81,6 +83,15 @@ impl FileWriter {
 }
 
 impl File {
+    /// Reads a message that has a block to itself, straight into its own memory.
+    pub fn read_shared(&self, span: Span) -> Result<Message> {
+        let found = self.read(span.offset, BLOCK_HEAD)?;
+        let contents = self.read_into(span.offset + BLOCK_HEAD as u64, span.size as usize, blank)?;
+        let message =
+            if found == head(Kind::Shared, &contents) { Message::from_blank(contents) } else { Err(UNSOUND) };
+        message.map_err(|cause| self.damaged(span.offset, cause))
+    }
+
     /// Reads a block, checks it, and gives its contents to `decode`.
     pub fn read_block<T>(
         &self,
@@ -91,7 +102,7 @@ impl File {
         let mut found = Bytes::from(self.read(span.offset, BLOCK_HEAD + span.size as usize)?);
         let contents = found.split_off(BLOCK_HEAD);
         let sound = found[..] == head(kind, &contents);
-        let decoded = if sound { decode(contents) } else { Err(Malformed("a block fails its checksum")) };
+        let decoded = if sound { decode(contents) } else { Err(UNSOUND) };
         decoded.map_err(|cause| self.damaged(span.offset, cause))
     }
 }

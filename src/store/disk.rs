@@ -7,7 +7,7 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::num::NonZeroU64;
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 
 use rustix::fs::{Advice, FallocateFlags, fadvise, fallocate};
@@ -31,9 +31,15 @@ pub trait DiskFile: Write + Send {
     fn read_at(&self, offset: u64, into: &mut [u8]) -> io::Result<()>;
     /// A hint that these bytes will be read soon.
     fn will_read(&self, _bytes: Range<u64>) {}
+    /// A hint that these bytes will be synced soon, and not read.
+    fn will_sync(&self, _bytes: Range<u64>) {}
     fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()>;
     /// Gives the file exactly this size, with its blocks reserved.
     fn allocate(&self, size: u64) -> io::Result<()>;
+    /// Cuts the file, and returns once the disk has let go of the rest. Returns false if it cannot be done.
+    fn shorten(&self, _size: u64) -> bool {
+        false
+    }
     #[track_caller]
     fn sync(&self) -> io::Result<()>;
 }
@@ -108,6 +114,11 @@ impl DiskFile for File {
         let _ = fadvise(self, bytes.start, NonZeroU64::new(bytes.end - bytes.start), Advice::WillNeed);
     }
 
+    /// Linux starts to write the pages that it is advised to drop.
+    fn will_sync(&self, bytes: Range<u64>) {
+        let _ = fadvise(self, bytes.start, NonZeroU64::new(bytes.end - bytes.start), Advice::DontNeed);
+    }
+
     fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
         self.write_all_at(bytes, offset)
     }
@@ -118,6 +129,12 @@ impl DiskFile for File {
             Ok(()) | Err(Errno::OPNOTSUPP) => self.set_len(size),
             Err(error) => Err(error.into()),
         }
+    }
+
+    /// Another name may be somebody's copy of the folder. And some file systems need free space for this.
+    fn shorten(&self, size: u64) -> bool {
+        let is_ours = self.metadata().is_ok_and(|file| file.nlink() == 1);
+        is_ours && self.set_len(size).and_then(|()| self.sync_data()).is_ok()
     }
 
     fn sync(&self) -> io::Result<()> {

@@ -1,7 +1,7 @@
 //! Folders and files on a [`Disk`] that know their paths, so that every error names one.
 
-use std::io::{BufWriter, ErrorKind, Write};
-use std::ops::Range;
+use std::io::{BufWriter, ErrorKind, IoSlice, Write};
+use std::ops::{DerefMut, Range};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -96,7 +96,7 @@ impl Folder {
         Ok(self.names()?.iter().any(|other| other == name))
     }
 
-    fn remove_if_there(&self, name: &str) -> Result<()> {
+    pub fn remove_if_there(&self, name: &str) -> Result<()> {
         match self.remove(name) {
             Err(StoreError::Io { source, .. }) if source.kind() == ErrorKind::NotFound => Ok(()),
             removed => removed,
@@ -132,10 +132,20 @@ pub struct File {
 
 impl File {
     pub fn read(&self, offset: u64, size: usize) -> Result<Vec<u8>> {
+        self.read_into(offset, size, |size| vec![0; size])
+    }
+
+    /// `room` is asked only for as much as the file has.
+    pub fn read_into<T: DerefMut<Target = [u8]>>(
+        &self,
+        offset: u64,
+        size: usize,
+        room: fn(usize) -> T,
+    ) -> Result<T> {
         if offset.saturating_add(size as u64) > self.size {
             return Err(self.damaged(offset.min(self.size), Malformed("the file ends too soon")));
         }
-        let mut bytes = vec![0; size];
+        let mut bytes = room(size);
         self.inner.read_at(offset, &mut bytes).cannot("read", &self.path).map(|()| bytes)
     }
 
@@ -160,9 +170,8 @@ impl File {
         self.inner.sync().cannot("sync", &self.path)
     }
 
-    /// Returns once the file system has let go of the rest.
-    pub fn shorten(&self, size: u64) -> Result<()> {
-        self.inner.allocate(size).and_then(|()| self.inner.sync()).cannot("shorten", &self.path)
+    pub fn shorten(&self, size: u64) -> bool {
+        self.inner.shorten(size)
     }
 
     pub fn damaged(&self, offset: u64, cause: Malformed) -> StoreError {
@@ -189,6 +198,26 @@ impl FileWriter {
     pub fn write(&mut self, bytes: &[u8]) -> Result<()> {
         self.offset += bytes.len() as u64;
         self.inner.write_all(bytes).cannot("write", &self.path)
+    }
+
+    /// If the parts are large together, they are not copied, and the disk starts on them at once.
+    pub fn write_parts(&mut self, parts: &[&[u8]]) -> Result<()> {
+        let size: usize = parts.iter().map(|part| part.len()).sum();
+        if size < WRITE_BUFFER / 4 {
+            return parts.iter().try_for_each(|part| self.write(part));
+        }
+        self.flush()?;
+        let mut slices: Vec<_> = parts.iter().map(|part| IoSlice::new(part)).collect();
+        let (file, mut rest) = (self.inner.get_mut(), &mut slices[..]);
+        let written = match file.write_vectored(rest) {
+            Err(error) if error.kind() == ErrorKind::Interrupted => 0,
+            written => written.cannot("write", &self.path)?,
+        };
+        IoSlice::advance_slices(&mut rest, written);
+        rest.iter().try_for_each(|part| file.write_all(part)).cannot("write", &self.path)?;
+        file.will_sync(self.offset..self.offset + size as u64);
+        self.offset += size as u64;
+        Ok(())
     }
 
     /// Hands what was written to the system, where it survives the process but not the power.

@@ -59,6 +59,11 @@ impl Store {
         for id in on_disk.into_iter().filter(|id| needed.binary_search_by_key(id, |run| run.id).is_err()) {
             runs.remove(&run::name(id))?;
         }
+        // A new journal may need the room of some dead runs. The rest would only delay the start.
+        let mut reclaimer = Reclaimer::new(runs.clone());
+        reclaimer.owe(u64::MAX);
+        (0..4).try_for_each(|_| reclaimer.step().map(drop))?;
+
         let unsealed = Update::new(&*catalog, Head { sealed: false, ..head }, &Changes::default())?;
         let faults = definitions::faults(shard)?;
         // A first start that was cut short may have left a copy that is not yet durable.
@@ -79,7 +84,7 @@ impl Store {
             journal,
             checkpointer: Checkpointer { shard: shard.clone(), catalog, doubts_copy: !sealed },
             merger: Merger { folder: runs.clone() },
-            reclaimer: Reclaimer::new(runs.clone()),
+            reclaimer,
             runs: RunReader::new(runs),
         })
     }

@@ -1,6 +1,6 @@
 //! Cuts a byte stream into frames, as many at a time as have arrived.
 
-use std::{io, iter};
+use std::io;
 
 use bytes::BytesMut;
 use tokio_util::codec::Decoder;
@@ -32,12 +32,21 @@ pub struct Frames(BytesMut);
 
 impl Frames {
     #[inline]
-    pub fn iter(&self) -> impl Iterator<Item = Frame<'_>> {
-        let mut input = Cursor(&self.0);
-        iter::from_fn(move || {
-            let (kind, channel, size) = read_head(&mut input)?;
-            Some(Frame { kind, channel, payload: &input.take(size + 1).ok()?[..size] })
-        })
+    pub fn iter(&self) -> FrameIter<'_> {
+        FrameIter(Cursor(&self.0))
+    }
+}
+
+#[derive(Clone)]
+pub struct FrameIter<'a>(Cursor<'a>);
+
+impl<'a> Iterator for FrameIter<'a> {
+    type Item = Frame<'a>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Frame<'a>> {
+        let (kind, channel, size) = read_head(&mut self.0)?;
+        Some(Frame { kind, channel, payload: &self.0.take(size + 1).ok()?[..size] })
     }
 }
 

@@ -1,9 +1,9 @@
 //! Frames: a type, a channel, a counted payload and an end marker.
 
-use bytes::{BufMut, Bytes};
+use bytes::BufMut;
 
 use super::{BASIC_CLASS, Method};
-use crate::model::{ChannelNumber, Cursor, Malformed, Rope};
+use crate::model::{ChannelNumber, Cursor, Malformed, Rope, Shared};
 
 pub const METHOD: u8 = 1;
 pub const HEADER: u8 = 2;
@@ -66,8 +66,8 @@ impl FrameWriter {
 
     /// Writes the header and body frames that follow a method with content. `body` is a slice of
     /// `owner`, so that a large one need not be copied.
-    #[inline]
-    pub fn content(&mut self, channel: ChannelNumber, properties: &[u8], owner: &Bytes, body: &[u8]) {
+    #[inline(always)]
+    pub fn content(&mut self, channel: ChannelNumber, properties: &[u8], owner: &impl Shared, body: &[u8]) {
         self.header(channel, properties, body.len());
         self.body(channel, owner, body);
     }
@@ -79,7 +79,7 @@ impl FrameWriter {
         channel: ChannelNumber,
         properties: &[u8],
         start: &[u8],
-        owner: &Bytes,
+        owner: &impl Shared,
         rest: &[u8],
     ) {
         self.header(channel, properties, start.len() + rest.len());
@@ -102,7 +102,7 @@ impl FrameWriter {
     }
 
     #[inline(always)]
-    fn body(&mut self, channel: ChannelNumber, owner: &Bytes, body: &[u8]) {
+    fn body(&mut self, channel: ChannelNumber, owner: &impl Shared, body: &[u8]) {
         for part in body.chunks(self.frame_max - FRAME_OVERHEAD) {
             self.buffer.tail().put_slice(&head(BODY, channel, part.len()));
             self.buffer.share(owner, part);

@@ -52,7 +52,15 @@ macro_rules! methods {
                 }
             }
 
-            #[inline]
+            /// The method, if it is a sound one with this id. For a constant id it is that arm alone.
+            #[inline(always)]
+            pub fn parse_as(id: MethodId, payload: &'a [u8]) -> Option<Self> {
+                let mut input = Cursor(payload);
+                let is_it = MethodId(input.u16().ok()?, input.u16().ok()?) == id;
+                if is_it { Self::read_arguments(id, Reader::new(input)).ok()? } else { None }
+            }
+
+            #[inline(always)]
             fn read_arguments(id: MethodId, mut reader: Reader<'a>) -> Result<Option<Self>, Malformed> {
                 let method = match id {
                     $(MethodId($class, $number) => {

@@ -61,6 +61,19 @@ pub fn room_for(count: i64) -> [(&'static str, Value<'static>); 2] {
     [("x-max-length", Value::I64(count)), ("x-overflow", Value::text("reject-publish"))]
 }
 
+/// The same news with an event for each delivery.
+pub fn singly(event: Event) -> Vec<Event> {
+    let Event { channel, kind: EventKind::Delivered { consumer, deliveries, .. } } = event else {
+        return vec![event];
+    };
+    let alone = |delivery: Delivery| EventKind::Delivered {
+        consumer: consumer.clone(),
+        weight: delivery.weight(),
+        deliveries: vec![delivery],
+    };
+    deliveries.into_iter().map(|delivery| Event { channel, kind: alone(delivery) }).collect()
+}
+
 pub struct Rig {
     pub disk: Memory,
     pub now: Timestamp,
@@ -134,7 +147,7 @@ impl Rig {
     fn take_events(&mut self) -> bool {
         let Some((connection, events)) = self.engine.poll_events() else { return false };
         events.iter().for_each(|event| self.engine.handle_taken(connection, event.weight()));
-        self.events.extend(events);
+        self.events.extend(events.into_iter().flat_map(singly));
         true
     }
 
@@ -241,7 +254,10 @@ impl Rig {
     }
 
     pub fn settle(&mut self, channel: ChannelNumber, tag: DeliveryTag, verdict: Verdict) {
-        self.send(channel, Command::Settle { tag, multiple: false, verdict });
+        match verdict {
+            Verdict::Ack => self.send(channel, Command::Ack(tag..tag + 1)),
+            _ => self.send(channel, Command::Settle { tag, multiple: false, verdict }),
+        }
     }
 
     pub fn get(&mut self, channel: ChannelNumber, queue: &str, no_ack: bool) -> Option<Delivery> {
@@ -273,7 +289,9 @@ impl Rig {
     pub fn deliveries(&mut self) -> Vec<(ChannelNumber, Name, Delivery)> {
         let delivered = self.events.extract_if(.., |event| matches!(event.kind, EventKind::Delivered { .. }));
         let parts = |event: Event| match event.kind {
-            EventKind::Delivered { consumer, delivery } => (event.channel, consumer, delivery),
+            EventKind::Delivered { consumer, mut deliveries, .. } => {
+                (event.channel, consumer, deliveries.remove(0))
+            }
             _ => unreachable!(),
         };
         delivered.map(parts).collect()

@@ -11,9 +11,9 @@ use super::body::STAMP_BYTES;
 use crate::cli::error::{Context, Result, error};
 use crate::cli::fields::{self, Field};
 use crate::cli::values;
-use crate::model::{PERSISTENT, Properties, TRANSIENT, TableBuf};
+use crate::model::{MAX_BODY, PERSISTENT, Properties, TRANSIENT, TableBuf};
 
-const MAX_BODY_BYTES: u64 = 128 << 20;
+const MAX_BODY_BYTES: u64 = MAX_BODY as u64;
 /// Each stream takes 8 bytes to follow.
 const MAX_STREAMS: u64 = 10_000_000;
 const DURATIONS: RangeInclusive<Duration> = Duration::from_millis(100)..=Duration::from_secs(7 * 86_400);

@@ -91,6 +91,7 @@ impl Run {
 
     pub fn start(&self) {
         self.start.get_or_init(Instant::now);
+        // Nothing is cancelled: this is how all are told to begin.
         self.started.cancel();
     }
 

@@ -6,8 +6,7 @@ use std::time::Duration;
 
 use super::confirms::Confirms;
 use super::unacked::UnackedList;
-use super::{ConsumerId, ConsumerRef, Transaction, Unacked};
-use crate::engine::IdMap;
+use super::{ConsumerId, ConsumerRef, Roster, Transaction, Unacked};
 use crate::model::{DeliveryTag, Name, QueueId, Timestamp};
 
 #[derive(Clone, Copy, Default)]
@@ -47,7 +46,7 @@ impl Consumer {
 
 #[derive(Default)]
 pub struct Channel {
-    pub consumers: IdMap<ConsumerId, Consumer>,
+    pub consumers: Roster<ConsumerId, Consumer>,
     pub tags: BTreeMap<Name, ConsumerRef>,
     /// The limit for each consumer that subscribes from now on.
     pub consumer_prefetch: u16,
@@ -73,17 +72,17 @@ impl Channel {
         self.last_tag
     }
 
-    /// Gives back the room that one delivery took. Returns the consumer if it gets its turn back.
+    /// Gives back the room that some deliveries took. Returns the consumer if it gets its turn back.
     #[inline]
-    pub fn credit(&mut self, id: ConsumerId) -> Option<ConsumerRef> {
-        self.prefetch.used -= 1;
+    pub fn credit(&mut self, id: ConsumerId, count: usize) -> Option<ConsumerRef> {
+        self.prefetch.used -= count;
         let consumer = self.consumers.get_mut(&id)?;
-        consumer.prefetch.used -= 1;
+        consumer.prefetch.used -= count;
         consumer.resume().then_some(consumer.who)
     }
 
     /// Returns when the delivery must have been settled, if ever.
-    #[inline]
+    #[inline(always)]
     pub fn hold(
         &mut self,
         delivery: Unacked,

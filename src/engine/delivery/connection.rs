@@ -3,17 +3,16 @@
 use std::collections::{BTreeSet, VecDeque};
 
 use super::outbox::Outbox;
-use super::{Channel, ConsumerRef, Outcome, Unacked};
+use super::{Channel, ConsumerRef, Outcome, Roster, Unacked};
+use crate::engine::Quotas;
 use crate::engine::queue::Lease;
-use crate::engine::{IdMap, Quotas};
 use crate::model::{
-    ChannelNumber, Delivery, DeliveryTag, Event, EventKind, Index, QueueId, Refusal, Timestamp, Verdict,
-    Weight,
+    ChannelNumber, Delivery, DeliveryTag, Event, Index, QueueId, Refusal, Timestamp, Verdict, Weight,
 };
 
 #[derive(Default)]
 pub struct Connection {
-    pub channels: IdMap<ChannelNumber, Box<Channel>>,
+    pub channels: Roster<ChannelNumber, Box<Channel>>,
     pub outbox: Outbox,
     /// Its next request waits for these.
     pub chores: VecDeque<Chore>,
@@ -104,7 +103,7 @@ impl Connection {
     }
 
     /// The consumer, if it has room. If not, it is parked at the limit that stops it.
-    #[inline]
+    #[inline(always)]
     pub fn taker(&mut self, who: ConsumerRef) -> Option<Taker<'_>> {
         let has_credit = self.has_credit();
         let channel = self.channels.get_mut(&who.channel).expect("a consumer goes with its channel");
@@ -130,7 +129,7 @@ impl Connection {
         self.saturated.retain(|parked| *parked != who);
         let channel = self.channel(who.channel);
         channel.parked.retain(|parked| *parked != who);
-        channel.consumers.entry(who.id).and_modify(|consumer| consumer.parked = false);
+        channel.consumers.get_mut(&who.id).into_iter().for_each(|consumer| consumer.parked = false);
     }
 
     /// Counts a publish, whose outcome is confirmed if the channel asks for that.
@@ -177,7 +176,7 @@ impl Taker<'_> {
 
     /// Sends a delivery once `safe_at` has committed. Unless the consumer is `no_ack`, it holds the lease.
     /// Returns when it must have settled it, if ever.
-    #[inline]
+    #[inline(always)]
     pub fn deliver(
         self,
         lease: Lease,
@@ -187,8 +186,7 @@ impl Taker<'_> {
     ) -> Option<Timestamp> {
         let consumer = self.channel.consumers.get_mut(&self.who.id).expect("a taker is subscribed");
         let unacked = Unacked { tag: delivery.tag, lease, consumer: Some(self.who.id) };
-        let kind = EventKind::Delivered { consumer: consumer.tag.clone(), delivery };
-        self.outbox.push_after(safe_at, Event { channel: self.who.channel, kind });
+        self.outbox.deliver(safe_at, self.who.channel, &consumer.tag, delivery);
         if self.no_ack {
             return None;
         }

@@ -4,6 +4,7 @@ mod channel;
 mod confirms;
 mod connection;
 mod outbox;
+mod roster;
 mod transaction;
 mod unacked;
 
@@ -16,10 +17,10 @@ use std::time::Duration;
 pub use channel::{Channel, Consumer, Prefetch};
 pub use confirms::Outcome;
 pub use connection::{Chore, Connection};
+use roster::Roster;
 pub use transaction::{Publish, Transaction};
 pub use unacked::Unacked;
 
-use super::IdMap;
 use crate::model::{ChannelNumber, ConnectionId, Event, Index, LARGE, QueueId, Timestamp, Weight};
 
 /// Never reused, so a late ack cannot give credit to another consumer.
@@ -45,7 +46,7 @@ pub enum SharedLimit {
 
 #[derive(Default)]
 pub struct Clients {
-    connections: IdMap<ConnectionId, Connection>,
+    connections: Roster<ConnectionId, Connection>,
     /// The connections that may have events to hand over, now and once an index has committed.
     touched: VecDeque<ConnectionId>,
     waiting: BTreeSet<(Index, ConnectionId)>,
@@ -71,19 +72,22 @@ impl Clients {
 
     /// Changes every connection's limit on unacked deliveries.
     pub fn limit_unacked(&mut self, most: usize) {
-        for (id, connection) in &mut self.connections {
+        for (id, connection) in self.connections.iter_mut() {
             (connection.max_unacked, connection.credit) = (most, 0);
             self.eased.extend(connection.is_saturated().then_some(SharedLimit::Unacked(*id)));
         }
     }
 
     pub fn remove(&mut self, id: ConnectionId) {
-        self.connections.remove(&id);
+        self.connections.swap_remove(&id);
     }
 
     /// Forgets an exclusive queue, whose owner may be gone already.
     pub fn disown(&mut self, owner: ConnectionId, queue: QueueId) {
-        self.connections.entry(owner).and_modify(|connection| _ = connection.exclusive_queues.remove(&queue));
+        self.connections
+            .get_mut(&owner)
+            .into_iter()
+            .for_each(|owner| _ = owner.exclusive_queues.remove(&queue));
     }
 
     pub fn new_consumer_id(&mut self) -> ConsumerId {
@@ -92,7 +96,7 @@ impl Clients {
     }
 
     /// A connection that is known to be there. Whatever is put in its outbox will be handed over.
-    #[inline]
+    #[inline(always)]
     pub fn touch(&mut self, id: ConnectionId) -> &mut Connection {
         let connection = self.connections.get_mut(&id).expect("nothing refers to a connection that is gone");
         if !mem::replace(&mut connection.touched, true) {
@@ -131,7 +135,7 @@ impl Clients {
     }
 
     pub fn remove_channel(&mut self, id: ConnectionId, number: ChannelNumber) {
-        if let Some(timer) = self.touch(id).channels.remove(&number).and_then(|channel| channel.timer) {
+        if let Some(timer) = self.touch(id).channels.swap_remove(&number).and_then(|channel| channel.timer) {
             self.timers.remove(&(timer, id, number));
         }
     }

@@ -2,8 +2,9 @@
 
 use std::collections::VecDeque;
 use std::mem;
+use std::sync::Arc;
 
-use crate::model::{AT_ONCE, Event, Index, Weight};
+use crate::model::{AT_ONCE, ChannelNumber, Delivery, Event, EventKind, Index, Name, Weight};
 
 #[derive(Default)]
 pub struct Outbox {
@@ -45,6 +46,30 @@ impl Outbox {
             self.ready.push(event);
         } else {
             self.held.push_back((safe_at, event));
+        }
+    }
+
+    /// Adds a delivery to the last event, if that is for the same consumer and waits as long.
+    #[inline]
+    pub fn deliver(&mut self, safe_at: Index, channel: ChannelNumber, to: &Name, delivery: Delivery) {
+        let last = match self.held.back_mut() {
+            Some((awaited, last)) => (*awaited >= safe_at).then_some(last),
+            None => self.ready.last_mut().filter(|_| safe_at == AT_ONCE),
+        };
+        let more = delivery.weight();
+        match last {
+            Some(Event { channel: same, kind: EventKind::Delivered { consumer, deliveries, weight } })
+                if *same == channel && Arc::ptr_eq(consumer, to) =>
+            {
+                self.weight.deliveries += more;
+                *weight += more;
+                deliveries.push(delivery);
+            }
+            _ => {
+                let kind =
+                    EventKind::Delivered { consumer: to.clone(), deliveries: vec![delivery], weight: more };
+                self.push_after(safe_at, Event { channel, kind });
+            }
         }
     }
 

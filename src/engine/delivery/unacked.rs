@@ -2,10 +2,11 @@
 
 use std::collections::VecDeque;
 use std::mem;
+use std::ops::Range;
 
 use super::ConsumerId;
 use crate::engine::queue::Lease;
-use crate::model::DeliveryTag;
+use crate::model::{DeliveryTag, Load};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Unacked {
@@ -29,7 +30,7 @@ pub struct UnackedList {
 }
 
 impl UnackedList {
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, unacked: Unacked) {
         if self.chunks.back().is_none_or(|last| last.len() == CHUNK) {
             self.chunks.push_back(VecDeque::with_capacity(self.count.min(CHUNK)));
@@ -64,7 +65,7 @@ impl UnackedList {
             // An allocator may keep the whole block for one that shrinks by less than half.
             *chunk = chunk.iter().copied().collect();
         }
-        self.removed_from(number);
+        self.removed_from(number, 1);
         unacked
     }
 
@@ -72,13 +73,40 @@ impl UnackedList {
     #[inline]
     pub fn pop_up_to(&mut self, last: DeliveryTag) -> Option<Unacked> {
         let unacked = self.chunks.front_mut()?.pop_front_if(|first| first.tag <= last)?;
-        self.removed_from(0);
+        self.removed_from(0, 1);
         Some(unacked)
     }
 
     #[inline]
-    fn removed_from(&mut self, chunk: usize) {
-        self.count -= 1;
+    pub fn oldest(&self) -> Option<DeliveryTag> {
+        self.chunks.front().map(|chunk| chunk[0].tag)
+    }
+
+    /// If the oldest delivery has the first of `tags`, removes it and a *streak* after it: those with the next
+    /// tags that went to the same consumer, from the next places in its lane. Returns it, and their sum.
+    #[inline]
+    pub fn pop_streak(&mut self, tags: &Range<DeliveryTag>) -> Option<(Unacked, Load)> {
+        let chunk = self.chunks.front_mut().filter(|chunk| chunk[0].tag == tags.start)?;
+        let (first, mut load) = (chunk[0], Load::default());
+        for Unacked { tag, lease, consumer } in chunk.iter() {
+            let follows = *tag == first.tag + load.count && lease.place == first.lease.place + load.count;
+            if !follows
+                || *tag >= tags.end
+                || *consumer != first.consumer
+                || lease.durable != first.lease.durable
+            {
+                break;
+            }
+            load = Load { count: load.count + 1, bytes: load.bytes + u64::from(lease.body_size) };
+        }
+        chunk.drain(..load.count as usize);
+        self.removed_from(0, load.count as usize);
+        Some((first, load))
+    }
+
+    #[inline]
+    fn removed_from(&mut self, chunk: usize, count: usize) {
+        self.count -= count;
         if self.count == 0 {
             *self = Self::default();
         } else if self.chunks[chunk].is_empty() {

@@ -69,7 +69,6 @@ impl Engine {
             self.hold(origin.connection, Some(alarm));
             return false;
         }
-        self.route.clear();
         self.router.route(message, &mut self.route);
         self.admits_cost(origin.connection, disk_cost(message, self.route.len()))
     }

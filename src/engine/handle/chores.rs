@@ -43,10 +43,9 @@ impl Engine {
                 Chore::Settle { channel, last, verdict } => {
                     let origin = Origin { connection, channel };
                     while budget > 0
-                        && let Some(delivery) = self.channel(origin).unacked.pop_up_to(last)
+                        && let Some(count) = self.settle_oldest(origin, last, verdict)
                     {
-                        self.settle_one(origin, delivery, verdict);
-                        budget -= 1;
+                        budget = budget.saturating_sub(count);
                     }
                     if budget == 0 {
                         self.clients.touch(connection).chores.push_front(chore);

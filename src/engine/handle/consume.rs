@@ -110,7 +110,7 @@ impl Engine {
         let client = self.clients.touch(who.connection);
         client.unpark(who);
         let channel = client.channel(who.channel);
-        let consumer = channel.consumers.remove(&who.id).expect("a consumer is removed once");
+        let consumer = channel.consumers.swap_remove(&who.id).expect("a consumer is removed once");
         channel.tags.remove(&consumer.tag);
         self.queue(consumer.queue).consumers.remove(who);
         consumer

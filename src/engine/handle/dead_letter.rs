@@ -90,7 +90,6 @@ impl Engine {
         let letter =
             message.to_dead_letter(&target.exchange, target.routing_key.as_deref(), properties, durable);
 
-        self.route.clear();
         self.router.route(&letter, &mut self.route);
         self.route.retain(|next| !death::is_cycle(headers.as_table(), &self.queues[next].definition.name));
         if self.route.is_empty() {

@@ -10,7 +10,7 @@ use crate::model::{
 };
 
 /// Takes the front message for a client, which may see it once the returned index has committed.
-#[inline]
+#[inline(always)]
 fn hand_out(
     queue: &mut Queue,
     (lease, mut message): (&Lease, Message),
@@ -62,8 +62,7 @@ impl Engine {
             if let Some(due) = taker.deliver(lease, delivery, safe_at, self.now) {
                 self.clients.watch(who.connection, who.channel, due);
             }
-            queue.consumers.skip();
-            queue.consumers.line_up(who);
+            queue.consumers.rotate();
         }
         self.agenda.wake(queue);
     }

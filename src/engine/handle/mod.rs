@@ -20,6 +20,7 @@ mod retire;
 mod settle;
 mod transactions;
 
+use std::collections::VecDeque;
 use std::mem;
 
 use super::Engine;
@@ -37,46 +38,73 @@ struct Origin {
 }
 
 impl Engine {
-    /// Serves a request, or gives it back if it must wait for the disk or for its client to read. It
-    /// should then be offered again after the next input, ahead of its connection's later requests.
-    #[inline]
+    /// Serves a connection's requests from the front, until one must wait for the disk or for its client to
+    /// read, or the `budget` is spent. That is in messages that join or leave a queue. What is left should be
+    /// offered again after the next input, or at once if anything was served.
+    pub fn handle_requests(
+        &mut self,
+        connection: ConnectionId,
+        requests: &mut VecDeque<Request>,
+        budget: &mut usize,
+    ) {
+        while *budget > 0
+            && let Some(request) = requests.pop_front_if(|request| self.admits(connection, request))
+        {
+            self.effort = 0;
+            self.serve(connection, request);
+            *budget = budget.saturating_sub(self.effort.max(1));
+        }
+    }
+
+    /// Serves a request, or gives it back if it must wait.
+    #[cfg(any(test, fuzzing))]
     pub fn handle_request(&mut self, connection: ConnectionId, request: Request) -> Result<(), Request> {
+        let mut requests = VecDeque::from([request]);
+        self.handle_requests(connection, &mut requests, &mut 1);
+        requests.pop_front().map_or(Ok(()), Err)
+    }
+
+    #[inline(always)]
+    fn admits(&mut self, connection: ConnectionId, request: &Request) -> bool {
         let origin = Origin { connection, channel: request.channel };
         match &request.command {
-            Command::Publish { .. } | Command::Settle { .. } => self.agenda.is_behind = true,
             // A call finds done what the requests before it set off, as if they had come one by one.
             Command::Call(call) if self.agenda.is_behind && !needs_no_channel(call) => self.advance_queues(),
             Command::Call(_) => {}
+            _ => self.agenda.is_behind = true,
         }
         let client = self.clients.touch(connection);
         if !client.chores.is_empty() {
-            return Err(request);
+            return false;
         }
-        let is_open = client.channels.contains_key(&origin.channel);
-        let may_ask = client.outbox.has_room_for_answers();
-        let was_held = client.is_held;
-        let must_wait = match &request.command {
+        let is_open = client.channels.get_mut(&origin.channel).is_some();
+        let (may_ask, was_held) = (client.outbox.has_room_for_answers(), client.is_held);
+        let is_admitted = match &request.command {
             Command::Publish { message, .. } => {
-                !may_ask
-                    || is_open
-                        && (!self.admits_publish(origin, message, was_held) || self.storage.is_congested())
+                may_ask
+                    && (!is_open
+                        || self.admits_publish(origin, message, was_held) && !self.storage.is_congested())
             }
-            Command::Settle { .. } => false,
-            Command::Call(call) => !may_ask || is_open && self.prepare(origin, call),
+            Command::Settle { .. } | Command::Ack(_) => true,
+            Command::Call(call) => may_ask && !(is_open && self.prepare(origin, call)),
         };
-        if must_wait {
-            return Err(request);
-        }
         // The channel of what was held may have been closed meanwhile.
-        if was_held {
+        if is_admitted && was_held {
             self.hold(connection, None);
         }
+        is_admitted
+    }
 
+    #[inline(always)]
+    fn serve(&mut self, connection: ConnectionId, request: Request) {
+        let origin = Origin { connection, channel: request.channel };
+        let is_open = self.clients.touch(connection).channels.get_mut(&origin.channel).is_some();
         let outcome = match request.command {
             Command::Publish { message, mandatory } if is_open => self.publish(origin, message, mandatory),
             Command::Settle { tag, multiple, verdict } if is_open => {
                 self.settle(origin, tag, multiple, verdict)
             }
+            Command::Ack(tags) if is_open => self.ack_each(origin, tags),
             Command::Call(call) if is_open || needs_no_channel(&call) => {
                 self.answer(origin, request.label, *call)
             }
@@ -86,10 +114,10 @@ impl Engine {
             self.close_channel(origin);
             self.send(origin, AT_ONCE, EventKind::Refused(request.label, Box::new(refusal)));
         }
-        Ok(())
     }
 
     /// Gets ready for a call, and returns whether it must wait.
+    #[inline(never)]
     fn prepare(&mut self, origin: Origin, call: &Call) -> bool {
         let named = call.queue().and_then(|name| self.router.queue(name).ok());
         let is_retired = named.is_some_and(|id| self.queue(id).retired_at.is_some());
@@ -111,6 +139,7 @@ impl Engine {
         }
     }
 
+    #[inline(never)]
     fn answer(&mut self, origin: Origin, label: Label, call: Call) -> Result<(), Refusal> {
         let (reply, safe_at) = match call {
             Call::Get { queue, no_ack } => self.get(origin, &queue, no_ack)?,

@@ -3,6 +3,7 @@
 use super::Origin;
 use crate::engine::Engine;
 use crate::engine::delivery::{Outcome, Publish};
+use crate::engine::router::Access;
 use crate::engine::storage::disk_cost;
 use crate::model::{AT_ONCE, EventKind, Index, Message, QueueId, Queued, Refusal, Resource};
 
@@ -15,11 +16,10 @@ impl Engine {
         mandatory: bool,
     ) -> Result<(), Refusal> {
         let exchange = || Resource::Exchange(String::from_utf8_lossy(message.parts().exchange).into());
-        self.route.clear();
         match self.router.route(&message, &mut self.route) {
-            None => return Err(Refusal::NotFound(exchange())),
-            Some(found) if found.internal => return Err(Refusal::InternalExchange(exchange())),
-            Some(_) => {}
+            Access::Missing => return Err(Refusal::NotFound(exchange())),
+            Access::Internal => return Err(Refusal::InternalExchange(exchange())),
+            Access::Open => {}
         }
         let client = self.clients.touch(origin.connection);
         if client.channel(origin.channel).transaction.is_some() {
@@ -61,8 +61,14 @@ impl Engine {
     }
 
     /// The queues of the current route that stay too full for a message once they have made room, in order.
-    #[inline]
+    #[inline(always)]
     pub(super) fn find_full(&mut self, body_size: u32) -> Vec<QueueId> {
+        let any = self.route.iter().any(|id| self.queues[id].refuses(1, body_size.into()));
+        if any { self.find_still_full(body_size) } else { Vec::new() }
+    }
+
+    #[cold]
+    fn find_still_full(&mut self, body_size: u32) -> Vec<QueueId> {
         let refuses = |engine: &Self, id: &QueueId| engine.queues[id].refuses(1, body_size.into());
         let mut full: Vec<_> = self.route.iter().copied().filter(|id| refuses(self, id)).collect();
         full.retain(|id| {
@@ -84,13 +90,28 @@ impl Engine {
     pub(super) fn enqueue(&mut self, message: Message) -> Index {
         self.storage.buffer.admit(&message, self.route.len());
         self.storage.alarms.spend(disk_cost(&message, self.route.len()));
+        self.effort += self.route.len();
         let queued = Queued { message, arrived: self.now };
+        let Some((last, others)) = self.route.split_last() else { return AT_ONCE };
         self.places.clear();
-        for id in &self.route {
+        for id in others {
             let queue = self.queues.get_mut(id).expect("a route names only queues that are there");
-            self.places.extend(queue.push(queued.clone(), &mut self.storage));
             self.agenda.wake(queue);
+            let lane = queue.lane_for(&queued.message);
+            self.places.extend(lane.durable_back(&queued.message));
+            lane.push(queued.clone(), &mut self.storage);
         }
-        if self.places.is_empty() { AT_ONCE } else { self.storage.journal.enqueue(&self.places, &queued) }
+        // The last gets the message itself: a change to its reference count would wait for every copy before.
+        let queue = self.queues.get_mut(last).expect("a route names only queues that are there");
+        self.agenda.wake(queue);
+        let lane = queue.lane_for(&queued.message);
+        self.places.extend(lane.durable_back(&queued.message));
+        let safe_at = if self.places.is_empty() {
+            AT_ONCE
+        } else {
+            self.storage.journal.enqueue(&self.places, &queued)
+        };
+        lane.push(queued, &mut self.storage);
+        safe_at
     }
 }

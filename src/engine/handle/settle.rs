@@ -1,11 +1,17 @@
 //! Acks, rejects and requeues, and the channels that take too long over them.
 
 use std::iter;
+use std::ops::Range;
 
 use super::Origin;
 use crate::engine::Engine;
 use crate::engine::delivery::{Chore, SharedLimit, Unacked};
+use crate::engine::queue::Queue;
+use crate::engine::storage::Storage;
 use crate::model::{AT_ONCE, Death, DeliveryTag, EventKind, Label, Refusal, Verdict};
+
+/// So many acks in a streak are about as much work as one alone.
+const ACKS_IN_A_STEP: usize = 8;
 
 impl Engine {
     #[inline]
@@ -50,19 +56,75 @@ impl Engine {
     }
 
     #[inline]
-    pub(super) fn settle_one(
+    pub(super) fn ack_each(&mut self, origin: Origin, mut tags: Range<DeliveryTag>) -> Result<(), Refusal> {
+        while !tags.is_empty() {
+            let is_deferred = self.channel(origin).transaction.is_some();
+            let streak = if is_deferred { None } else { self.ack_streak(origin, &tags) };
+            if streak.is_none() {
+                self.settle(origin, tags.start, false, Verdict::Ack)?;
+            }
+            tags.start = tags.start + streak.unwrap_or(1) as u64;
+        }
+        Ok(())
+    }
+
+    /// Settles one or more of the oldest deliveries up to `last`, and returns how many, if there are any.
+    #[inline]
+    pub(super) fn settle_oldest(
         &mut self,
         origin: Origin,
-        Unacked { tag, lease, consumer }: Unacked,
+        last: DeliveryTag,
         verdict: Verdict,
-    ) {
+    ) -> Option<usize> {
+        let unacked = &mut self.channel(origin).unacked;
+        if verdict == Verdict::Ack {
+            let oldest = unacked.oldest().filter(|oldest| *oldest <= last)?;
+            return self.ack_streak(origin, &(oldest..last + 1));
+        }
+        let delivery = unacked.pop_up_to(last)?;
+        self.settle_one(origin, delivery, verdict);
+        Some(1)
+    }
+
+    /// Acks as many of `tags` as can go in one step, and returns how many.
+    #[inline]
+    fn ack_streak(&mut self, origin: Origin, tags: &Range<DeliveryTag>) -> Option<usize> {
+        let (first, load) = self.channel(origin).unacked.pop_streak(tags)?;
+        if let Some((queue, storage)) = self.release(origin, &first, load.count as usize) {
+            queue.lane_of(&first.lease).settle_from(&first.lease, load, storage);
+        }
+        Some(load.count as usize)
+    }
+
+    pub(super) fn settle_one(&mut self, origin: Origin, delivery: Unacked, verdict: Verdict) {
+        let (lease, now) = (delivery.lease, self.now);
+        let Some((queue, storage)) = self.release(origin, &delivery, 1) else { return };
+        match verdict {
+            Verdict::Ack => queue.lane_of(&lease).settle(&lease, storage),
+            Verdict::Reject => queue.discard(lease, Death::Rejected, storage),
+            Verdict::Requeue => queue.requeue(lease, now, storage),
+        }
+    }
+
+    /// Gives back the room that some deliveries took, from `first` on. Returns their queue, unless it has gone.
+    #[inline]
+    fn release(
+        &mut self,
+        origin: Origin,
+        first: &Unacked,
+        count: usize,
+    ) -> Option<(&mut Queue, &mut Storage)> {
+        let Unacked { tag, lease, consumer } = *first;
+        self.effort += 1 + count / ACKS_IN_A_STEP;
         let client = self.clients.touch(origin.connection);
         client.has_settled |= lease.durable;
         let was_saturated = client.is_saturated();
         let channel = client.channel(origin.channel);
-        channel.timeouts.remove(&tag);
+        if !channel.timeouts.is_empty() {
+            channel.timeouts.extract_if(tag..tag + count as u64, |_, _| true).for_each(drop);
+        }
         let was_full = !channel.prefetch.has_room();
-        let resumed = consumer.and_then(|id| channel.credit(id));
+        let resumed = consumer.and_then(|id| channel.credit(id, count));
         if was_full && channel.prefetch.has_room() {
             self.clients.eased.push(SharedLimit::Prefetch(origin.connection, origin.channel));
         }
@@ -71,17 +133,12 @@ impl Engine {
             self.clients.eased.push(unacked);
         }
 
-        // The message may have gone with its queue.
-        let Some(queue) = self.queues.get_mut(&lease.place.lane.queue()) else { return };
+        let queue = self.queues.get_mut(&lease.place.lane.queue())?;
         if let Some(who) = resumed {
             queue.consumers.line_up(who);
         }
-        match verdict {
-            Verdict::Ack => queue.lane_of(&lease).settle(&lease, &mut self.storage),
-            Verdict::Reject => queue.discard(lease, Death::Rejected, &mut self.storage),
-            Verdict::Requeue => queue.requeue(lease, self.now, &mut self.storage),
-        }
         self.agenda.wake(queue);
+        Some((queue, &mut self.storage))
     }
 
     /// Closes the channels that hold a delivery past its consumer timeout.

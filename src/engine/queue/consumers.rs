@@ -34,6 +34,16 @@ impl Consumers {
         self.turns.pop_front();
     }
 
+    /// The next one has had its turn.
+    #[inline]
+    pub fn rotate(&mut self) {
+        if self.turns.len() > 1
+            && let Some(who) = self.turns.pop_front()
+        {
+            self.line_up(who);
+        }
+    }
+
     /// Puts a consumer in line, behind all of its priority.
     #[inline]
     pub fn line_up(&mut self, who: ConsumerRef) {

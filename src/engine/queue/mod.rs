@@ -21,8 +21,7 @@ use sparse::Sparse;
 
 use super::storage::Storage;
 use crate::model::{
-    ConnectionId, Death, LaneId, Message, Place, QueueDefinition, QueueId, QueueStatus, Queued, Resource,
-    Timestamp,
+    ConnectionId, Death, LaneId, Message, QueueDefinition, QueueId, QueueStatus, Resource, Timestamp,
 };
 
 /// A quorum queue delivers this many messages of high priority for each normal one.
@@ -91,8 +90,18 @@ impl Queue {
         &mut self.lanes
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn lane(&mut self, priority: u8) -> &mut Lane {
+        // It is there unless a priority above it is unused.
+        let guess =
+            usize::from(self.lanes.first().map_or(0, |top| top.id().priority().wrapping_sub(priority)));
+        match self.lanes.get(guess).is_some_and(|lane| lane.id().priority() == priority) {
+            true => &mut self.lanes[guess],
+            false => self.find_or_add_lane(priority),
+        }
+    }
+
+    fn find_or_add_lane(&mut self, priority: u8) -> &mut Lane {
         let at = self.lanes.partition_point(|lane| lane.id().priority() > priority);
         if self.lanes.get(at).is_none_or(|lane| lane.id().priority() != priority) {
             let keeps = match self.settings.kind {
@@ -166,29 +175,26 @@ impl Queue {
 
     /// Discards `message`, which has just been pushed.
     pub fn discard_newest(&mut self, message: &Message, storage: &mut Storage) {
-        let lease = self.lane(self.settings.lane_for(message.priority())).lease_on_newest(message);
+        let lease = self.lane_for(message).lease_on_newest(message);
         self.take_and_discard(lease, Death::Overflow, storage);
     }
 
-    /// Adds a message at the back of its priority. Returns its place if the journal must record that.
-    #[inline]
-    pub fn push(&mut self, queued: Queued, storage: &mut Storage) -> Option<Place> {
-        let lane = self.lane(self.settings.lane_for(queued.message.priority()));
-        let (place, durable) = (lane.back(), lane.keeps(queued.message.is_persistent()));
-        lane.insert(place.sequence, queued, storage);
-        durable.then_some(place)
+    #[inline(always)]
+    pub fn lane_for(&mut self, message: &Message) -> &mut Lane {
+        self.lane(self.settings.lane_for(message.priority()))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn front(&mut self, storage: &mut Storage) -> Front {
         let mut ready = self.lanes.iter_mut().filter(|lane| lane.ready().count > 0);
         let is_normals_turn = self.settings.kind == Kind::Quorum && self.streak >= QUORUM_SHARE;
         let lane = if is_normals_turn { ready.next_back() } else { ready.next() };
-        lane.map_or(Front::Empty, |lane| lane.front(self.settings.message_ttl, storage))
+        let Some(lane) = lane else { return Front::Empty };
+        lane.front(self.settings.message_ttl, storage)
     }
 
     /// Takes the front message for a client, and returns whether it may have been delivered before.
-    #[inline]
+    #[inline(always)]
     pub fn deliver(&mut self, lease: &Lease, storage: &mut Storage) -> bool {
         self.streak = if lease.place.lane.priority() == 0 { 0 } else { self.streak.saturating_add(1) };
         self.lane_of(lease).deliver(lease, storage)
@@ -226,7 +232,7 @@ impl Queue {
         let access = if self.dead_letters.are_scattered() { Access::Random } else { Access::InOrder };
         let fetched = self.lane_of(&letter.lease).fetch(&letter.lease, access, storage);
         // A disk serves many small reads at once faster than one by one.
-        if access == Access::Random && matches!(fetched, Fetched::Loading) {
+        if access == Access::Random && matches!(fetched, Fetched::Loading) && storage.reads.is_prompt() {
             for lease in self.dead_letters.upcoming().filter(|lease| lease.body_size < SMALL_LETTER) {
                 let lane = self.lanes.iter().find(|lane| lane.id() == lease.place.lane);
                 lane.expect("a lane stays with its queue").read_ahead(lease, storage);

@@ -7,11 +7,9 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::hash::Rendezvous;
-use super::headers::Rule;
+use super::headers::Rules;
 use super::topic::{Scratch, Trie};
-use crate::model::{
-    Binding, ExchangeDefinition, ExchangeKind, Message, Name, Parts, QueueId, Refusal, TableBuf,
-};
+use crate::model::{Binding, ExchangeDefinition, ExchangeKind, Message, Name, Parts, QueueId, Refusal};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Target {
@@ -67,7 +65,7 @@ pub enum Matcher {
     Direct(HashMap<Arc<[u8]>, Targets>),
     Fanout(Targets),
     Topic(Trie),
-    Headers(BTreeMap<TableBuf, (Rule, Targets)>),
+    Headers(Rules),
     Hash(Rendezvous),
 }
 
@@ -77,7 +75,7 @@ impl Matcher {
             ExchangeKind::Direct => Self::Direct(HashMap::default()),
             ExchangeKind::Fanout => Self::Fanout(Targets::default()),
             ExchangeKind::Topic => Self::Topic(Trie::default()),
-            ExchangeKind::Headers => Self::Headers(BTreeMap::new()),
+            ExchangeKind::Headers => Self::Headers(Rules::default()),
             ExchangeKind::ConsistentHash => Self::Hash(Rendezvous::new(&exchange.arguments)?),
         })
     }
@@ -90,10 +88,7 @@ impl Matcher {
             Self::Fanout(targets) => targets.add(target),
             Self::Topic(trie) => trie.add(key, target),
             Self::Hash(members) => members.add(binding, target)?,
-            Self::Headers(rules) => {
-                let fresh = (Rule::parse(&binding.arguments)?, Targets::default());
-                rules.entry(binding.arguments.clone()).or_insert(fresh).1.add(target);
-            }
+            Self::Headers(rules) => rules.add(&binding.arguments, target)?,
         }
         Ok(())
     }
@@ -109,12 +104,13 @@ impl Matcher {
             Self::Fanout(targets) => _ = targets.remove(target),
             Self::Topic(trie) => trie.remove(key, target),
             Self::Hash(members) => members.remove(binding),
-            Self::Headers(rules) => {
-                if rules.get_mut(&binding.arguments).is_some_and(|(_, targets)| targets.remove(target)) {
-                    rules.remove(&binding.arguments);
-                }
-            }
+            Self::Headers(rules) => rules.remove(&binding.arguments, target),
         }
+    }
+
+    /// Whether it looks at nothing but routing keys.
+    pub fn goes_by_key(&self) -> bool {
+        matches!(self, Self::Direct(_) | Self::Fanout(_) | Self::Topic(_))
     }
 
     /// Calls `found` with each target that matches, maybe more than once.
@@ -135,12 +131,7 @@ impl Matcher {
                 parts.routing_keys().for_each(|key| trie.find(key, scratch).for_each(&mut *found))
             }
             Self::Hash(members) => members.find(message).into_iter().for_each(found),
-            Self::Headers(rules) => {
-                let headers = message.headers();
-                let matching =
-                    rules.iter().filter(|(wanted, (rule, _))| rule.matches(wanted.as_table(), headers));
-                matching.flat_map(|(_, (_, targets))| targets.iter()).for_each(found);
-            }
+            Self::Headers(rules) => rules.find(message.headers()).for_each(found),
         }
     }
 }

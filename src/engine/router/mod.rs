@@ -16,8 +16,8 @@ use matcher::{Matcher, Target};
 
 use super::arguments::{Arguments, name};
 use crate::model::{
-    Binding, BindingFilter, ExchangeDefinition, ExchangeKind, Message, Name, QueueId, Refusal, Resource,
-    TableBuf,
+    Binding, BindingFilter, ExchangeDefinition, ExchangeKind, Message, Name, Parts, QueueId, Refusal,
+    Resource, TableBuf,
 };
 
 pub const ALTERNATE_EXCHANGE: &str = "alternate-exchange";
@@ -68,6 +68,27 @@ pub struct Router {
     bindings: BTreeSet<Arc<Binding>>,
     inbound: BTreeSet<Inbound>,
     scratch: topic::Scratch,
+    last: LastRoute,
+}
+
+/// Messages come in batches, and mostly go the way of the one before.
+#[derive(Default)]
+struct LastRoute {
+    /// None if it depended on more than the exchange and the routing key.
+    revision: Option<Revision>,
+    exchange: Vec<u8>,
+    routing_key: Vec<u8>,
+    access: Access,
+    queues: Vec<QueueId>,
+}
+
+/// Whether clients may publish to an exchange.
+#[derive(Clone, Copy, Default)]
+pub enum Access {
+    #[default]
+    Missing,
+    Internal,
+    Open,
 }
 
 impl Router {
@@ -79,6 +100,7 @@ impl Router {
             bindings: BTreeSet::new(),
             inbound: BTreeSet::new(),
             scratch: topic::Scratch::default(),
+            last: LastRoute::default(),
         };
         for (name, kind, internal) in PREDECLARED {
             let (name, arguments) = (name.into(), TableBuf::default());
@@ -188,16 +210,35 @@ impl Router {
         }
     }
 
-    /// Fills `queues` with those that get `message`, each once. Returns the exchange that it names.
+    /// Makes `queues` those that get `message`, each once and in order.
     #[inline]
-    pub fn route(&mut self, message: &Message, queues: &mut Vec<QueueId>) -> Option<&ExchangeDefinition> {
-        let parts = message.parts();
-        let first = self.exchanges.get(parts.exchange)?;
+    pub fn route(&mut self, message: &Message, queues: &mut Vec<QueueId>) -> Access {
+        let (Parts { exchange, routing_key, copies, .. }, last) = (message.parts(), &self.last);
+        let is_known = last.revision == Some(self.revision) && copies.is_empty();
+        if !is_known || last.routing_key != routing_key || last.exchange != exchange {
+            self.find_route(message);
+        }
+        queues.clone_from(&self.last.queues);
+        self.last.access
+    }
+
+    #[inline(never)]
+    fn find_route(&mut self, message: &Message) {
+        let (parts, LastRoute { revision, exchange, routing_key, access, queues }) =
+            (message.parts(), &mut self.last);
+        parts.exchange.clone_into(exchange);
+        parts.routing_key.clone_into(routing_key);
+        queues.clear();
+        (*revision, *access) = (parts.copies.is_empty().then_some(self.revision), Access::Missing);
+        let Some(first) = self.exchanges.get(parts.exchange) else { return };
+        *access = if first.definition.internal { Access::Internal } else { Access::Open };
+
         // Both stay empty, and unallocated, unless exchanges lead to exchanges.
         let (mut pending, mut seen) = (Vec::<&Name>::new(), BTreeSet::new());
         let mut exchange = first;
         'exchanges: loop {
             let mut matched = false;
+            revision.take_if(|_| !exchange.matcher.goes_by_key());
             if exchange.definition.name.is_empty() {
                 parts.routing_keys().for_each(|key| queues.extend(self.queues.get(key)));
             }
@@ -224,7 +265,6 @@ impl Router {
             queues.sort_unstable();
             queues.dedup();
         }
-        Some(&first.definition)
     }
 }
 

@@ -1,13 +1,12 @@
 //! Collects records into batches, and knows which of them have committed.
 
-use std::borrow::Cow;
 use std::collections::VecDeque;
 use std::mem;
 use std::time::Duration;
 
 use bytes::Buf;
 
-use crate::model::{Batch, Index, Place, Queued, Record, Rope, Timestamp};
+use crate::model::{Batch, Index, MAX_ENTRY, Place, Queued, Record, Rope, Timestamp};
 
 /// What a record without a message counts for beside its few bytes, since it takes as long to replay as one
 /// with a message.
@@ -19,6 +18,8 @@ const WITNESS_WITHIN: Duration = Duration::from_millis(100);
 pub struct Journal {
     /// The open batch, and the index that its first entry will have.
     records: Rope,
+    /// The bytes that the batch before it copied, as a guess at the room that it needs.
+    last_size: usize,
     open: Index,
     awaited: bool,
     /// The open batch's last record, held back because the next ack or requeue usually extends it.
@@ -45,6 +46,7 @@ impl Journal {
     pub fn new(sync_from: usize) -> Self {
         Self {
             records: Rope::default(),
+            last_size: 0,
             open: Index(1),
             awaited: false,
             last: None,
@@ -91,10 +93,11 @@ impl Journal {
 
     #[inline]
     pub fn enqueue(&mut self, places: &[Place], queued: &Queued) -> Index {
-        let (places, arrived, bytes) = (Cow::Borrowed(places), queued.arrived, queued.message.as_bytes());
+        if self.records.tail().capacity() == 0 {
+            self.records.tail().reserve(mem::take(&mut self.last_size));
+        }
         self.write_last();
-        Record::Enqueue { places, arrived, size: bytes.len() }.write(&mut self.records);
-        self.records.share(bytes, bytes);
+        Record::write_enqueue(places, queued, &mut self.records);
         self.sync()
     }
 
@@ -122,6 +125,9 @@ impl Journal {
         let size = self.records.remaining();
         if size > 0 || self.awaited {
             self.sealed_bytes += size;
+            if self.awaited {
+                self.last_size = self.records.tail().len().min(MAX_ENTRY);
+            }
             self.since_checkpoint += size + Batch::OVERHEAD;
             let awaited = mem::take(&mut self.awaited) || self.sealed_bytes >= self.sync_from;
             let batch = Batch { first: self.open, records: mem::take(&mut self.records), awaited };

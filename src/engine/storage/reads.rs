@@ -9,7 +9,7 @@ use crate::model::{LARGE, Place, QueueId, Read, RunId, Sequence};
 const MAX_IN_FLIGHT: usize = 16;
 const MAX_BYTES_IN_FLIGHT: u64 = 4 << 20;
 
-/// So that one queue's dead letters leave room in the line for everybody else.
+/// A lane asks again as its front moves, which may be faster than the disk answers.
 const READS_PER_LANE: usize = 16;
 
 #[derive(Default)]
@@ -39,6 +39,11 @@ impl Reads {
         line.push_back(Read::Page { run, from, end });
         // A large message is read alone.
         self.pages.insert(from, (end, if is_large { MAX_BYTES_IN_FLIGHT } else { bytes }));
+    }
+
+    /// Whether no read waits for its turn, so that there is room for some that are not needed yet.
+    pub fn is_prompt(&self) -> bool {
+        self.wanted.len() <= 1
     }
 
     /// Every queue's expiry waits for it, so it goes first.

@@ -56,8 +56,9 @@ impl JournalWriter {
                 records.push(part);
             }
             let entry = Entry { index, synced: self.synced, continues: index < batch.last() };
-            self.segment.write(&entry.head(self.salt, &records))?;
-            records.into_iter().try_for_each(|part| self.segment.write(part))?;
+            let head = entry.head(self.salt, &records);
+            records.insert(0, &head);
+            self.segment.write_parts(&records)?;
         }
         self.written = batch.last();
         if self.segment.offset >= SEGMENT_SIZE {

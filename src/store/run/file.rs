@@ -2,8 +2,6 @@
 
 use std::ops::ControlFlow;
 
-use bytes::Bytes;
-
 use super::{Directory, FOOTER, Line, MAGIC, Stored, name};
 use crate::model::{Cursor, Deadline, Malformed, Message, Place, RunId, Timestamp, take_encoded};
 use crate::store::block::{Kind, Span};
@@ -79,9 +77,8 @@ impl Run {
     /// A copy of its own, so that no message pins a block.
     pub fn message(&self, found: &Found<'_>) -> Result<Message> {
         match found.at {
-            Ok(here) => Message::from_bytes(Bytes::copy_from_slice(here))
-                .map_err(|cause| self.file.damaged(found.block, cause)),
-            Err(shared) => self.file.read_block(Kind::Shared, shared, Message::from_bytes),
+            Ok(here) => Message::from_bytes(here).map_err(|cause| self.file.damaged(found.block, cause)),
+            Err(shared) => self.file.read_shared(shared),
         }
     }
 

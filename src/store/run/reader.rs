@@ -11,7 +11,7 @@ use crate::store::folder::Folder;
 
 const MAX_OPEN: usize = 16;
 
-/// A page ends with its block, or once it has this much in it.
+/// A page ends once it has this much in it.
 const PAGE_SIZE: usize = 256 << 10;
 
 pub struct RunReader {
@@ -68,22 +68,23 @@ impl RunReader {
 }
 
 fn page(run: &Run, from: Place, end: Sequence) -> Result<Page> {
-    let block = run.block_for(from);
-    let end = Place { sequence: end, ..from };
-    let mut end = run.first_in(block + 1).map_or(end, |next| next.min(end));
+    let (mut block, mut end) = (run.block_for(from), Place { sequence: end, ..from });
     let (mut messages, mut size) = (Vec::new(), 0);
-    run.scan(block, |found| {
-        if found.place >= end || size >= PAGE_SIZE {
-            end = end.min(found.place);
-            return Ok(ControlFlow::Break(()));
-        }
-        if found.place >= from {
-            let message = run.message(&found)?;
-            size += message.as_bytes().len();
-            messages.push((found.place.sequence, Queued { message, arrived: found.arrived }));
-        }
-        Ok(ControlFlow::Continue(()))
-    })?;
+    while run.first_in(block).is_some_and(|first| first < end) {
+        run.scan(block, |found| {
+            if found.place >= end || size >= PAGE_SIZE {
+                end = end.min(found.place);
+                return Ok(ControlFlow::Break(()));
+            }
+            if found.place >= from {
+                let message = run.message(&found)?;
+                size += message.as_bytes().len();
+                messages.push((found.place.sequence, Queued { message, arrived: found.arrived }));
+            }
+            Ok(ControlFlow::Continue(()))
+        })?;
+        block += 1;
+    }
     messages.shrink_to_fit();
     Ok(Page { lane: from.lane, sequences: from.sequence..end.sequence, messages })
 }

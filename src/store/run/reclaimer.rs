@@ -40,13 +40,15 @@ impl Reclaimer {
             self.owed = 0;
             return Ok(false);
         };
-        let file = self.folder.open(&name)?;
-        let freed = if self.owed > MAX_OWED { file.size } else { file.size.min(STEP) };
-        self.owed = self.owed.saturating_sub(freed);
-        // Some file systems need free space to shorten a file.
-        if freed == file.size || file.shorten(file.size - freed).is_err() {
+        // An operator who is short of disk may have deleted it.
+        let file = self.folder.open(&name).ok();
+        let size = file.as_ref().map_or(0, |file| file.size);
+        let is_cut =
+            self.owed <= MAX_OWED && size > STEP && file.is_some_and(|file| file.shorten(size - STEP));
+        self.owed = self.owed.saturating_sub(if is_cut { STEP } else { size });
+        if !is_cut {
             self.dead.pop_front();
-            self.folder.remove(&name)?;
+            self.folder.remove_if_there(&name)?;
         }
         Ok(true)
     }
@@ -77,5 +79,24 @@ mod tests {
         assert_eq!(step(0), (true, [None, Some(3), Some(3)]));
         assert_eq!(step(MAX_OWED), (true, [None, None, Some(3)]));
         assert_eq!(step(0), (false, [None, None, Some(3)]));
+    }
+
+    #[test]
+    fn another_link_to_a_dead_run_stays_whole_and_one_that_has_gone_is_no_fault() {
+        let folder = tempfile::tempdir().unwrap();
+        let [first, second] = [1, 2].map(|at| folder.path().join(Folder::name(at, DEAD)));
+        [&first, &second]
+            .map(|path| fs::File::create(path).unwrap().set_len(3 * STEP))
+            .into_iter()
+            .for_each(Result::unwrap);
+        fs::hard_link(&first, folder.path().join("copy")).unwrap();
+        let mut reclaimer = Reclaimer::new(Folder { disk: Arc::new(RealDisk), path: folder.path().into() });
+        reclaimer.step().unwrap();
+        fs::remove_file(second).unwrap();
+        while reclaimer.step().unwrap() {}
+        assert_eq!(
+            (first.exists(), fs::metadata(folder.path().join("copy")).unwrap().len()),
+            (false, 3 * STEP)
+        );
     }
 }

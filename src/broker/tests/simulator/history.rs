@@ -23,7 +23,7 @@ pub struct Said {
 
 pub fn delivery(kind: &EventKind) -> Option<&Delivery> {
     match kind {
-        EventKind::Delivered { delivery, .. } => Some(delivery),
+        EventKind::Delivered { deliveries, .. } => deliveries.first(),
         EventKind::Replied(_, reply) => match &**reply {
             Reply::Got { delivery, .. } => Some(delivery),
             _ => None,

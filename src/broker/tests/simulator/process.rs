@@ -9,6 +9,7 @@ use super::act::{Act, Channel};
 use super::history::{Said, Step, delivery};
 use super::mix::Mix;
 use crate::broker::tests::jobs::Jobs;
+use crate::broker::tests::rig::singly;
 use crate::engine::Engine;
 use crate::model::*;
 
@@ -127,7 +128,7 @@ impl<'a> Process<'a> {
     fn take_events(&mut self, heard: bool) {
         while let Some((from, events)) = self.engine.poll_events() {
             let connection = &mut self.connections[from.0 as usize];
-            for event in events {
+            for event in events.into_iter().flat_map(singly) {
                 self.engine.handle_taken(from, event.weight());
                 let (channel, kind) = ((from.0 as usize, event.channel), event.kind);
                 let news = match (&kind, delivery(&kind)) {

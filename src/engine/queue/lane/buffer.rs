@@ -20,7 +20,6 @@ pub struct Buffer {
 
 impl Buffer {
     /// The first slot for `sequence` or a later one.
-    #[inline]
     fn slot(&self, sequence: Sequence) -> usize {
         let Some((first, _)) = self.slots.front() else { return 0 };
         // Only replay leaves gaps, where transient messages were.
@@ -32,14 +31,26 @@ impl Buffer {
     }
 
     /// The first message at or after `sequence`.
-    #[inline]
+    #[inline(always)]
     pub fn first_from(&self, sequence: Sequence) -> Option<Sequence> {
+        if self.at(sequence).is_some() {
+            return Some(sequence);
+        }
         self.slots.range(self.slot(sequence)..).find(|(_, slot)| slot.is_some()).map(|(found, _)| *found)
     }
 
-    #[inline]
+    /// The message, if no gap lies before it.
+    #[inline(always)]
+    fn at(&self, sequence: Sequence) -> Option<&Queued> {
+        let at = sequence.0.checked_sub(self.slots.front()?.0.0)?;
+        self.slots.get(at as usize).filter(|(found, _)| *found == sequence)?.1.as_ref()
+    }
+
+    #[inline(always)]
     pub fn get(&self, sequence: Sequence) -> Option<&Queued> {
-        self.slots.get(self.slot(sequence)).filter(|(found, _)| *found == sequence)?.1.as_ref()
+        self.at(sequence).or_else(|| {
+            self.slots.get(self.slot(sequence)).filter(|(found, _)| *found == sequence)?.1.as_ref()
+        })
     }
 
     /// `sequence` is no lower than [`next`](Self::next).
@@ -54,11 +65,15 @@ impl Buffer {
 
     #[inline]
     pub fn remove(&mut self, range: &Range<Sequence>, used: &mut BufferUse) {
-        let slots = self.slots.range_mut(self.slot(range.start)..);
-        for (_, slot) in slots.take_while(|(sequence, _)| *sequence < range.end) {
-            used.held -= slot.take().map_or(0, |queued| queued.message.footprint());
+        let mut free =
+            |queued: Option<Queued>| used.held -= queued.map_or(0, |queued| queued.message.footprint());
+        if self.slots.front().is_some_and(|(first, _)| *first < range.start) {
+            let slots = self.slots.range_mut(self.slot(range.start)..);
+            return slots.take_while(|(at, _)| *at < range.end).for_each(|(_, slot)| free(slot.take()));
         }
-        while self.slots.pop_front_if(|(_, slot)| slot.is_none()).is_some() {}
+        while let Some((_, slot)) = self.slots.pop_front_if(|(at, slot)| *at < range.end || slot.is_none()) {
+            free(slot);
+        }
     }
 
     pub fn remove_all(&mut self, sequences: &Marks, used: &mut BufferUse) {

@@ -98,9 +98,10 @@ impl Lane {
         self.shelf.keeps(persistent)
     }
 
-    /// The place that the next message will get.
-    pub fn back(&self) -> Place {
-        self.place(self.shelf.buffer.next)
+    /// The place that `message` will get, if the journal must record that.
+    #[inline]
+    pub fn durable_back(&self, message: &Message) -> Option<Place> {
+        self.keeps(message.is_persistent()).then(|| self.place(self.shelf.buffer.next))
     }
 
     fn place(&self, sequence: Sequence) -> Place {
@@ -120,9 +121,14 @@ impl Lane {
         }
     }
 
-    /// Adds a message at [`back`](Self::back), or in replay past the gap that transient ones left.
-    #[inline]
-    pub fn insert(&mut self, sequence: Sequence, queued: Queued, storage: &mut Storage) {
+    #[inline(always)]
+    pub fn push(&mut self, queued: Queued, storage: &mut Storage) {
+        self.insert(self.shelf.buffer.next, queued, storage);
+    }
+
+    /// Adds a message at the back, or in replay past the gap that transient ones left.
+    #[inline(always)]
+    fn insert(&mut self, sequence: Sequence, queued: Queued, storage: &mut Storage) {
         self.touch(storage);
         self.ready.add(self.lease(sequence, Timestamp::NEVER, &queued.message).tally());
         if let Some(deadline) = Deadline::of(self.place(sequence), &queued) {
@@ -132,7 +138,7 @@ impl Lane {
     }
 
     /// The first sequence that may have a ready message.
-    #[inline]
+    #[inline(always)]
     fn first_ready(&mut self) -> Option<Sequence> {
         if let Some(returned) = self.notes.returned.first() {
             return Some(returned);
@@ -146,7 +152,7 @@ impl Lane {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn front(&mut self, queue_ttl: Option<Duration>, storage: &mut Storage) -> Front {
         while let Some(sequence) = self.first_ready() {
             let gone = match self.shelf.fetch(sequence, Access::InOrder, storage) {
@@ -158,8 +164,8 @@ impl Lane {
                     sequence..sequence + 1
                 }
                 Fetched::Here(Queued { message, arrived }) => {
-                    let ttl = message.ttl().into_iter().chain(queue_ttl).min();
-                    let deadline = ttl.map_or(Timestamp::NEVER, |ttl| arrived + ttl);
+                    let ends = |ttl: Option<Duration>| ttl.map_or(Timestamp::NEVER, |ttl| arrived + ttl);
+                    let deadline = ends(message.ttl()).min(ends(queue_ttl));
                     return Front::Message(self.lease(sequence, deadline, &message), message);
                 }
             };
@@ -219,7 +225,7 @@ impl Lane {
     }
 
     /// Takes a ready message. Unless that is the front one, it must be settled or condemned next.
-    #[inline]
+    #[inline(always)]
     pub fn take(&mut self, lease: &Lease) {
         if lease.place.sequence == self.cursor {
             self.cursor = self.cursor + 1;
@@ -230,7 +236,7 @@ impl Lane {
     }
 
     /// Takes the front message for a consumer, and returns whether it may have been delivered before.
-    #[inline]
+    #[inline(always)]
     pub fn deliver(&mut self, lease: &Lease, storage: &mut Storage) -> bool {
         self.touch(storage);
         self.take(lease);
@@ -273,18 +279,31 @@ impl Lane {
     #[inline]
     pub fn settle(&mut self, lease: &Lease, storage: &mut Storage) {
         let Lease { place, deadline, body_size, .. } = *lease;
+        // Only `meet` gives a lease with a deadline from beyond the cursor.
+        if place.sequence < self.cursor || deadline == Timestamp::NEVER {
+            return self.settle_from(lease, Load::of(body_size), storage);
+        }
         self.touch(storage);
         self.taken.subtract(lease.tally());
-        // Only `meet` gives a lease with a deadline from beyond the cursor.
-        if place.sequence >= self.cursor && deadline != Timestamp::NEVER {
-            self.journal(lease, Record::Lapse { place, deadline, body_size }, storage);
-            self.lapse(deadline, place.sequence, lease.tally(), storage);
-        } else {
-            let settle = Record::Settle { lane: place.lane, range: lease.range(), bytes: body_size.into() };
-            self.journal(lease, settle, storage);
-            self.forget(&lease.range());
-            self.shelf.settle(lease.range(), lease.tally(), storage);
-        }
+        self.journal(lease, Record::Lapse { place, deadline, body_size }, storage);
+        self.lapse(deadline, place.sequence, lease.tally(), storage);
+        self.tidy_if_empty(storage);
+    }
+
+    /// Removes taken messages that follow each other, and are all as durable as the first.
+    #[inline]
+    pub fn settle_from(&mut self, first: &Lease, load: Load, storage: &mut Storage) {
+        let (range, tally) =
+            (first.place.sequence..first.place.sequence + load.count, Tally::of(load, first.durable));
+        self.touch(storage);
+        self.taken.subtract(tally);
+        self.journal(
+            first,
+            Record::Settle { lane: self.id(), range: range.clone(), bytes: load.bytes },
+            storage,
+        );
+        self.forget(&range);
+        self.shelf.settle(range, tally, storage);
         self.tidy_if_empty(storage);
     }
 
@@ -327,13 +346,13 @@ impl Lane {
     }
 
     /// Drops the notes on messages that are gone.
-    #[inline]
+    #[inline(always)]
     fn forget(&mut self, range: &Range<Sequence>) {
         self.edit_notes(|notes| notes.forget(range));
     }
 
     /// Takes something out of the notes, if there are any, and frees them if that was all.
-    #[inline]
+    #[inline(always)]
     fn edit_notes(&mut self, edit: impl FnOnce(&mut Notes)) {
         if !self.notes.is_empty() {
             edit(&mut self.notes);

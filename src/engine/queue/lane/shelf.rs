@@ -85,7 +85,7 @@ impl Shelf {
     }
 
     /// The message at a sequence that the shelf contains. If it is not in memory, this asks for it.
-    #[inline]
+    #[inline(always)]
     pub fn fetch(&self, sequence: Sequence, access: Access, storage: &mut Storage) -> Fetched {
         if sequence >= self.buffer.start {
             return self
@@ -94,6 +94,10 @@ impl Shelf {
                 .cloned()
                 .map_or(Fetched::NoneBefore(sequence + 1), Fetched::Here);
         }
+        self.fetch_spilled(sequence, access, storage)
+    }
+
+    fn fetch_spilled(&self, sequence: Sequence, access: Access, storage: &mut Storage) -> Fetched {
         let Some(hit) = storage.cache.get(Place { lane: self.lane, sequence }) else {
             self.read(sequence, access, storage);
             return Fetched::Loading;

@@ -77,7 +77,7 @@ impl Session {
     fn read(&mut self) {
         while self.readable {
             match self.codec().decode(&mut self.input) {
-                Ok(Some(frames)) => frames.iter().for_each(|frame| self.connection.handle_frame(frame)),
+                Ok(Some(frames)) => self.connection.handle_frames(frames.iter()),
                 Ok(None) => return,
                 Err(error) => {
                     self.connection.dismiss(&Fault::new(ReplyCode::FrameError, error));
