@@ -222,6 +222,18 @@ fn message_published_after_the_clock_was_set_back_is_not_taken_for_expired() {
 }
 
 #[test]
+fn deadline_on_disk_is_met_without_waiting_for_the_disk() {
+    let mut rig = Rig::new(TINY);
+    rig.declare("q", []);
+    (0..100).for_each(|number| rig.publish("q", lasting(if number == 50 { 60_000 } else { 90_000 }, number)));
+    let mut rig = rig.restart(0);
+    rig.pass(59_000);
+    rig.now = rig.now + std::time::Duration::from_secs(1);
+    rig.send(1, Control::Ping);
+    assert_eq!(rig.status("q").ready, 99);
+}
+
+#[test]
 fn dead_letters_from_all_over_a_backlog_are_read_together() {
     let mut rig = with_queues(None);
     let is_due = |number| number % 40 == 20;

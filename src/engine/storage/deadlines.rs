@@ -1,16 +1,20 @@
 //! The deadlines of messages with a time to live of their own, in order across all queues.
 //!
-//! Each run has its deadlines sorted on disk, and they are read a block at a time as they fall due. A
+//! Each run has its deadlines sorted on disk, and they are read a block at a time before they fall due. A
 //! deadline is never cancelled: one whose message is gone is passed over when its time comes.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, BinaryHeap};
 use std::sync::Arc;
+use std::time::Duration;
 use std::{mem, vec};
 
 use super::Reads;
 use crate::engine::IdMap;
 use crate::model::{Deadline, Page, Read, RunId, RunInfo, Timestamp};
+
+/// A block is read this long before it is needed. Hundreds of runs may need one at the same moment.
+const LEAD: Duration = Duration::from_secs(5);
 
 /// A run's next deadline, or if its block has yet to be read, the soonest that it can be.
 type Next = (Timestamp, Option<Deadline>);
@@ -22,6 +26,8 @@ pub struct Deadlines {
     frozen: BinaryHeap<Reverse<Deadline>>,
     sections: IdMap<RunId, Section>,
     order: BTreeSet<(Next, RunId)>,
+    /// The runs among those whose next block has not been asked for.
+    unasked: BTreeSet<(Timestamp, RunId)>,
     /// The earliest deadline waits for something other than time.
     pub stalled: bool,
 }
@@ -31,7 +37,6 @@ pub(super) struct Section {
     loaded: vec::IntoIter<Deadline>,
     /// The first deadline and the number of the block after those.
     unread: Option<(Timestamp, usize)>,
-    is_loading: bool,
 }
 
 impl Section {
@@ -74,25 +79,28 @@ impl Deadlines {
     /// Notes the deadlines of a run from `from` on.
     pub fn add_run(&mut self, run: &RunInfo, from: Timestamp) {
         let unread = run.deadlines.filter(|(_, last)| *last >= from).map(|(first, _)| (first.max(from), 0));
-        self.insert(run.id, Section { loaded: Vec::new().into_iter(), unread, is_loading: false });
+        self.insert(run.id, Section { loaded: Vec::new().into_iter(), unread });
     }
 
     pub fn loaded(&mut self, run: RunId, deadlines: Vec<Deadline>, unread: Option<(Timestamp, usize)>) {
         if self.remove(run).is_some() {
-            self.insert(run, Section { loaded: deadlines.into_iter(), unread, is_loading: false });
+            self.insert(run, Section { loaded: deadlines.into_iter(), unread });
         }
     }
 
     fn insert(&mut self, run: RunId, section: Section) {
         if let Some(next) = section.next() {
             self.order.insert((next, run));
+            self.unasked.extend(next.1.is_none().then_some((next.0, run)));
             self.sections.insert(run, section);
         }
     }
 
     pub(super) fn remove(&mut self, run: RunId) -> Option<Section> {
         let section = self.sections.remove(&run)?;
-        self.order.remove(&(section.next()?, run));
+        let next = section.next()?;
+        self.order.remove(&(next, run));
+        self.unasked.remove(&(next.0, run));
         Some(section)
     }
 
@@ -109,14 +117,15 @@ impl Deadlines {
 
     /// The earliest deadline, if it has come and no unread block can hold an earlier one.
     pub fn due(&mut self, now: Timestamp, reads: &mut Reads) -> Option<Deadline> {
-        let ((_, deadline), source) = self.earliest().filter(|((at, _), _)| *at <= now)?;
-        if let (None, Source::Run(run)) = (deadline, source)
-            && let Some(Section { unread: Some((from, block)), is_loading, .. }) = self.sections.get_mut(&run)
-            && !mem::replace(is_loading, true)
+        // A block that is not needed yet leaves the line to others.
+        while let Some(&(from, run)) = self.unasked.first()
+            && (from <= now || from <= now + LEAD && reads.is_prompt())
         {
-            reads.want_deadlines(Read::Deadlines { run, block: *block, from: *from });
+            self.unasked.pop_first();
+            let (_, block) = self.sections[&run].unread.expect("it has nothing else left");
+            reads.want_deadlines(Read::Deadlines { run, block, from });
         }
-        deadline
+        self.earliest().filter(|((at, _), _)| *at <= now)?.0.1
     }
 
     /// Removes the deadline that [`due`](Self::due) gave, unless its run has died of it.
@@ -138,8 +147,11 @@ impl Deadlines {
         self.earliest().map_or(Timestamp::NEVER, |((at, _), _)| at)
     }
 
-    pub fn wake_at(&self) -> Option<Timestamp> {
-        let ((at, _), source) = self.earliest().filter(|_| !self.stalled)?;
-        Some(at).filter(|_| !matches!(source, Source::Run(run) if self.sections[&run].is_loading))
+    pub fn wake_at(&self, reads: &Reads) -> Option<Timestamp> {
+        let lead = if reads.is_prompt() { LEAD } else { Duration::ZERO };
+        let to_read =
+            self.unasked.first().map(|(from, _)| Timestamp(from.0.saturating_sub(lead.as_micros() as u64)));
+        let to_meet = self.earliest().and_then(|((_, deadline), _)| deadline).filter(|_| !self.stalled);
+        to_read.into_iter().chain(to_meet.map(|deadline| deadline.at)).min()
     }
 }

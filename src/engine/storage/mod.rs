@@ -167,7 +167,7 @@ impl Storage {
             Some(under_way) => under_way.retry_at,
             None => Some(self.checkpoint_by).filter(|time| *time != Timestamp::NEVER),
         };
-        checkpoint.into_iter().chain(self.deadlines.wake_at()).chain(self.journal.witness_at).min()
+        checkpoint.into_iter().chain(self.deadlines.wake_at(&self.reads)).chain(self.journal.witness_at).min()
     }
 
     /// A run that is held has been written.
