@@ -8,9 +8,11 @@
 //! The head notes the few properties that the broker acts on, so they are never parsed again.
 
 use std::iter;
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use bytes::BufMut;
+use memchr::memmem::Finder;
 use triomphe::{Arc, UniqueArc};
 
 use super::{
@@ -196,6 +198,12 @@ fn split(bytes: &[u8]) -> Result<Parts<'_>, Malformed> {
     })
 }
 
+fn has_copies(headers: Table<'_>) -> bool {
+    // Both names end in the same letters, and a search for those is far quicker than a walk.
+    static LETTERS: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new(CC));
+    LETTERS.find(headers.as_bytes()).is_some() && (headers.get(CC).is_some() || headers.get(BCC).is_some())
+}
+
 /// A message whose body is still arriving.
 pub struct Draft {
     bytes: Blank,
@@ -211,9 +219,7 @@ impl Draft {
         let flags = if properties.delivery_mode == Some(PERSISTENT) { IS_PERSISTENT } else { 0 };
         let notes = Notes { flags, priority: properties.priority.unwrap_or(0), ttl: properties.ttl()? };
         match properties.headers {
-            Some(headers) if headers.iter().any(|(key, _)| key == CC.as_bytes() || key == BCC.as_bytes()) => {
-                Self::with_copies(notes, parts, properties, body_size)
-            }
+            Some(headers) if has_copies(headers) => Self::with_copies(notes, parts, properties, body_size),
             _ => Ok(Self::start(notes, parts, body_size)),
         }
     }

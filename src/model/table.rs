@@ -106,6 +106,7 @@ impl<'a> Value<'a> {
     }
 
     /// Reads one value without looking inside a nested table or array.
+    #[inline(always)]
     fn read(input: &mut Cursor<'a>) -> Result<Self, Malformed> {
         Ok(match input.u8()? {
             b't' => Self::Bool(input.u8()? != 0),
