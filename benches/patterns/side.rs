@@ -41,7 +41,7 @@ impl Side {
     }
 }
 
-/// Is deleted when it is dropped, also by a case that fails, and must be empty by then.
+/// Is deleted when it is dropped, also by a case that fails, and on HutchMQ must be empty by then.
 pub struct Queue<'a> {
     pub side: &'a Side,
     pub name: String,
@@ -57,6 +57,11 @@ impl Drop for Queue<'_> {
         };
         // On a thread of its own, since a second panic on this one would abort.
         let left = thread::scope(|scope| scope.spawn(delete).join().ok());
-        assert!(thread::panicking() || left == Some(0), "{} did not end empty", self.name);
+        // RabbitMQ may drop the last acks of a consumer that closes.
+        assert!(
+            thread::panicking() || left.is_some_and(|left| left == 0 || self.side.broker.is_none()),
+            "{} did not end empty",
+            self.name
+        );
     }
 }

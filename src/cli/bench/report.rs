@@ -67,7 +67,7 @@ impl Report {
             (self.counts.damaged, "damaged"),
             (self.out_of_order.unwrap_or(0), "out of order"),
             (self.counts.nacked, "nacked"),
-            (self.unconfirmed, "unconfirmed"),
+            (self.unconfirmed, "unconfirmed (missing too, unless they arrived)"),
         ];
         let faults = faults.into_iter().filter(|(count, _)| *count > 0);
         let faults: Vec<_> = faults.map(|(count, fault)| format!("{} {fault}", grouped(count))).collect();
@@ -84,7 +84,7 @@ impl Report {
 impl Display for Report {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Counts { published, confirmed, received, .. } = self.counts;
-        writeln!(out, "time       {:.2} s", self.seconds)?;
+        writeln!(out, "time       {:.3} s", self.seconds)?;
         writeln!(out, "published  {} ({}/s)", grouped(published), grouped(self.publish_rate))?;
         if confirmed > 0 {
             writeln!(out, "confirmed  {}", grouped(confirmed))?;

@@ -89,7 +89,9 @@ async fn greet(address: &str) -> Result<Connection> {
     let start = connection.reply(|method| matches!(method, Method::ConnectionStart { .. }).then_some(()));
     match timeout(CONNECT_TIMEOUT, start).await {
         Ok(Ok(())) => Ok(connection),
-        _ => Err(error!("{address} does not answer in AMQP 0-9-1 (check {source}; the usual port is 5672)")),
+        _ => Err(error!(
+            "{address} does not answer in AMQP 0-9-1 (unless the broker is stopping, check {source}; the usual port is 5672)"
+        )),
     }
 }
 
