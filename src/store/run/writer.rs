@@ -16,9 +16,6 @@ use crate::store::folder::{FileWriter, Folder};
 /// A block of messages is closed once it has this much in it.
 const BLOCK_SIZE: usize = if cfg!(any(test, fuzzing)) { 256 } else { 64 << 10 };
 
-/// A run goes to the disk this much at a time, or the journal's next sync would wait behind all of it.
-const PACE: u64 = 1 << 20;
-
 /// Every run may have one block of deadlines in memory, so they are small.
 const DEADLINES_PER_BLOCK: usize = if cfg!(any(test, fuzzing)) { 4 } else { 128 };
 
@@ -27,8 +24,7 @@ pub fn write(folder: &Folder, run: RunId, pages: &[impl Borrow<Page>], load: Loa
     let pages = || pages.iter().map(Borrow::<Page>::borrow);
     let info = folder.create(&name(run), MAGIC, |file| {
         let index = Directory { run, ..Directory::default() };
-        let mut writer =
-            Writer { file, synced_to: 0, index, block: Vec::new(), ends: None, shared: HashMap::default() };
+        let mut writer = Writer { file, index, block: Vec::new(), ends: None, shared: HashMap::default() };
         for Page { lane, messages, .. } in pages() {
             messages.iter().try_for_each(|(sequence, queued)| {
                 writer.add(Place { lane: *lane, sequence: *sequence }, queued)
@@ -49,7 +45,6 @@ pub fn write(folder: &Folder, run: RunId, pages: &[impl Borrow<Page>], load: Loa
 
 struct Writer<'a> {
     file: &'a mut FileWriter,
-    synced_to: u64,
     index: Directory,
     /// The open block of messages, with the place of its first and the place and arrival of its last.
     block: Vec<u8>,
@@ -83,10 +78,6 @@ impl Writer<'_> {
                 .map_or_else(|| self.file.write_block(Kind::Shared, bytes), Ok)?;
             self.shared.insert(bytes.as_ptr(), span);
             put_encoded(&mut self.block, &Line::Message { skipped, later, at: Stored::Shared(span) });
-        }
-        if self.file.offset >= self.synced_to + PACE {
-            self.synced_to = self.file.offset;
-            self.file.sync()?;
         }
         if self.block.len() >= BLOCK_SIZE { self.close_block() } else { Ok(()) }
     }
