@@ -62,7 +62,11 @@ impl Store {
         // A new journal may need the room of some dead runs. The rest would only delay the start.
         let mut reclaimer = Reclaimer::new(runs.clone());
         reclaimer.owe(u64::MAX);
-        (0..4).try_for_each(|_| reclaimer.step().map(drop))?;
+        for _ in 0..4 {
+            if !reclaimer.step()? {
+                break;
+            }
+        }
 
         let unsealed = Update::new(&*catalog, Head { sealed: false, ..head }, &Changes::default())?;
         let faults = definitions::faults(shard)?;

@@ -63,19 +63,26 @@ impl Engine {
     /// The queues of the current route that stay too full for a message once they have made room, in order.
     #[inline(always)]
     pub(super) fn find_full(&mut self, body_size: u32) -> Vec<QueueId> {
-        let any = self.route.iter().any(|id| self.queues[id].refuses(1, body_size.into()));
-        if any { self.find_still_full(body_size) } else { Vec::new() }
+        if self.route.iter().any(|id| self.is_full(*id, body_size)) {
+            self.find_still_full(body_size)
+        } else {
+            Vec::new()
+        }
     }
 
     #[cold]
     fn find_still_full(&mut self, body_size: u32) -> Vec<QueueId> {
-        let refuses = |engine: &Self, id: &QueueId| engine.queues[id].refuses(1, body_size.into());
-        let mut full: Vec<_> = self.route.iter().copied().filter(|id| refuses(self, id)).collect();
+        let mut full: Vec<_> = self.route.iter().copied().filter(|id| self.is_full(*id, body_size)).collect();
         full.retain(|id| {
             self.make_room(*id);
-            refuses(self, id)
+            self.is_full(*id, body_size)
         });
         full
+    }
+
+    #[inline(always)]
+    fn is_full(&self, id: QueueId, body_size: u32) -> bool {
+        self.queues[&id].refuses(1, body_size.into())
     }
 
     /// Rids a queue of what its consumers have room for and of what has expired, which are not waiting.

@@ -78,4 +78,11 @@ impl Entry {
         let entry = Self { index, synced, continues: flags & CONTINUES != 0 };
         bytes.starts_with(&entry.head(salt, &[records])).then_some((entry, records))
     }
+
+    /// The records that the head at the start of `bytes` announces, unchecked.
+    pub fn stated_records(bytes: &[u8]) -> &[u8] {
+        let Some((head, rest)) = bytes.split_at_checked(ENTRY_HEAD) else { return &[] };
+        let size = Cursor(&head[12..]).u32().unwrap_or(0) as usize;
+        &rest[..size.min(rest.len())]
+    }
 }

@@ -14,6 +14,8 @@ pub trait Follower {
     fn batch(&mut self, records: &[u8]) -> Result<(), Malformed>;
     /// Some batches are lost here.
     fn gap(&mut self);
+    /// What a lost batch seems to hold. It has failed its checksum, so it serves only to say what is lost.
+    fn glimpse(&mut self, records: &[u8]);
 }
 
 /// Gives `follower` each whole batch after `head`, or with none, each that there is. Returns the last index.
@@ -159,6 +161,10 @@ impl<F: Follower> Reading<'_, F> {
             if end.is_none() && !self.is_damage(segment, start..offset, first..next)? {
                 break;
             }
+            if let Some(mut records) = records.take() {
+                records.extend(Entry::stated_records(segment.window.from(offset)?));
+                self.follower.glimpse(&records);
+            }
             let Some((at, entry)) = segment.search(offset, is_later)? else {
                 let what = match end {
                     Some(end) => format!("{} neither here nor in {}", are(first..end), segment_name(first)),
@@ -242,6 +248,8 @@ mod tests {
         fn gap(&mut self) {
             self.push(None);
         }
+
+        fn glimpse(&mut self, _: &[u8]) {}
     }
 
     #[test]

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::copier::{self, Copied};
 use crate::model::{
-    Definition, DefinitionKey, Head, Item, LaneState, Name, QUEUE_TYPE, QueueDefinition, QueueId, Recover,
-    TableBuf, Timestamp, Value,
+    Definition, DefinitionKey, Head, Item, LaneState, Name, Place, QUEUE_TYPE, QueueDefinition, QueueId,
+    Recover, TableBuf, Timestamp, Value,
 };
 use crate::store::draft::Draft;
 use crate::store::error::Result;
@@ -21,6 +21,8 @@ struct Outcome {
     lost: u64,
     /// The places that lost journal entries filled, which transient messages take too.
     unseen: u64,
+    /// Those beyond them, of which only the damaged entries themselves tell.
+    glimpsed: u64,
 }
 
 /// Returns the lines of the report. `judge` is an empty engine.
@@ -31,6 +33,7 @@ pub fn rebuild(mut survey: Survey, old: &Folder, new: &Folder, judge: impl Recov
     let caveats = caveats(&survey.records);
     let Records { head, last, ledger, mut definitions, .. } = survey.records;
 
+    let ends: BTreeMap<_, _> = lanes.iter().map(|(lane, copied)| (*lane, copied.state.next)).collect();
     let mut outcomes = BTreeMap::<QueueId, Outcome>::new();
     for (lane, account) in &ledger.lanes {
         let Copied { state, counted, unseen } = lanes.remove(lane).unwrap_or_default();
@@ -48,12 +51,23 @@ pub fn rebuild(mut survey: Survey, old: &Folder, new: &Folder, judge: impl Recov
     let names = name_queues(&mut definitions, &outcomes, &mut report);
     let next_queue = names.keys().chain(outcomes.keys()).map(|id| *id + 1).max().unwrap_or_default();
     keep_valid(definitions, judge, &mut draft, &mut report);
+    for Place { lane, sequence } in &ledger.glimpsed {
+        let is_news = |account: &Account| *sequence >= account.next && !account.gone.contains(*sequence);
+        if *sequence >= ends.get(lane).copied().unwrap_or_default()
+            && ledger.lanes.get(lane).is_none_or(is_news)
+        {
+            outcomes.entry(lane.queue()).or_default().glimpsed += 1;
+        }
+    }
     for (id, name) in &names {
-        let Outcome { saved, lost, unseen } = outcomes.remove(id).unwrap_or_default();
+        let Outcome { saved, lost, unseen, glimpsed } = outcomes.remove(id).unwrap_or_default();
         let losses = match (head, ledger.gaps, unseen) {
-            _ if saved + lost + unseen == 0 => continue,
+            _ if saved + lost + unseen + glimpsed == 0 => continue,
             (None, ..) => String::new(),
             (_, 0, _) => format!(", {lost} lost"),
+            _ if glimpsed > 0 => {
+                format!(", {lost} lost from runs and about {} from the journal", unseen + glimpsed)
+            }
             (.., 0) => format!(", {lost} lost from runs"),
             _ => format!(", {lost} lost from runs and up to {unseen} from the journal"),
         };

@@ -2,14 +2,14 @@
 //!
 //! Unlike the engine's recovery this refuses nothing, and where it cannot know, it keeps a message.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use rangemap::RangeMap;
 
 use crate::model::{
     Condemned, Counts, Definition, DefinitionKey, Extent, Horizon, LaneId, LaneState, Load, Marks, Message,
-    Queued, Record, RunId, Sequence, Timestamp,
+    Place, Queued, Record, RunId, Sequence, Timestamp,
 };
 
 #[derive(Default)]
@@ -20,6 +20,8 @@ pub struct Ledger {
     pub time: Timestamp,
     /// How often the journal has had a gap so far.
     pub gaps: usize,
+    /// The places that the damaged entries seem to have filled.
+    pub glimpsed: BTreeSet<Place>,
 }
 
 /// All that is known of one lane.

@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::ledger::Ledger;
-use crate::model::{Cursor, Definition, DefinitionKey, Head, Index, Item, Malformed, Record, Recover, RunId};
+use crate::model::{
+    Cursor, Definition, DefinitionKey, Head, Index, Item, Malformed, Record, Recover, RunId, take_encoded,
+};
 use crate::store::catalog::{self, SledCatalog};
 use crate::store::definitions;
 use crate::store::error::Result;
@@ -117,5 +119,15 @@ impl<R: Recover> Follower for Readers<R> {
     fn gap(&mut self) {
         self.ledger.gaps += 1;
         self.recovery = None;
+    }
+
+    fn glimpse(&mut self, records: &[u8]) {
+        let mut input = Cursor(records);
+        while let Ok(record) = take_encoded(&mut input) {
+            if let Record::Enqueue { places, size, .. } = record {
+                self.ledger.glimpsed.extend(places.iter());
+                input.0 = input.0.get(size..).unwrap_or_default();
+            }
+        }
     }
 }

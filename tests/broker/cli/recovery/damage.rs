@@ -231,3 +231,23 @@ fn any_damage_leaves_a_folder_that_can_be_repaired() {
         }
     }
 }
+
+#[test]
+fn a_loss_that_no_later_message_shows_is_still_put_down_to_its_queue() {
+    let mut stock = Stock::new(Process::kill);
+    stock.broker.start_again();
+    let client = stock.broker.connect();
+    client.publish("both", "", &body("last"));
+    client.send("plain", ["later"]);
+    stock.broker.kill();
+    let (segment, offset) = find(&stock.broker.path("shard-0/journal"), "<last>");
+    Harm::Flip(0).inflict(&segment, offset);
+
+    let (report, contents) = stock.repair_and_drain();
+    for queue in ["quorum", "ranked"] {
+        assert_eq!(contents[queue], stock.contents[queue]);
+        let saved = contents[queue].len();
+        let losses = "0 lost from runs and about 1 from the journal";
+        assert_says(&report, &format!("queue '{queue}': {saved} saved, {losses}"));
+    }
+}
