@@ -64,7 +64,7 @@ pub struct User {
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PasswordHash {
     pub algorithm: HashAlgorithm,
-    /// As it stands in a definitions file: a PHC string for Argon2, and salt and digest in base64 for the rest.
+    /// A PHC string for Argon2, and salt and digest in base64 for the rest.
     pub text: Box<str>,
 }
 

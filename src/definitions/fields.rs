@@ -1,0 +1,112 @@
+//! The fields of one JSON object, in all the ways that tools and people write them.
+
+use serde_json::{Map, Value as Json};
+
+use crate::model::{MAX_SHORT, Name, TableBuf};
+
+/// What is wrong with an object. It never quotes a password or a hash.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct Invalid(pub String);
+
+pub(super) type Result<T> = std::result::Result<T, Invalid>;
+
+pub(super) fn must_be<T>(key: &str, what: impl std::fmt::Display) -> Result<T> {
+    Err(Invalid(format!("'{key}' must be {what}")))
+}
+
+/// Reading a field takes it out, so what is left is what nobody knows. A null is the same as no field.
+#[derive(Debug, Default)]
+pub struct Fields(pub Map<String, Json>);
+
+impl Fields {
+    pub(super) fn take(&mut self, key: &str) -> Option<Json> {
+        self.0.remove(key).filter(|value| !value.is_null())
+    }
+
+    /// Reads a field that has to be there.
+    pub(super) fn need<T>(&mut self, key: &str, read: fn(&mut Self, &str) -> Result<Option<T>>) -> Result<T> {
+        read(self, key)?.ok_or_else(|| Invalid(format!("'{key}' is missing")))
+    }
+
+    pub(super) fn text(&mut self, key: &str) -> Result<Option<String>> {
+        match self.take(key) {
+            None => Ok(None),
+            Some(Json::String(text)) => Ok(Some(text)),
+            Some(_) => must_be(key, "a string"),
+        }
+    }
+
+    /// Text that fits where AMQP would carry it.
+    pub(super) fn name(&mut self, key: &str) -> Result<Option<Name>> {
+        self.text(key)?.map(|text| short(key, &text)).transpose()
+    }
+
+    pub(super) fn word<T>(
+        &mut self,
+        key: &str,
+        words: &[&str],
+        meaning: impl Fn(&str) -> Option<T>,
+    ) -> Result<Option<T>> {
+        let Some(word) = self.name(key)? else { return Ok(None) };
+        let unknown = || must_be(key, format_args!("one of {}, not '{word}'", words.join(", ")));
+        meaning(&word).map_or_else(unknown, Ok).map(Some)
+    }
+
+    pub(super) fn flag(&mut self, key: &str) -> Result<Option<bool>> {
+        self.quotable(key, Json::as_bool, "true or false")
+    }
+
+    pub(super) fn integer(&mut self, key: &str) -> Result<Option<i64>> {
+        self.quotable(key, Json::as_i64, "a whole number")
+    }
+
+    /// Templates put quotes around everything.
+    fn quotable<T: std::str::FromStr>(
+        &mut self,
+        key: &str,
+        plain: fn(&Json) -> Option<T>,
+        what: &str,
+    ) -> Result<Option<T>> {
+        let Some(value) = self.take(key) else { return Ok(None) };
+        let read = plain(&value).or_else(|| value.as_str()?.parse().ok());
+        read.map_or_else(|| must_be(key, what), Ok).map(Some)
+    }
+
+    pub(super) fn object(&mut self, key: &str) -> Result<Option<Self>> {
+        match self.take(key) {
+            None => Ok(None),
+            Some(Json::Object(fields)) => Ok(Some(Self(fields))),
+            // Erlang and PHP write an empty map this way.
+            Some(Json::Array(items)) if items.is_empty() => Ok(Some(Self::default())),
+            Some(_) => must_be(key, "an object"),
+        }
+    }
+
+    pub(super) fn table(&mut self, key: &str) -> Result<Option<TableBuf>> {
+        let convert = |fields: Self| {
+            TableBuf::from_json(&fields.0).map_err(|cause| Invalid(format!("in '{key}', {}", cause.0)))
+        };
+        self.object(key)?.map(convert).transpose()
+    }
+
+    /// A list, or as before RabbitMQ 3.9, one string with commas.
+    pub(super) fn tags(&mut self) -> Result<Option<Vec<Name>>> {
+        let Some(value) = self.take("tags") else { return Ok(None) };
+        let tags: Option<Vec<_>> = match &value {
+            Json::String(text) => Some(text.split(',').collect()),
+            other => other.as_array().and_then(|items| items.iter().map(Json::as_str).collect()),
+        };
+        let Some(tags) = tags else { return must_be("tags", "a list of strings") };
+        let tags = tags.into_iter().map(str::trim).filter(|tag| !tag.is_empty());
+        tags.map(|tag| short("tags", tag)).collect::<Result<_>>().map(Some)
+    }
+}
+
+fn short(key: &str, text: &str) -> Result<Name> {
+    if text.len() <= MAX_SHORT {
+        Ok(text.into())
+    } else {
+        must_be(key, format_args!("at most {MAX_SHORT} bytes long"))
+    }
+}
