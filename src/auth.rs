@@ -25,6 +25,23 @@ pub fn login(user: &[u8], password: &[u8], from: IpAddr) -> Result<Name, LoginEr
     if from.to_canonical().is_loopback() { Ok(GUEST.into()) } else { Err(LoginError::GuestFromAfar) }
 }
 
+pub async fn first_start(broker: &crate::broker::Broker) {
+    use crate::model::*;
+    let (mut link, user, vhost, all) =
+        (broker.connect(), Name::from(GUEST), Name::from(DEFAULT_VHOST), || ".*".into());
+    if link.call(Call::List(Query::Entity(EntityKey::User(user.clone())))).await.is_err() {
+        let entities = [
+            Entity::Vhost(Vhost { name: vhost.clone(), ..Vhost::default() }),
+            Entity::User(User { name: user.clone(), password: None, tags: vec![User::ADMINISTRATOR.into()] }),
+            Entity::Permission(Permission { user, vhost, configure: all(), write: all(), read: all() }),
+        ];
+        let declarations = entities.map(Declaration::Entity).into();
+        let _ = link
+            .call(Admin::Import(Import { declarations, dry_run: false, skip_refused: false }).into())
+            .await;
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

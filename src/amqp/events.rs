@@ -74,6 +74,7 @@ impl Connection {
                 self.output.method(channel, Method::BasicCancel { consumer_tag: &consumer, nowait: true });
             }
             EventKind::Cancelled { .. } => {}
+            EventKind::Evicted(reason) => self.dismiss(&Fault::new(ReplyCode::ConnectionForced, reason)),
             EventKind::Held(alarm) => self.block(alarm, self.starved),
             EventKind::Replied(label, reply) => self.reply(channel, label.into(), &reply),
             EventKind::Refused(label, refusal) => self.refuse(channel, label.into(), &refusal),

@@ -49,7 +49,7 @@ impl From<&Refusal> for Fault {
             RefusalKind::NotImplemented => ReplyCode::NotImplemented,
             RefusalKind::Internal => ReplyCode::InternalError,
         };
-        Self::new(code, refusal)
+        Self::new(code, refusal.text(crate::model::DEFAULT_VHOST))
     }
 }
 

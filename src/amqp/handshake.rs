@@ -7,7 +7,7 @@ use super::fault::Fault;
 use super::wire::{FrameWriter, Long, Method, MethodId, ReplyCode};
 use crate::auth;
 use crate::broker::Limits;
-use crate::model::{Name, PrefetchScope, Table, TableBuf, VHOST, Value};
+use crate::model::{DEFAULT_VHOST, Name, PrefetchScope, Table, TableBuf, Value};
 
 /// The limit on a frame until one is agreed, as in RabbitMQ. So a client that has not logged in holds little.
 pub const FIRST_FRAME_MAX: usize = 8192;
@@ -135,7 +135,7 @@ impl Terms {
                 self.heartbeat = (heartbeat > 0).then(|| Duration::from_secs(heartbeat.into()));
                 Ok(Some(Step::Open))
             }
-            (Step::Open, Method::ConnectionOpen { vhost: VHOST }) => {
+            (Step::Open, Method::ConnectionOpen { vhost: DEFAULT_VHOST }) => {
                 if let Some(limit) = self.surplus_to {
                     let explanation =
                         format_args!("connection refused: node connection limit ({limit}) is reached");

@@ -18,7 +18,7 @@ use super::fault::Fault;
 use super::inlet::Inlet;
 use super::timers::{Activity, Pulse, Watch};
 use super::wire::{FrameCodec, FrameError, HEARTBEAT, PROTOCOL_HEADER, ReplyCode};
-use crate::broker::{Broker, Link, Peer};
+use crate::broker::{Broker, Link};
 use crate::model::Alarm;
 
 /// Serves one client until it leaves or the broker stops. One that `is_surplus` is told that there are too
@@ -57,7 +57,13 @@ impl Socket<'_> {
         })??;
         if matches!(self.connection.phase, Phase::Open | Phase::Leaving) {
             let terms = &self.connection.terms;
-            let mut link = self.broker.connect(Peer { address: terms.peer, user: terms.user.clone() });
+            let mut link = self.broker.connect();
+            let entry = crate::model::Entry {
+                vhost: crate::model::DEFAULT_VHOST.into(),
+                user: terms.user.clone(),
+                peer: None,
+            };
+            let _ = link.call(crate::model::Call::Enter(entry)).await;
             self.relay(&mut link).await?;
             self.inlet.share = self.broker.share();
         }

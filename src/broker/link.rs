@@ -95,8 +95,9 @@ impl Link {
     pub async fn call(&mut self, call: Call) -> Result<Reply, CallError> {
         const CALL: Label = Label(1);
         let request = |label, call: Call| Request { channel: 1, label, command: call.into() };
+        let open = call.needs_channel().then(|| request(Label(0), Control::OpenChannel.into()));
         self.send(
-            vec![request(Label(0), Control::OpenChannel.into()), request(CALL, call)],
+            open.into_iter().chain([request(CALL, call)]).collect(),
             self.permits.acquire().await,
             None,
         );
@@ -104,7 +105,8 @@ impl Link {
             for event in self.events().await.ok_or(CallError::Stopped)? {
                 match event.kind {
                     EventKind::Replied(CALL, reply) => return Ok(*reply),
-                    EventKind::Refused(CALL, refusal) => return Err(CallError::Refused(refusal)),
+                    // If it is for the channel, the call is dropped.
+                    EventKind::Refused(_, refusal) => return Err(CallError::Refused(refusal)),
                     _ => {}
                 }
             }
@@ -114,7 +116,6 @@ impl Link {
 
 impl Drop for Link {
     fn drop(&mut self) {
-        self.broker.0.peers.remove(&self.id);
         self.broker.send(Input::Disconnected(self.id));
     }
 }

@@ -21,14 +21,12 @@ pub mod tests {
     mod rig;
 }
 
-use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 pub use backup::{Backup, BackupError};
-use dashmap::DashMap;
 use driver::{Driver, Input};
 use intake::Intake;
 pub use intake::Share;
@@ -40,16 +38,9 @@ use tokio::sync::{mpsc, watch};
 use tokio::task::{self, JoinHandle};
 
 use crate::engine::Engine;
-use crate::model::{Alarm, ConnectionId, Name};
+use crate::model::{Alarm, ConnectionId};
 use crate::store::DataFolder;
 pub use crate::store::StoreError;
-
-/// Who is at the other end of a connection.
-#[derive(Clone, Debug)]
-pub struct Peer {
-    pub address: SocketAddr,
-    pub user: Name,
-}
 
 /// The handle that front ends hold.
 #[derive(Clone)]
@@ -63,7 +54,6 @@ struct Shared {
     alarm: watch::Receiver<Option<Alarm>>,
     backing_up: Arc<tokio::sync::Mutex<()>>,
     connections_made: AtomicU64,
-    peers: DashMap<ConnectionId, Peer>,
 }
 
 impl Broker {
@@ -86,11 +76,10 @@ impl Broker {
         let (raise, alarm) = watch::channel(None);
         let task = task::spawn(Driver::new(engine, workers, monitor, raise).run(receiver));
         let intake = Arc::new(Intake::new(limits.intake));
-        let (backing_up, connections_made, peers) = Default::default();
-        Ok((
-            Self(Arc::new(Shared { inputs, limits, intake, alarm, backing_up, connections_made, peers })),
-            task,
-        ))
+        let (backing_up, connections_made) = Default::default();
+        let broker = Self(Arc::new(Shared { inputs, limits, intake, alarm, backing_up, connections_made }));
+        crate::auth::first_start(&broker).await;
+        Ok((broker, task))
     }
 
     pub fn limits(&self) -> &Limits {
@@ -107,14 +96,8 @@ impl Broker {
         Share::new(self.0.intake.clone())
     }
 
-    pub fn connect(&self, peer: Peer) -> Link {
-        let id = ConnectionId(self.0.connections_made.fetch_add(1, Ordering::Relaxed));
-        self.0.peers.insert(id, peer);
-        Link::new(self.clone(), id)
-    }
-
-    pub fn peer(&self, connection: ConnectionId) -> Option<Peer> {
-        self.0.peers.get(&connection).map(|peer| peer.clone())
+    pub fn connect(&self) -> Link {
+        Link::new(self.clone(), ConnectionId(self.0.connections_made.fetch_add(1, Ordering::Relaxed)))
     }
 
     /// Serves no more requests, confirms what it has taken, ends every link and seals the store.

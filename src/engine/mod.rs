@@ -1,30 +1,36 @@
 //! The broker's logic as one synchronous state machine, with no I/O, no clock and no locks.
 //!
 //! `handle_*` takes input, [`Engine::work`] does a bounded amount of what follows from it, and `poll_*`
-//! gives output. The state lives in `router`, `queue`, `delivery` and `storage`, which do not know each
-//! other's insides; `handle` holds the operations that tie them together.
+//! gives output. The state lives in `access`, `host`, `queue`, `delivery` and `storage`, which do not know
+//! each other's insides; `handle` holds the operations that tie them together.
 
+mod access;
 mod arguments;
 mod death;
 mod delivery;
 mod handle;
+mod host;
+mod policy;
 mod queue;
 mod quotas;
+mod roster;
 mod router;
 mod storage;
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::time::Duration;
 
+use access::Registry;
 use delivery::Clients;
+use handle::Errand;
+use host::Hosts;
 use queue::Queue;
 pub use quotas::Quotas;
-use router::Router;
 use storage::Storage;
 pub use storage::{Limits, Sample};
 
 use crate::model::{
-    Batch, ConnectionId, Event, Index, Loaded, Place, QueueId, Read, RunId, Timestamp, Weight,
+    Batch, Churn, ConnectionId, Event, Index, Loaded, Place, QueueId, Read, RunId, Timestamp, Weight,
 };
 
 /// For keys that the broker numbers itself. Nothing iterates over one where order matters.
@@ -49,10 +55,13 @@ pub struct Engine {
     pub quotas: Quotas,
     now: Timestamp,
     phase: Phase,
-    router: Router,
+    registry: Registry,
+    hosts: Hosts,
     queues: IdMap<QueueId, Box<Queue>>,
-    newest_queue: QueueId,
+    /// The queue whose settings were worked out last.
+    last_resolved: QueueId,
     next_queue: QueueId,
+    queue_churn: Churn,
     clients: Clients,
     storage: Storage,
     agenda: Agenda,
@@ -74,9 +83,15 @@ struct Agenda {
     on_room: BTreeSet<QueueId>,
     /// The connections with chores left, which take turns.
     chores: VecDeque<ConnectionId>,
+    /// What is left of an operator's change. The next one waits for it.
+    errands: VecDeque<Errand>,
 }
 
 impl Agenda {
+    fn has_work(&self) -> bool {
+        !self.now.is_empty() || !self.chores.is_empty() || !self.errands.is_empty()
+    }
+
     #[inline]
     fn wake(&mut self, queue: &mut Queue) {
         if !queue.awake {
@@ -108,10 +123,12 @@ impl Engine {
             quotas: Quotas::default(),
             now: Timestamp::default(),
             phase: Phase::Running,
-            router: Router::new(),
+            registry: Registry::default(),
+            hosts: Hosts::default(),
             queues: IdMap::default(),
-            newest_queue: QueueId(0),
+            last_resolved: QueueId(0),
             next_queue: QueueId(1),
+            queue_churn: Churn::default(),
             clients: Clients::default(),
             storage: Storage::new(limits),
             agenda: Agenda::default(),
@@ -160,6 +177,7 @@ impl Engine {
         self.storage.journal.witness_if_due(self.now);
         self.close_overdue_channels();
         self.do_chores();
+        self.run_errands();
         if !self.storage.is_full() && !self.storage.alarms.holds_letters {
             while let Some(queue) = self.agenda.on_room.pop_first() {
                 self.wake(queue);
@@ -173,11 +191,7 @@ impl Engine {
         self.storage.cache.trim();
         let more_to_plan = self.plan_merge();
         self.checkpoint_if_due();
-        more_deadlines
-            || more_to_plan
-            || !self.agenda.chores.is_empty()
-            || !self.agenda.now.is_empty()
-            || !self.clients.eased.is_empty()
+        more_deadlines || more_to_plan || self.agenda.has_work() || !self.clients.eased.is_empty()
     }
 
     /// The next connection with events to hand over.
@@ -211,7 +225,7 @@ impl Engine {
     /// When to call [`handle_time`](Self::handle_time) and [`work`](Self::work) if no input comes first.
     pub fn poll_timeout(&self) -> Option<Timestamp> {
         let queues = self.agenda.timers.first().map(|(time, _)| *time);
-        let at_once = (!self.agenda.now.is_empty() || !self.agenda.chores.is_empty()).then_some(self.now);
+        let at_once = self.agenda.has_work().then_some(self.now);
         let times = [at_once, queues, self.storage.wake_at(), self.clients.wake_at()];
         times.into_iter().flatten().min().filter(|_| self.phase == Phase::Running)
     }

@@ -12,6 +12,7 @@ pub struct Quotas {
     pub queues: usize,
     pub exchanges: usize,
     pub bindings: usize,
+    pub entities: usize,
 
     /// The rest are for each connection.
     pub consumers: usize,
@@ -31,6 +32,7 @@ impl Default for Quotas {
             queues: 1_000_000,
             exchanges: 1_000_000,
             bindings: 10_000_000,
+            entities: 1_000_000,
             consumers: 10_000,
             unacked: 4_000_000,
             transactions: 256 << 20,

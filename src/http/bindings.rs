@@ -12,7 +12,9 @@ use super::body::Body;
 use super::client::Client;
 use super::error::{ApiError, Result};
 use super::queues;
-use crate::model::{Binding, BindingFilter, Listing, Name, Query, Resource, TableBuf, Topology, VHOST};
+use crate::model::{
+    Binding, BindingFilter, DEFAULT_VHOST, Listing, Lookup, Name, Resource, TableBuf, Topology,
+};
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_');
 
@@ -36,7 +38,7 @@ fn properties_key(binding: &Binding) -> String {
 fn to_json(binding: &Binding) -> Value {
     json!({
         "source": binding.source,
-        "vhost": VHOST,
+        "vhost": DEFAULT_VHOST,
         "destination": binding.destination.name(),
         "destination_type": binding.destination.kind(),
         "routing_key": binding.key,
@@ -61,11 +63,11 @@ async fn find(client: &mut Client, filter: BindingFilter) -> Result<Vec<Binding>
         BindingFilter::From(source) if !source.is_empty() => Vec::new(),
         BindingFilter::All | BindingFilter::From(_) => queues::all(client).await?,
         BindingFilter::To(Resource::Queue(name)) => {
-            client.list(Query::Queue(name.clone())).await.map(Listing::queues).unwrap_or_default()
+            client.list(Lookup::Queue(name.clone())).await.map(Listing::queues).unwrap_or_default()
         }
         BindingFilter::To(Resource::Exchange(_)) => Vec::new(),
     };
-    let query = |last: Option<&Binding>| Query::Bindings { filter: filter.clone(), after: last.cloned() };
+    let query = |last: Option<&Binding>| Lookup::Bindings { filter: filter.clone(), after: last.cloned() };
     let made = client.list_all(query, Listing::bindings).await?;
     Ok(queues.into_iter().map(|queue| implied(queue.definition.name)).chain(made).collect())
 }
@@ -80,19 +82,19 @@ pub async fn list(client: Client) -> Result<Json<Value>> {
 
 pub async fn from_exchange(mut client: Client) -> Result<Json<Value>> {
     let name = client.exchange("exchange")?;
-    client.list(Query::Exchange(name.clone())).await?;
+    client.list(Lookup::Exchange(name.clone())).await?;
     respond(client, BindingFilter::From(name)).await
 }
 
 pub async fn to_exchange(mut client: Client) -> Result<Json<Value>> {
     let name = client.exchange("exchange")?;
-    client.list(Query::Exchange(name.clone())).await?;
+    client.list(Lookup::Exchange(name.clone())).await?;
     respond(client, BindingFilter::To(Resource::Exchange(name))).await
 }
 
 pub async fn to_queue(mut client: Client) -> Result<Json<Value>> {
     let name = client.queue("queue")?;
-    client.list(Query::Queue(name.clone())).await?;
+    client.list(Lookup::Queue(name.clone())).await?;
     respond(client, BindingFilter::To(Resource::Queue(name))).await
 }
 

@@ -12,8 +12,8 @@ use base64::prelude::BASE64_STANDARD;
 use super::body::short;
 use super::error::{ApiError, Result};
 use crate::auth;
-use crate::broker::{Broker, Link, Peer};
-use crate::model::{Call, Listing, Name, Query, Reply, VHOST, resource_name};
+use crate::broker::{Broker, Link};
+use crate::model::{Call, DEFAULT_VHOST, Listing, Lookup, Name, Reply, resource_name};
 
 /// How a path names the default exchange, whose real name is empty.
 const DEFAULT_EXCHANGE: &str = "amq.default";
@@ -37,11 +37,13 @@ impl FromRequestParts<Broker> for Client {
         let Path(path) = path.map_err(|error| ApiError::BadRequest(error.body_text()))?;
         let QueryString(query) =
             QueryString::try_from_uri(&parts.uri).map_err(|error| ApiError::BadRequest(error.body_text()))?;
-        if path.get("vhost").is_some_and(|vhost| vhost != VHOST) {
+        if path.get("vhost").is_some_and(|vhost| vhost != DEFAULT_VHOST) {
             let creates = [Method::PUT, Method::POST].contains(&parts.method);
             return Err(if creates { ApiError::NoSuchVhost } else { ApiError::NoSuchObject });
         }
-        Ok(Self { broker: broker.clone(), link: broker.connect(Peer { address, user }), path, query })
+        let mut link = broker.connect();
+        link.call(Call::Enter(crate::model::Entry { vhost: DEFAULT_VHOST.into(), user, peer: None })).await?;
+        Ok(Self { broker: broker.clone(), link, path, query })
     }
 }
 
@@ -76,8 +78,12 @@ impl Client {
         Ok(self.link.call(call.into()).await?)
     }
 
-    pub async fn list(&mut self, query: Query) -> Result<Listing> {
-        match self.call(Call::List(query)).await.map_err(ApiError::about_path)? {
+    pub async fn list(&mut self, query: Lookup) -> Result<Listing> {
+        match self
+            .call(Call::List(crate::model::Query::In(DEFAULT_VHOST.into(), query)))
+            .await
+            .map_err(ApiError::about_path)?
+        {
             Reply::Listing(listing) => Ok(listing),
             other => unreachable!("{other:?} does not answer a query"),
         }
@@ -86,7 +92,7 @@ impl Client {
     /// Collects a listing page by page. `query` is given the last item so far.
     pub async fn list_all<T>(
         &mut self,
-        query: impl Fn(Option<&T>) -> Query,
+        query: impl Fn(Option<&T>) -> Lookup,
         items: fn(Listing) -> Vec<T>,
     ) -> Result<Vec<T>> {
         let mut all = Vec::new();

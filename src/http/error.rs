@@ -82,11 +82,13 @@ impl IntoResponse for ApiError {
                 (StatusCode::SERVICE_UNAVAILABLE, "service_unavailable", CallError::Stopped.to_string())
             }
             Self::Refused(refusal) => match refusal.kind() {
-                RefusalKind::NotFound => (StatusCode::NOT_FOUND, "not_found", refusal.to_string()),
-                RefusalKind::AccessRefused => {
-                    (StatusCode::UNAUTHORIZED, "not_authorised", refusal.to_string())
+                RefusalKind::NotFound => {
+                    (StatusCode::NOT_FOUND, "not_found", refusal.text(crate::model::DEFAULT_VHOST))
                 }
-                _ => (StatusCode::BAD_REQUEST, "bad_request", refusal.to_string()),
+                RefusalKind::AccessRefused => {
+                    (StatusCode::UNAUTHORIZED, "not_authorised", refusal.text(crate::model::DEFAULT_VHOST))
+                }
+                _ => (StatusCode::BAD_REQUEST, "bad_request", refusal.text(crate::model::DEFAULT_VHOST)),
             },
         };
         (status, challenge, Json(json!({"error": error, "reason": reason}))).into_response()

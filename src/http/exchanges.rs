@@ -7,12 +7,13 @@ use serde_json::{Value, json};
 use super::body::Body;
 use super::client::Client;
 use super::error::{ApiError, Result};
-use crate::model::{ExchangeDefinition, Listing, Query, Reply, Topology, VHOST};
+use crate::model::{DEFAULT_VHOST, ExchangeDefinition, Listing, Lookup, Reply, Topology};
 
-fn to_json(exchange: &ExchangeDefinition) -> Value {
+fn to_json(status: &crate::model::ExchangeStatus) -> Value {
+    let exchange = &status.definition;
     json!({
         "name": exchange.name,
-        "vhost": VHOST,
+        "vhost": DEFAULT_VHOST,
         "type": exchange.kind.as_str(),
         "durable": exchange.durable,
         "auto_delete": exchange.auto_delete,
@@ -22,14 +23,14 @@ fn to_json(exchange: &ExchangeDefinition) -> Value {
 }
 
 pub async fn list(mut client: Client) -> Result<Json<Value>> {
-    let query = |last: Option<&ExchangeDefinition>| Query::Exchanges {
-        after: last.map(|exchange| exchange.name.clone()),
+    let query = |last: Option<&crate::model::ExchangeStatus>| Lookup::Exchanges {
+        after: last.map(|exchange| exchange.definition.name.clone()),
     };
     Ok(Json(client.list_all(query, Listing::exchanges).await?.iter().map(to_json).collect()))
 }
 
 pub async fn show(mut client: Client) -> Result<Json<Value>> {
-    let found = client.list(Query::Exchange(client.exchange("exchange")?)).await?.exchanges();
+    let found = client.list(Lookup::Exchange(client.exchange("exchange")?)).await?.exchanges();
     found.first().map(to_json).map(Json).ok_or(ApiError::NoSuchObject)
 }
 
@@ -51,7 +52,7 @@ pub async fn declare(mut client: Client, body: Body) -> Result<StatusCode> {
 
 pub async fn delete(mut client: Client) -> Result<StatusCode> {
     let name = client.exchange("exchange")?;
-    client.list(Query::Exchange(name.clone())).await?;
+    client.list(Lookup::Exchange(name.clone())).await?;
     client.call(Topology::DeleteExchange { name, if_unused: client.flag("if-unused") }).await?;
     Ok(StatusCode::NO_CONTENT)
 }

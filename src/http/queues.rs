@@ -8,7 +8,8 @@ use super::body::Body;
 use super::client::Client;
 use super::error::{ApiError, Result};
 use crate::model::{
-    Call, ConsumerStatus, Listing, QUEUE_TYPE, Query, QueueDefinition, QueueStatus, Reply, Topology, VHOST,
+    Call, ConsumerStatus, DEFAULT_VHOST, Listing, Lookup, QUEUE_TYPE, QueueDefinition, QueueStatus, Reply,
+    Topology,
 };
 
 fn to_json(status: &QueueStatus) -> Value {
@@ -16,7 +17,7 @@ fn to_json(status: &QueueStatus) -> Value {
     let arguments = queue.arguments.as_table().to_json();
     json!({
         "name": queue.name,
-        "vhost": VHOST,
+        "vhost": DEFAULT_VHOST,
         "type": arguments[QUEUE_TYPE],
         "state": "running",
         "durable": queue.durable,
@@ -34,29 +35,30 @@ fn to_json(status: &QueueStatus) -> Value {
     })
 }
 
-fn consumer_to_json(client: &Client, queue: &QueueStatus, consumer: &ConsumerStatus) -> Value {
-    let channel = client.broker.peer(consumer.connection).map_or(json!({}), |peer| {
+fn consumer_to_json(queue: &QueueStatus, consumer: &ConsumerStatus) -> Value {
+    let channel = consumer.peer.as_ref().map_or(json!({}), |peer| {
         json!({
             "number": consumer.channel,
             "peer_host": peer.address.ip(),
             "peer_port": peer.address.port(),
-            "user": peer.user,
+            "user": consumer.user,
         })
     });
     json!({
         "consumer_tag": consumer.tag,
-        "active": consumer.active,
+        "active": consumer.activity != crate::model::Activity::Waiting,
         "ack_required": !consumer.no_ack,
         "exclusive": consumer.exclusive,
         "prefetch_count": consumer.prefetch,
-        "queue": {"name": queue.definition.name, "vhost": VHOST},
+        "queue": {"name": queue.definition.name, "vhost": DEFAULT_VHOST},
         "channel_details": channel,
     })
 }
 
 pub async fn all(client: &mut Client) -> Result<Vec<QueueStatus>> {
-    let query =
-        |last: Option<&QueueStatus>| Query::Queues { after: last.map(|queue| queue.definition.name.clone()) };
+    let query = |last: Option<&QueueStatus>| Lookup::Queues {
+        after: last.map(|queue| queue.definition.name.clone()),
+    };
     client.list_all(query, Listing::queues).await
 }
 
@@ -65,12 +67,12 @@ pub async fn list(mut client: Client) -> Result<Json<Value>> {
 }
 
 pub async fn show(mut client: Client) -> Result<Json<Value>> {
-    let Listing::Queue(status, consumers) = client.list(Query::Queue(client.queue("queue")?)).await? else {
+    let Listing::Queue(status, consumers) = client.list(Lookup::Queue(client.queue("queue")?)).await? else {
         return Err(ApiError::NoSuchObject);
     };
     let mut queue = to_json(&status);
     queue["consumer_details"] =
-        consumers.iter().map(|consumer| consumer_to_json(&client, &status, consumer)).collect();
+        consumers.iter().map(|consumer| consumer_to_json(&status, consumer)).collect();
     Ok(Json(queue))
 }
 
@@ -96,7 +98,7 @@ pub async fn declare(mut client: Client, body: Body) -> Result<StatusCode> {
 pub async fn delete(mut client: Client) -> Result<StatusCode> {
     let (name, if_unused, if_empty) =
         (client.queue("queue")?, client.flag("if-unused"), client.flag("if-empty"));
-    client.list(Query::Queue(name.clone())).await?;
+    client.list(Lookup::Queue(name.clone())).await?;
     client.call(Topology::DeleteQueue { name, if_unused, if_empty }).await?;
     Ok(StatusCode::NO_CONTENT)
 }

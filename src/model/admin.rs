@@ -11,7 +11,10 @@ pub enum Admin {
     Delete(EntityKey),
     /// Answered with [`Reply::Imported`](super::Reply::Imported).
     Import(Import),
-    Evict { connection: ConnectionId, reason: String },
+    Evict {
+        connection: ConnectionId,
+        reason: String,
+    },
 }
 
 /// Declarations that take effect together or not at all. Entities are replaced, and a queue or an exchange

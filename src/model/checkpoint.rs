@@ -128,6 +128,8 @@ pub struct LaneState {
     pub delivered_below: Sequence,
     /// As in [`Horizon`](super::Horizon).
     pub expired_before: (Timestamp, Sequence),
+    /// When the message that was last seen at the front arrived, or zero if that is not known.
+    pub front_arrived: Timestamp,
     /// The durable messages, exactly.
     pub load: Load,
     /// Newer loads for the extents with these ends. Expiry thins all of a backlog's extents at once, and

@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Name, QueueId, Refusal, TableBuf};
+use super::{Entity, EntityKey, Name, QueueId, Refusal, TableBuf};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ExchangeKind {
@@ -94,7 +94,7 @@ impl Resource {
 
 impl fmt::Display for Resource {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} '{}' in vhost '{}'", self.kind(), self.name(), super::VHOST)
+        write!(f, "{} '{}'", self.kind(), self.name())
     }
 }
 
@@ -107,27 +107,31 @@ pub struct Binding {
     pub arguments: TableBuf,
 }
 
+/// The names are those of virtual hosts.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Definition {
-    Exchange(ExchangeDefinition),
-    Queue(QueueId, QueueDefinition),
-    Binding(Binding),
+    Entity(Box<Entity>),
+    Exchange(Name, ExchangeDefinition),
+    Queue(QueueId, Name, QueueDefinition),
+    Binding(Name, Binding),
 }
 
 /// Identifies a [`Definition`]. Whatever a definition refers to sorts before it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum DefinitionKey {
-    Exchange(Name),
+    Entity(EntityKey),
+    Exchange(Name, Name),
     Queue(QueueId),
-    Binding(Binding),
+    Binding(Name, Binding),
 }
 
 impl Definition {
     pub fn key(&self) -> DefinitionKey {
         match self {
-            Self::Exchange(exchange) => DefinitionKey::Exchange(exchange.name.clone()),
-            Self::Queue(id, _) => DefinitionKey::Queue(*id),
-            Self::Binding(binding) => DefinitionKey::Binding(binding.clone()),
+            Self::Entity(entity) => DefinitionKey::Entity(entity.key()),
+            Self::Exchange(vhost, exchange) => DefinitionKey::Exchange(vhost.clone(), exchange.name.clone()),
+            Self::Queue(id, ..) => DefinitionKey::Queue(*id),
+            Self::Binding(vhost, binding) => DefinitionKey::Binding(vhost.clone(), binding.clone()),
         }
     }
 }

@@ -160,7 +160,9 @@ impl Entity {
                 let (user, vhost, exchange) = (user.clone(), vhost.clone(), exchange.clone());
                 EntityKey::TopicPermission { user, vhost, exchange }
             }
-            Self::Limit(Limit { holder, kind, .. }) => EntityKey::Limit { holder: holder.clone(), kind: *kind },
+            Self::Limit(Limit { holder, kind, .. }) => {
+                EntityKey::Limit { holder: holder.clone(), kind: *kind }
+            }
             Self::Policy(Policy { vhost, author, name, .. }) => {
                 EntityKey::Policy { vhost: vhost.clone(), author: *author, name: name.clone() }
             }
@@ -185,7 +187,9 @@ impl EntityKey {
     /// The user that it is, or goes with.
     pub fn user(&self) -> Option<&Name> {
         match self {
-            Self::User(user) | Self::Permission { user, .. } | Self::TopicPermission { user, .. } => Some(user),
+            Self::User(user) | Self::Permission { user, .. } | Self::TopicPermission { user, .. } => {
+                Some(user)
+            }
             Self::Limit { holder, kind } => (!kind.is_for_vhosts()).then_some(holder),
             Self::Vhost(_) | Self::Policy { .. } | Self::Parameter(_) => None,
         }
@@ -250,7 +254,7 @@ impl LimitKind {
 
 /// Gives each variant the word that RabbitMQ has for it.
 macro_rules! words {
-    ($type:ident { $($variant:ident: $word:literal,)* }) => {
+    ($type:ident { $($variant:ident: $word:literal),* $(,)? }) => {
         impl $type {
             pub const WORDS: &[&str] = &[$($word),*];
 
@@ -265,7 +269,7 @@ macro_rules! words {
     };
 }
 
-words!(QueueKind { Classic: "classic", Quorum: "quorum", });
+words!(QueueKind { Classic: "classic", Quorum: "quorum" });
 
 words!(HashAlgorithm {
     Argon2id: "argon2id",

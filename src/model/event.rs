@@ -2,7 +2,7 @@
 
 use std::ops::{AddAssign, SubAssign};
 
-use super::{ChannelNumber, DeliveryTag, Label, Listing, Message, Name, PublishTag, Refusal};
+use super::{ChannelNumber, DeliveryTag, Imported, Label, Listing, Message, Name, PublishTag, Refusal};
 
 /// A message of this size counts against its connection until it has been written to the socket.
 pub const LARGE: usize = 512 << 10;
@@ -37,6 +37,8 @@ pub enum EventKind {
     },
     /// The connection's next publish waits for this alarm to end, or with none, it waits no more.
     Held(Option<Alarm>),
+    /// The connection has been closed for this reason, and is served no more.
+    Evicted(Box<str>),
     Replied(Label, Box<Reply>),
     /// The channel is closed: for the request with this label, or with the default label for none.
     Refused(Label, Box<Refusal>),
@@ -89,6 +91,11 @@ pub enum Reply {
     },
     Empty,
     Listing(Listing),
+    Put {
+        created: bool,
+    },
+    /// One for each declaration.
+    Imported(Vec<Imported>),
 }
 
 /// The memory that events hold until their front end has taken them.

@@ -16,8 +16,8 @@ pub fn resource_name(text: &str) -> Name {
 /// The names of the queues behind direct reply-to start with this. Listings leave them out.
 pub const REPLY_QUEUES: &str = "amq.rabbitmq.reply-to.";
 
-/// The one virtual host.
-pub const VHOST: &str = "/";
+/// What permissions and paths call the default exchange, whose real name is empty.
+pub const DEFAULT_EXCHANGE: &str = "amq.default";
 
 macro_rules! counters {
     ($($(#[$doc:meta])* $name:ident,)*) => {$(

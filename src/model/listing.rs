@@ -1,10 +1,37 @@
 //! What operators can look up. A listing comes in pages, so that a long one stalls no client.
 
-use super::{Binding, ChannelNumber, ConnectionId, ExchangeDefinition, Name, QueueDefinition, Resource};
+use std::sync::Arc;
+use std::time::Duration;
 
-/// `after` is the last item of the previous page.
+use super::{
+    Binding, ChannelNumber, ConnectionId, Entity, EntityKey, ExchangeDefinition, ExchangeKind, Flow, Message,
+    Name, Peer, QueueDefinition, QueueKind, Reading, Resource, TableBuf, Timestamp, Vhost,
+};
+
+/// `after` is the last item of the previous page. A query for one thing is refused if that is missing.
 #[derive(Clone, Debug)]
 pub enum Query {
+    Entity(EntityKey),
+    /// Of all kinds, in the order of their keys.
+    Entities {
+        after: Option<EntityKey>,
+    },
+    Vhost(Name),
+    Vhosts {
+        after: Option<Name>,
+    },
+    /// The flow through every virtual host that there is or has been.
+    Totals,
+    /// With their channels and consumers.
+    Connections {
+        after: Option<ConnectionId>,
+    },
+    /// A query about one virtual host.
+    In(Name, Lookup),
+}
+
+#[derive(Clone, Debug)]
+pub enum Lookup {
     Exchange(Name),
     Exchanges {
         after: Option<Name>,
@@ -18,6 +45,8 @@ pub enum Query {
         filter: BindingFilter,
         after: Option<Binding>,
     },
+    /// Where this message would go, and why.
+    Route(Message),
 }
 
 /// Which bindings to list. The default exchange's are implied by the queues, and not listed.
@@ -31,20 +60,37 @@ pub enum BindingFilter {
 /// One page, in order. An empty page is the last.
 #[derive(Debug)]
 pub enum Listing {
-    Exchanges(Vec<ExchangeDefinition>),
-    Queue(QueueStatus, Vec<ConsumerStatus>),
+    Entities(Vec<Entity>),
+    Vhosts(Vec<VhostStatus>),
+    Totals(Box<Totals>),
+    Connections(Vec<ConnectionStatus>),
+    Exchanges(Vec<ExchangeStatus>),
+    Queue(Box<QueueStatus>, Vec<ConsumerStatus>),
     Queues(Vec<QueueStatus>),
     Bindings(Vec<Binding>),
+    Route(Route),
 }
 
 impl Listing {
-    pub fn exchanges(self) -> Vec<ExchangeDefinition> {
+    pub fn entities(self) -> Vec<Entity> {
+        if let Self::Entities(entities) = self { entities } else { Vec::new() }
+    }
+
+    pub fn vhosts(self) -> Vec<VhostStatus> {
+        if let Self::Vhosts(vhosts) = self { vhosts } else { Vec::new() }
+    }
+
+    pub fn connections(self) -> Vec<ConnectionStatus> {
+        if let Self::Connections(connections) = self { connections } else { Vec::new() }
+    }
+
+    pub fn exchanges(self) -> Vec<ExchangeStatus> {
         if let Self::Exchanges(exchanges) = self { exchanges } else { Vec::new() }
     }
 
     pub fn queues(self) -> Vec<QueueStatus> {
         match self {
-            Self::Queue(queue, _) => vec![queue],
+            Self::Queue(queue, _) => vec![*queue],
             Self::Queues(queues) => queues,
             _ => Vec::new(),
         }
@@ -56,8 +102,55 @@ impl Listing {
 }
 
 #[derive(Debug)]
+pub struct VhostStatus {
+    pub vhost: Vhost,
+    pub flow: Flow,
+    pub exchanges: usize,
+    pub queues: usize,
+}
+
+/// The counts are since the broker started.
+#[derive(Clone, Debug, Default)]
+pub struct Totals {
+    pub flow: Flow,
+    pub connections: Churn,
+    pub channels: Churn,
+    pub queues: Churn,
+    /// For each [`Death`](super::Death), the messages that were dead-lettered, and those that were dropped.
+    pub dead_lettered: [u64; 4],
+    pub dropped: [u64; 4],
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Churn {
+    pub created: u64,
+    pub closed: u64,
+}
+
+/// The policies that apply to a queue or an exchange.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Applied {
+    pub policy: Option<Name>,
+    pub operator_policy: Option<Name>,
+    /// What the two say together.
+    pub definition: TableBuf,
+}
+
+#[derive(Debug)]
+pub struct ExchangeStatus {
+    pub definition: ExchangeDefinition,
+    pub applied: Option<Arc<Applied>>,
+    /// What clients have published to it, and the copies of that which it has put in queues.
+    pub published: Reading,
+    pub routed: Reading,
+}
+
+#[derive(Debug)]
 pub struct QueueStatus {
     pub definition: QueueDefinition,
+    pub kind: QueueKind,
+    pub applied: Option<Arc<Applied>>,
+    pub delivery_limit: Option<u32>,
     pub exclusive: bool,
     pub ready: u64,
     pub unacked: u64,
@@ -66,17 +159,75 @@ pub struct QueueStatus {
     /// The sum of the body sizes of the ready messages.
     pub ready_bytes: u64,
     pub unacked_bytes: u64,
+    /// How long the oldest ready message has been there.
+    pub age: Option<Duration>,
     pub consumers: usize,
+    pub flow: Flow,
+}
+
+#[derive(Debug)]
+pub struct ConnectionStatus {
+    pub id: ConnectionId,
+    pub peer: Arc<Peer>,
+    pub user: Name,
+    pub vhost: Name,
+    pub since: Timestamp,
+    /// Its next publish waits for disk or memory.
+    pub is_held: bool,
+    pub channels: Vec<ChannelStatus>,
+}
+
+#[derive(Debug)]
+pub struct ChannelStatus {
+    pub number: ChannelNumber,
+    /// For each new consumer, and for all together. Zero is no limit.
+    pub consumer_prefetch: u16,
+    pub prefetch: u16,
+    pub unacked: usize,
+    /// None unless the channel confirms.
+    pub unconfirmed: Option<u64>,
+    /// The publishes and settlements of its transaction. None unless it is transactional.
+    pub uncommitted: Option<(usize, usize)>,
+    pub flow: Flow,
+    pub consumers: Vec<ConsumerStatus>,
 }
 
 #[derive(Debug)]
 pub struct ConsumerStatus {
-    pub connection: ConnectionId,
+    pub peer: Option<Arc<Peer>>,
+    pub user: Name,
     pub channel: ChannelNumber,
+    pub queue: Name,
     pub tag: Name,
     pub no_ack: bool,
     pub exclusive: bool,
     pub prefetch: u16,
-    /// False while it stands by for a single active consumer.
-    pub active: bool,
+    pub timeout: Option<Duration>,
+    pub arguments: TableBuf,
+    pub activity: Activity,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Activity {
+    Up,
+    SingleActive,
+    /// It stands by for a single active consumer.
+    Waiting,
+}
+
+#[derive(Debug, Default)]
+pub struct Route {
+    pub queues: Vec<Name>,
+    /// The exchanges that the message passes, from the one that it is published to.
+    pub steps: Vec<RouteStep>,
+}
+
+#[derive(Debug)]
+pub struct RouteStep {
+    pub exchange: Name,
+    pub kind: ExchangeKind,
+    /// Those that match.
+    pub bindings: Vec<Binding>,
+    /// Where it goes on to because none does.
+    pub alternate: Option<Name>,
 }

@@ -39,6 +39,13 @@ impl<const N: usize> Meter<N> {
         self.totals[which] += count;
     }
 
+    /// Counts a message that a client gets in the way that `how` says.
+    #[inline(always)]
+    pub fn add_delivery(&mut self, how: Count, redelivered: bool, now: Timestamp) {
+        self.add(how as usize, 1, now);
+        self.totals[Count::Redeliver as usize] += u64::from(redelivered);
+    }
+
     #[cold]
     fn move_to(&mut self, window: u32) {
         let follows = window == self.window.wrapping_add(1);

@@ -2,15 +2,28 @@
 
 use std::fmt::Display;
 
-use super::{Alarm, ChannelNumber, DeliveryTag, Name, Resource};
+use super::{Alarm, ChannelNumber, DeliveryTag, EntityKey, Name, Resource};
 
+/// It is displayed without its virtual host, which [`text`](Self::text) adds.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Refusal {
     #[error("no {0}")]
     NotFound(Resource),
     #[error("no previously declared queue")]
     NoDeclaredQueue,
+    #[error("no {0}")]
+    NoSuchEntity(EntityKey),
 
+    #[error("access to vhost '{vhost}' refused for user '{user}'")]
+    VhostRefused { vhost: Name, user: Name },
+    #[error("the connection is in no vhost")]
+    NotEntered,
+    #[error("{right} access to {resource} refused for user '{user}'")]
+    Forbidden { right: &'static str, resource: Resource, user: Name },
+    #[error("{right} access to topic '{topic}' in {resource} refused for user '{user}'")]
+    TopicForbidden { right: &'static str, topic: String, resource: Resource, user: Name },
+    #[error("only an administrator may place messages in {0} unrouted")]
+    DivertForbidden(Resource),
     #[error("operation not permitted on the default exchange")]
     DefaultExchange,
     #[error("{} name '{}' contains reserved prefix 'amq.*'", .0.kind(), .0.name())]
@@ -50,6 +63,10 @@ pub enum Refusal {
     Unroutable(String),
     #[error("unknown exchange type '{0}'")]
     UnknownExchangeKind(Name),
+    #[error("invalid {0}: {1}")]
+    InvalidEntity(EntityKey, String),
+    #[error("vhost '{0}' is protected from deletion")]
+    ProtectedVhost(Name),
     #[error("{0} in use")]
     InUse(Resource),
     #[error("{0} not empty")]
@@ -93,6 +110,15 @@ pub enum Refusal {
 
     #[error("{setting} limit ({limit}) is reached")]
     LimitReached { setting: &'static str, limit: usize },
+    #[error("cannot declare queue '{queue}': queue limit in vhost '{vhost}' ({limit}) is reached")]
+    QueueLimit { queue: Name, vhost: Name, limit: usize },
+    /// With the virtual host, if the limit is that of one.
+    #[error("{}", connection_limit(.vhost.as_deref(), .user, *.limit))]
+    ConnectionLimit { vhost: Option<Name>, user: Name, limit: usize },
+    #[error(
+        "number of channels opened for user '{user}' has reached the maximum allowed user limit of ({limit})"
+    )]
+    ChannelLimit { user: Name, limit: usize },
     #[error("nothing new can be declared while the broker is {}", .0.reason())]
     Exhausted(Alarm),
 
@@ -108,6 +134,15 @@ pub enum Refusal {
 
     #[error("the broker is stopping because its storage failed. For details see the broker logfile.")]
     StorageFailed,
+}
+
+fn connection_limit(vhost: Option<&str>, user: &str, limit: usize) -> String {
+    match vhost {
+        Some(vhost) => format!(
+            "access to vhost '{vhost}' refused for user '{user}': connection limit ({limit}) is reached"
+        ),
+        None => format!("connection refused for user '{user}': user connection limit ({limit}) is reached"),
+    }
 }
 
 /// The families of refusal that protocols have codes for.
@@ -137,16 +172,53 @@ impl Refusal {
         Err(Self::Inequivalent { resource: resource.clone(), argument, received, current })
     }
 
+    /// RabbitMQ's words for it, in a request that was made in `vhost`.
+    pub fn text(&self, vhost: &str) -> String {
+        let Some(resource) = self.resource() else { return self.to_string() };
+        self.to_string().replacen(&resource.to_string(), &format!("{resource} in vhost '{vhost}'"), 1)
+    }
+
+    fn resource(&self) -> Option<&Resource> {
+        match self {
+            Self::NotFound(resource)
+            | Self::Forbidden { resource, .. }
+            | Self::TopicForbidden { resource, .. }
+            | Self::DivertForbidden(resource)
+            | Self::SystemExchange(resource)
+            | Self::InternalExchange(resource)
+            | Self::ExclusiveConsumer(resource)
+            | Self::ExclusiveQueue(resource)
+            | Self::GetFromSingleActive(resource)
+            | Self::Inequivalent { resource, .. }
+            | Self::InvalidArgument { resource, .. }
+            | Self::InvalidType { resource, .. }
+            | Self::ArgumentOfOtherType { resource, .. }
+            | Self::InvalidProperty(resource, _)
+            | Self::InUse(resource)
+            | Self::NotEmpty(resource)
+            | Self::GlobalPrefetchOnQuorum(resource)
+            | Self::ConditionalDeleteOfQuorum(resource, _) => Some(resource),
+            _ => None,
+        }
+    }
+
     pub fn kind(&self) -> RefusalKind {
         match self {
-            Self::NotFound(_) | Self::NoDeclaredQueue => RefusalKind::NotFound,
-            Self::DefaultExchange
+            Self::NotFound(_) | Self::NoDeclaredQueue | Self::NoSuchEntity(_) => RefusalKind::NotFound,
+            Self::VhostRefused { .. }
+            | Self::NotEntered
+            | Self::Forbidden { .. }
+            | Self::TopicForbidden { .. }
+            | Self::DivertForbidden(_)
+            | Self::DefaultExchange
             | Self::ReservedName(_)
             | Self::SystemExchange(_)
             | Self::InternalExchange(_)
             | Self::ExclusiveConsumer(_) => RefusalKind::AccessRefused,
             Self::ExclusiveQueue(_) | Self::GetFromSingleActive(_) => RefusalKind::Locked,
-            Self::ConsumerTagInUse(_) => RefusalKind::NotAllowed,
+            Self::ConsumerTagInUse(_) | Self::ConnectionLimit { .. } | Self::ChannelLimit { .. } => {
+                RefusalKind::NotAllowed
+            }
             Self::GlobalPrefetchOnQuorum(_) | Self::ConditionalDeleteOfQuorum(..) => {
                 RefusalKind::NotImplemented
             }

@@ -1,10 +1,11 @@
 //! What a front end asks of the engine.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::{
-    Binding, ChannelNumber, DeliveryTag, ExchangeDefinition, Message, Name, Query, QueueDefinition, Refusal,
-    Reply, Resource, TableBuf,
+    Admin, Binding, ChannelNumber, DeliveryTag, ExchangeDefinition, Message, Name, Peer, Query,
+    QueueDefinition, Refusal, Reply, Resource, TableBuf,
 };
 
 /// The front end's own note on a request. It comes back unread with the reply or the refusal.
@@ -50,6 +51,11 @@ pub enum Verdict {
 /// A command that is answered with a [`Reply`](super::Reply) or a [`Refusal`].
 #[derive(Debug)]
 pub enum Call {
+    /// A connection can open channels once it has entered.
+    Enter(Entry),
+    Admin(Admin),
+    List(Query),
+
     Control(Control),
     Topology(Topology),
     Subscribe(Subscription),
@@ -61,11 +67,22 @@ pub enum Call {
         no_ack: bool,
     },
     Purge(Name),
-    List(Query),
+    /// From now on the channel's publishes go to this queue as they are, and are not routed. Only an
+    /// administrator may ask for it.
+    Divert(Name),
     EnableConfirms,
     Transaction(TransactionStep),
     /// An answer that the front end has found itself, to be given in its turn.
     Answer(Result<Reply, Refusal>),
+}
+
+/// Puts a connection in a virtual host, with the permissions of a user who has logged in. It is made once.
+#[derive(Debug)]
+pub struct Entry {
+    pub vhost: Name,
+    pub user: Name,
+    /// With one, the connection is listed, and counts against the limits of both.
+    pub peer: Option<Arc<Peer>>,
 }
 
 /// A call about its own channel or connection.
@@ -108,12 +125,25 @@ pub enum Topology {
 }
 
 impl Call {
+    /// The others are answered whatever state their channel is in.
+    pub fn needs_channel(&self) -> bool {
+        use Control::{CloseChannel, CloseConnection, OpenChannel, Ping};
+        !matches!(
+            self,
+            Self::Enter(_)
+                | Self::Admin(_)
+                | Self::List(_)
+                | Self::Control(OpenChannel | CloseChannel | CloseConnection | Ping)
+        )
+    }
+
     /// The queue that the call acts on, if any.
     pub fn queue(&self) -> Option<&Name> {
         match self {
-            Self::Subscribe(Subscription { queue, .. }) | Self::Get { queue, .. } | Self::Purge(queue) => {
-                Some(queue)
-            }
+            Self::Subscribe(Subscription { queue, .. })
+            | Self::Get { queue, .. }
+            | Self::Purge(queue)
+            | Self::Divert(queue) => Some(queue),
             Self::Topology(Topology::DeclareQueue { definition, .. }) => Some(&definition.name),
             Self::Topology(Topology::CheckQueue(name) | Topology::DeleteQueue { name, .. }) => Some(name),
             Self::Topology(Topology::Bind(Binding { destination: Resource::Queue(name), .. })) => Some(name),
@@ -125,6 +155,12 @@ impl Call {
 impl From<Control> for Call {
     fn from(control: Control) -> Self {
         Self::Control(control)
+    }
+}
+
+impl From<Admin> for Call {
+    fn from(admin: Admin) -> Self {
+        Self::Admin(admin)
     }
 }
 

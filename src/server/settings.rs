@@ -58,6 +58,7 @@ settings! {
     max_queues: Count(quotas.queues) 1..=BILLION, "Queues";
     max_exchanges: Count(quotas.exchanges) 1..=BILLION, "Exchanges, beside the built-in ones";
     max_bindings: Count(quotas.bindings) 1..=BILLION, "Bindings";
+    max_entities: Count(quotas.entities) 16..=BILLION, "Vhosts, users, permissions, policies, limits and parameters together";
 
     max_message_size: Size(message) 1..=512 * MIB, "A message's body";
     max_frame_size: Size(frame) 4 * KIB..=MIB, "A frame, and so a message's properties";

@@ -124,7 +124,7 @@ fn while_memory_is_high_large_messages_are_read_back_one_at_a_time() {
     rig.engine.quotas.memory = 1000;
     sample(&mut rig, u64::MAX, 900);
     let reader = ConnectionId(2);
-    rig.engine.handle_connected(reader);
+    rig.engine.connect_for_test(reader);
     let get = || Call::Get { queue: "q".into(), no_ack: false };
     let ask = |rig: &mut Rig, call: Call| {
         rig.engine

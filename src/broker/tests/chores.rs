@@ -27,10 +27,10 @@ fn request(channel: ChannelNumber, command: impl Into<Command>) -> Request {
 #[test]
 fn closing_channel_requeues_in_slices_while_others_are_served_and_keeps_the_order() {
     let mut rig = with_many_unacked();
-    rig.engine.handle_connected(BYSTANDER);
+    rig.engine.connect_for_test(BYSTANDER);
     rig.engine.handle_request(BYSTANDER, request(1, Control::OpenChannel)).unwrap();
     rig.engine.handle_request(CLIENT, request(2, Control::CloseChannel)).unwrap();
-    rig.engine.handle_request(BYSTANDER, request(1, Call::List(Query::Queue("q".into())))).unwrap();
+    rig.engine.handle_request(BYSTANDER, request(1, look_up(Lookup::Queue("q".into())))).unwrap();
 
     let events = std::iter::from_fn(|| rig.engine.poll_events()).filter(|(to, _)| *to == BYSTANDER);
     let answer = events.flat_map(|(_, events)| events).last().unwrap().kind;

@@ -93,7 +93,7 @@ impl Rig {
     pub fn open(disk: Memory, now: Timestamp, limits: Limits) -> Result<Self, StoreError> {
         let mut engine = Engine::new(limits);
         let jobs = Jobs::new(disk.open(&mut engine)?);
-        engine.handle_connected(CLIENT);
+        engine.connect_for_test(CLIENT);
         let mut rig = Self { disk, now, events: Vec::new(), limits, engine, jobs, requests: VecDeque::new() };
         rig.send(1, Control::OpenChannel);
         rig.events.clear();
@@ -275,14 +275,14 @@ impl Rig {
     /// Looks without giving the queue a turn.
     pub fn status(&mut self, queue: &str) -> QueueStatus {
         let request =
-            Request { channel: 1, label: Label(0), command: Call::List(Query::Queue(queue.into())).into() };
+            Request { channel: 1, label: Label(0), command: look_up(Lookup::Queue(queue.into())).into() };
         self.engine.handle_request(CLIENT, request).unwrap();
         self.take_events();
         let Some(EventKind::Replied(_, reply)) = self.events.pop().map(|event| event.kind) else {
             panic!("no {queue}")
         };
         let Reply::Listing(Listing::Queue(status, _)) = *reply else { panic!("not a listing") };
-        status
+        *status
     }
 
     /// Takes the deliveries from among the events, each with its channel and consumer.
@@ -298,7 +298,7 @@ impl Rig {
     }
 
     pub fn exists(&mut self, queue: &str) -> bool {
-        let Reply::Listing(listing) = self.call(1, Call::List(Query::Queues { after: None })) else {
+        let Reply::Listing(listing) = self.call(1, look_up(Lookup::Queues { after: None })) else {
             panic!("not a listing")
         };
         listing.queues().iter().any(|status| &*status.definition.name == queue)
@@ -315,4 +315,8 @@ pub fn declaration<'a>(name: &str, arguments: impl IntoIterator<Item = (&'a str,
     let arguments = arguments.into_iter().collect();
     let definition = QueueDefinition { name: name.into(), durable: true, auto_delete: false, arguments };
     Topology::DeclareQueue { definition, exclusive: false, server_named: false }
+}
+
+pub fn look_up(lookup: Lookup) -> Call {
+    Call::List(Query::In(DEFAULT_VHOST.into(), lookup))
 }

@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use super::confirms::Confirms;
 use super::unacked::UnackedList;
-use super::{ConsumerId, ConsumerRef, Roster, Transaction, Unacked};
-use crate::model::{DeliveryTag, Name, QueueId, Timestamp};
+use super::{ConsumerId, ConsumerRef, Transaction, Unacked};
+use crate::engine::roster::Roster;
+use crate::model::{Count, DeliveryTag, Meter, Name, QueueId, TableBuf, Timestamp};
 
 #[derive(Clone, Copy, Default)]
 pub struct Prefetch {
@@ -29,6 +30,7 @@ pub struct Consumer {
     pub queue: QueueId,
     pub no_ack: bool,
     pub exclusive: bool,
+    pub arguments: TableBuf,
     pub prefetch: Prefetch,
     /// How long it may hold a delivery.
     pub timeout: Option<Duration>,
@@ -61,6 +63,9 @@ pub struct Channel {
     /// No delivery runs out of time before this.
     pub(super) timer: Option<Timestamp>,
     pub last_tag: DeliveryTag,
+    /// The queue that takes its publishes, unrouted.
+    pub diverted: Option<Name>,
+    pub flow: Meter<{ Count::ALL }>,
     /// It stays only for its deliveries to be requeued.
     pub is_closing: bool,
 }

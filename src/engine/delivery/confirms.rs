@@ -41,6 +41,10 @@ impl Confirms {
         self.owed.front().map(|(outcome, _)| outcome.safe_at)
     }
 
+    pub fn unconfirmed(&self) -> u64 {
+        self.published.0 - self.confirmed.0
+    }
+
     /// One confirm for the next publishes that are safe and had the same outcome.
     pub fn due(&mut self, committed: Index) -> Option<EventKind> {
         let (Outcome { accepted, .. }, mut tag) =

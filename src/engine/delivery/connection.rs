@@ -3,15 +3,17 @@
 use std::collections::{BTreeSet, VecDeque};
 
 use super::outbox::Outbox;
-use super::{Channel, ConsumerRef, Outcome, Roster, Unacked};
+use super::{Channel, ConsumerRef, Outcome, Seat, Unacked};
 use crate::engine::Quotas;
 use crate::engine::queue::Lease;
+use crate::engine::roster::Roster;
 use crate::model::{
-    ChannelNumber, Delivery, DeliveryTag, Event, Index, QueueId, Refusal, Timestamp, Verdict, Weight,
+    ChannelNumber, Count, Delivery, DeliveryTag, Event, Index, QueueId, Refusal, Timestamp, Verdict, Weight,
 };
 
 #[derive(Default)]
 pub struct Connection {
+    pub seat: Option<Seat>,
     pub channels: Roster<ChannelNumber, Box<Channel>>,
     pub outbox: Outbox,
     /// Its next request waits for these.
@@ -169,6 +171,12 @@ impl Connection {
 }
 
 impl Taker<'_> {
+    /// What a delivery to it counts as.
+    #[inline]
+    pub fn count(&self) -> Count {
+        if self.no_ack { Count::DeliverNoAck } else { Count::Deliver }
+    }
+
     #[inline]
     pub fn next_tag(&mut self) -> DeliveryTag {
         self.channel.next_tag()
@@ -184,6 +192,7 @@ impl Taker<'_> {
         safe_at: Index,
         now: Timestamp,
     ) -> Option<Timestamp> {
+        self.channel.flow.add_delivery(self.count(), delivery.redelivered, now);
         let consumer = self.channel.consumers.get_mut(&self.who.id).expect("a taker is subscribed");
         let unacked = Unacked { tag: delivery.tag, lease, consumer: Some(self.who.id) };
         self.outbox.deliver(safe_at, self.who.channel, &consumer.tag, delivery);

@@ -4,7 +4,7 @@ mod channel;
 mod confirms;
 mod connection;
 mod outbox;
-mod roster;
+mod seat;
 mod transaction;
 mod unacked;
 
@@ -17,10 +17,12 @@ use std::time::Duration;
 pub use channel::{Channel, Consumer, Prefetch};
 pub use confirms::Outcome;
 pub use connection::{Chore, Connection};
-use roster::Roster;
+pub use seat::Seat;
+use seat::Seating;
 pub use transaction::{Publish, Transaction};
 pub use unacked::Unacked;
 
+use super::roster::Roster;
 use crate::model::{ChannelNumber, ConnectionId, Event, Index, LARGE, QueueId, Timestamp, Weight};
 
 /// Never reused, so a late ack cannot give credit to another consumer.
@@ -55,11 +57,16 @@ pub struct Clients {
     /// When to look whether a channel has held a delivery for too long.
     timers: BTreeSet<(Timestamp, ConnectionId, ChannelNumber)>,
     consumers_made: u64,
+    pub seating: Seating,
 }
 
 impl Clients {
     pub fn connect(&mut self, id: ConnectionId, connection: Connection) {
         self.connections.insert(id, connection);
+    }
+
+    pub fn get(&self, id: ConnectionId) -> Option<&Connection> {
+        self.connections.get(&id)
     }
 
     pub fn is_held(&self, id: ConnectionId) -> bool {

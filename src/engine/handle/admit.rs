@@ -69,8 +69,14 @@ impl Engine {
             self.hold(origin.connection, Some(alarm));
             return false;
         }
-        self.router.route(message, &mut self.route);
-        self.admits_cost(origin.connection, disk_cost(message, self.route.len()))
+        let copies = if self.channel(origin).diverted.is_some() {
+            1
+        } else {
+            let host = self.host_of(origin.connection);
+            self.hosts[host].router.route(message, &mut self.route);
+            self.route.len()
+        };
+        self.admits_cost(origin.connection, disk_cost(message, copies))
     }
 
     /// Whether there is room for a commit. One that only settles always goes through.
@@ -97,16 +103,15 @@ impl Engine {
     }
 
     pub(super) fn admit_definition(&self, definition: &Definition, durable: bool) -> Result<(), Refusal> {
-        if let Some(alarm) = self.storage.alarms.exhausted(durable) {
-            return Err(Refusal::Exhausted(alarm));
-        }
-        let Self { router, quotas, .. } = self;
-        match definition {
-            Definition::Queue(..) => one_more(router.queues.count(), quotas.queues, "max_queues"),
-            Definition::Exchange(_) => {
-                one_more(router.declared_exchanges(), quotas.exchanges, "max_exchanges")
-            }
-            Definition::Binding(_) => one_more(router.binding_count(), quotas.bindings, "max_bindings"),
+        let Self { registry, hosts, quotas, .. } = self;
+        match (definition, self.storage.alarms.exhausted(durable)) {
+            // No alarm stops these: a policy or a permission may be what ends it.
+            (Definition::Entity(entity), _) if registry.find(&entity.key()).is_some() => Ok(()),
+            (Definition::Entity(_), _) => one_more(registry.count(), quotas.entities, "max_entities"),
+            (_, Some(alarm)) => Err(Refusal::Exhausted(alarm)),
+            (Definition::Queue(..), None) => one_more(self.queues.len(), quotas.queues, "max_queues"),
+            (Definition::Exchange(..), None) => one_more(hosts.exchanges, quotas.exchanges, "max_exchanges"),
+            (Definition::Binding(..), None) => one_more(hosts.bindings, quotas.bindings, "max_bindings"),
         }
     }
 }

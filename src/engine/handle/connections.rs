@@ -6,7 +6,7 @@ use std::mem;
 use super::Origin;
 use crate::engine::Engine;
 use crate::engine::delivery::{Chore, Connection};
-use crate::model::{ConnectionId, Refusal, Reply, Verdict};
+use crate::model::{ConnectionId, LimitKind, Refusal, Reply, Verdict};
 
 /// A connection gets these even when memory is exhausted, since it may have come to drain a queue.
 const FEW_CHANNELS: usize = 8;
@@ -28,11 +28,24 @@ impl Engine {
     }
 
     pub(super) fn open_channel(&mut self, origin: Origin) -> Result<(), Refusal> {
-        let channels = &mut self.clients.touch(origin.connection).channels;
-        if let Some(alarm) = self.storage.alarms.exhausted(false).filter(|_| channels.len() >= FEW_CHANNELS) {
+        let client = self.clients.get(origin.connection).ok_or(Refusal::NotEntered)?;
+        let seat = client.seat.as_ref().ok_or(Refusal::NotEntered)?;
+        if client.channels.contains_key(&origin.channel) {
+            return Ok(());
+        }
+        if let Some(alarm) =
+            self.storage.alarms.exhausted(false).filter(|_| client.channels.len() >= FEW_CHANNELS)
+        {
             return Err(Refusal::Exhausted(alarm));
         }
-        channels.entry(origin.channel).or_default();
+        let user = &seat.grant.user;
+        let reached =
+            self.registry.reached(user, LimitKind::UserChannels, self.clients.seating.party(user).channels);
+        if let Some(limit) = reached.filter(|_| seat.peer.is_some()) {
+            return Err(Refusal::ChannelLimit { user: user.clone(), limit });
+        }
+        self.clients.touch(origin.connection).channels.insert(origin.channel, Box::default());
+        self.clients.count_channel(origin.connection, true);
         Ok(())
     }
 
@@ -64,6 +77,7 @@ impl Engine {
         // The consumers go first, so that nothing that follows can be delivered to them.
         let consumers: Vec<_> = closing.tags.values().copied().collect();
         let queues: BTreeSet<_> = consumers.into_iter().map(|who| self.remove_consumer(who).queue).collect();
+        self.clients.count_channel(connection, false);
         let client = self.clients.touch(connection);
         let requeue =
             Chore::Settle { channel, last: client.channel(channel).last_tag, verdict: Verdict::Requeue };
@@ -75,6 +89,7 @@ impl Engine {
         let mut channels: Vec<_> = self.clients.touch(connection).channels.keys().copied().collect();
         channels.sort_unstable();
         channels.into_iter().for_each(|channel| self.begin_closing(Origin { connection, channel }));
+        self.leave(connection);
         let client = self.clients.touch(connection);
         client.chores.extend(mem::take(&mut client.exclusive_queues).into_iter().map(Chore::RetireQueue));
         self.start_chores(connection);

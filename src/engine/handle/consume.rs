@@ -52,10 +52,9 @@ impl Engine {
 
         let id = self.current_queue(origin.connection, &name)?;
         let queue = self.queues.get_mut(&id).expect("the queue was just looked up");
-        let arguments = Arguments::new(queue.resource(), &arguments);
-        let priority = Reverse(arguments.get("x-priority", integer)?.unwrap_or(0));
-        let timeout =
-            consumer_timeout(&arguments)?.or(queue.settings.consumer_timeout).or(self.consumer_timeout);
+        let given = Arguments::new(queue.resource(), &arguments);
+        let priority = Reverse(given.get("x-priority", integer)?.unwrap_or(0));
+        let timeout = consumer_timeout(&given)?.or(queue.settings.consumer_timeout).or(self.consumer_timeout);
         queue.settings.check_subscribe(&queue.definition, exclusive, shares_prefetch)?;
         if queue.consumers.exclusive || exclusive && !queue.consumers.all.is_empty() {
             return Err(Refusal::ExclusiveConsumer(queue.resource()));
@@ -78,6 +77,7 @@ impl Engine {
             queue: id,
             no_ack,
             exclusive,
+            arguments,
             prefetch,
             timeout,
             parked: false,

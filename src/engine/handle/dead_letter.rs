@@ -1,9 +1,9 @@
 //! Dead-lettering. A message leaves its queue and joins the next in the same journal batch, so a crash
 //! finds it in one or the other.
 
-use crate::engine::queue::{Fetched, Kind, Letter};
+use crate::engine::queue::{Fetched, Letter};
 use crate::engine::{Engine, SLICE, death};
-use crate::model::{Death, Message, Properties, QueueId};
+use crate::model::{Death, Message, Properties, QueueId, QueueKind};
 
 impl Engine {
     pub(in crate::engine) fn move_dead_letters(&mut self, id: QueueId) {
@@ -12,11 +12,13 @@ impl Engine {
         if !held_up && !letters.has_held() {
             return;
         }
+        let host = self.queues[&id].host;
         let unblocked =
             letters.blocked().any(|full| self.queues.get(&full).is_none_or(|queue| !queue.refuses(1, 0)));
         for _ in 0..SLICE {
             let queue = self.queues.get_mut(&id).expect("moving dead letters deletes no queue");
-            let Some(letter) = queue.dead_letters.pick(self.now, self.router.revision, unblocked) else {
+            let Some(letter) = queue.dead_letters.pick(self.now, self.hosts[host].router.revision, unblocked)
+            else {
                 let look_again_at = queue.dead_letters.look_again_at(self.now);
                 return if held_up {
                     self.agenda.wake(queue)
@@ -24,6 +26,12 @@ impl Engine {
                     self.agenda.wake_by(queue, look_again_at)
                 };
             };
+            // A policy has taken its exchange away.
+            if queue.settings.dead_letter.is_none() {
+                queue.let_go(&letter.lease, &mut self.storage);
+                self.agenda.wake(queue);
+                continue;
+            }
             if !self.storage.alarms.admits_letter(letter.lease.body_size) || self.storage.is_full() {
                 self.agenda.on_room.insert(id);
                 return;
@@ -36,8 +44,7 @@ impl Engine {
                     tracing::error!(
                         "a run lacks a dead letter of queue {name:?} (stop, and run `hutchmq check`)"
                     );
-                    queue.dead_letters.moved();
-                    queue.lane_of(&letter.lease).settle(&letter.lease, &mut self.storage);
+                    queue.let_go(&letter.lease, &mut self.storage);
                     self.agenda.wake(queue);
                     continue;
                 }
@@ -59,18 +66,17 @@ impl Engine {
             full.extend(self.route.extract_if(.., |target| queue.dead_letters.is_blocked(*target)));
             self.route.retain(|target| !full.contains(target));
             if is_unrouted || !full.is_empty() {
-                queue.dead_letters.hold(&self.route, full, self.now, self.router.revision);
+                queue.dead_letters.hold(&self.route, full, self.now, self.hosts[queue.host].router.revision);
                 self.enqueue(message);
                 return;
             }
         }
-        queue.dead_letters.moved();
-        queue.lane_of(lease).settle(lease, &mut self.storage);
+        queue.let_go(lease, &mut self.storage);
         if lease.durable {
             self.storage.journal.moved_at = self.storage.journal.sync();
         }
         // As in RabbitMQ, a full quorum queue still takes a dead letter that would otherwise be lost.
-        full.retain(|target| self.queues[target].settings.kind != Kind::Quorum);
+        full.retain(|target| self.queues[target].settings.kind != QueueKind::Quorum);
         self.offer(message, full);
     }
 
@@ -84,13 +90,13 @@ impl Engine {
     ) -> Message {
         let queue = &self.queues[&id];
         let target =
-            queue.settings.dead_letter.as_ref().expect("only a queue with a target keeps dead letters");
+            queue.settings.dead_letter.as_ref().expect("only a queue with a target moves dead letters");
         let headers = death::record(message, &queue.definition.name, death, self.now);
         let properties = Properties { headers: Some(headers.as_table()), ..message.properties() };
         let letter =
             message.to_dead_letter(&target.exchange, target.routing_key.as_deref(), properties, durable);
 
-        self.router.route(&letter, &mut self.route);
+        self.hosts[queue.host].router.route(&letter, &mut self.route);
         self.route.retain(|next| !death::is_cycle(headers.as_table(), &self.queues[next].definition.name));
         if self.route.is_empty() {
             self.queue(id).warn_of_unroutable_letters();

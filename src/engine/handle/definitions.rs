@@ -3,19 +3,28 @@
 use std::borrow::Cow;
 
 use crate::engine::Engine;
-use crate::engine::queue::{Queue, Settings};
+use crate::engine::host::{Host, HostId};
+use crate::engine::queue::Queue;
 use crate::model::{Binding, Definition, DefinitionKey, Item, ItemKey, Record, Refusal, Resource};
 
+/// A definition to add, and whether it is durable. None if an equivalent one is there.
+pub(super) type Addition = Option<(Definition, bool)>;
+
 impl Engine {
-    /// Adds a definition that has been checked, and journals it if it is `durable`.
-    pub(super) fn define(&mut self, definition: Definition, durable: bool) -> Result<(), Refusal> {
+    /// Adds a definition that has been checked, and returns whether there was one.
+    pub(super) fn define(&mut self, addition: Addition) -> Result<bool, Refusal> {
+        let Some((definition, durable)) = addition else { return Ok(false) };
         self.admit_definition(&definition, durable)?;
         self.install(definition.clone())?;
         if durable {
-            self.journal_definition(&Record::Define(Cow::Borrowed(&definition)));
-            self.storage.changes.put(Item::Definition(definition));
+            self.store_definition(definition);
         }
-        Ok(())
+        Ok(true)
+    }
+
+    pub(super) fn store_definition(&mut self, definition: Definition) {
+        self.journal_definition(&Record::Define(Cow::Borrowed(&definition)));
+        self.storage.changes.put(Item::Definition(definition));
     }
 
     /// Removes a definition that nothing refers to any more, and journals that if it is `durable`.
@@ -34,35 +43,49 @@ impl Engine {
     }
 
     pub(super) fn install(&mut self, definition: Definition) -> Result<(), Refusal> {
-        self.router.revise();
         match definition {
-            Definition::Exchange(exchange) => self.router.add_exchange(exchange)?,
-            Definition::Queue(id, mut queue) => {
-                // Queues that are declared by the thousand are declared alike.
-                let alike = self
-                    .queues
-                    .get(&self.newest_queue)
-                    .filter(|newest| newest.definition.arguments == queue.arguments);
-                let settings = match alike {
-                    Some(alike) => alike.settings.clone(),
-                    None => Settings::parse(&queue)?.into(),
-                };
-                queue.arguments.shrink_to_fit();
-                self.newest_queue = id;
-                self.next_queue = self.next_queue.max(id + 1);
-                self.router.queues.insert(queue.name.clone(), id);
-                self.queues.insert(id, Box::new(Queue::new(id, queue, settings)));
+            Definition::Entity(entity) => self.install_entity(*entity),
+            Definition::Exchange(vhost, exchange) => {
+                let host = self.host_named(&vhost);
+                let Host { router, policies, .. } = self.revised(host);
+                let applied = policies.for_exchange(&exchange.name);
+                router.add_exchange(exchange, applied)?;
+                self.hosts.exchanges += 1;
             }
-            Definition::Binding(binding) => self.router.bind(self.with_shared_names(binding)?)?,
+            Definition::Queue(id, vhost, mut definition) => {
+                let host = self.host_named(&vhost);
+                let settings = self.settings_for(host, &definition)?;
+                definition.arguments.shrink_to_fit();
+                let queue = Box::new(Queue::new(id, host, definition, settings));
+                (self.last_resolved, self.next_queue) = (id, self.next_queue.max(id + 1));
+                self.revised(host).router.queues.insert(queue.definition.name.clone(), id);
+                self.hosts[host].queues += usize::from(!queue.is_for_replies());
+                self.queue_churn.created += u64::from(!queue.is_for_replies());
+                self.queues.insert(id, queue);
+            }
+            Definition::Binding(vhost, binding) => {
+                let host = self.host_named(&vhost);
+                let binding = self.with_shared_names(host, binding)?;
+                self.revised(host).router.bind(binding)?;
+                self.hosts.bindings += 1;
+            }
         }
         Ok(())
     }
 
+    /// A host whose routes are about to change.
+    fn revised(&mut self, host: HostId) -> &mut Host {
+        let host = &mut self.hosts[host];
+        host.router.revise();
+        host
+    }
+
     /// There may be as many bindings as queues, so each uses the names that are in memory already.
-    fn with_shared_names(&self, mut binding: Binding) -> Result<Binding, Refusal> {
-        binding.source = self.router.exchange(&binding.source)?.name.clone();
+    fn with_shared_names(&self, host: HostId, mut binding: Binding) -> Result<Binding, Refusal> {
+        let router = &self.hosts[host].router;
+        binding.source = router.exchange(&binding.source)?.name.clone();
         if let Resource::Queue(name) = &mut binding.destination {
-            *name = self.queues[&self.router.queue(name)?].definition.name.clone();
+            *name = self.queues[&router.queue(name)?].definition.name.clone();
             if binding.key == *name {
                 binding.key = name.clone();
             }
@@ -71,16 +94,26 @@ impl Engine {
     }
 
     pub(super) fn uninstall(&mut self, key: &DefinitionKey) {
-        self.router.revise();
         match key {
-            DefinitionKey::Exchange(name) => self.router.exchanges.remove(name),
+            DefinitionKey::Entity(key) => self.uninstall_entity(key),
+            DefinitionKey::Exchange(vhost, name) => {
+                let host = self.host_named(vhost);
+                self.revised(host).router.exchanges.remove(name);
+                self.hosts.exchanges = self.hosts.exchanges.saturating_sub(1);
+            }
             DefinitionKey::Queue(id) => {
                 let Some(mut queue) = self.queues.remove(id) else { return };
-                self.router.queues.remove(&queue.definition.name);
+                self.revised(queue.host).router.queues.remove(&queue.definition.name);
+                self.hosts[queue.host].queues -= usize::from(!queue.is_for_replies());
+                self.queue_churn.closed += u64::from(!queue.is_for_replies());
                 self.agenda.cancel_timer(&mut queue);
                 queue.lanes().iter_mut().for_each(|lane| lane.delete(&mut self.storage));
             }
-            DefinitionKey::Binding(binding) => self.router.unbind(binding),
+            DefinitionKey::Binding(vhost, binding) => {
+                let host = self.host_named(vhost);
+                self.revised(host).router.unbind(binding);
+                self.hosts.bindings = self.hosts.bindings.saturating_sub(1);
+            }
         }
     }
 }

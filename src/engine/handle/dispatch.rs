@@ -2,11 +2,12 @@
 
 use super::Origin;
 use crate::engine::delivery::Unacked;
-use crate::engine::queue::{Front, Kind, Lease, Queue};
+use crate::engine::queue::{Front, Lease, Queue};
 use crate::engine::storage::Storage;
 use crate::engine::{Engine, SLICE};
 use crate::model::{
-    AT_ONCE, Death, Delivery, DeliveryTag, Index, Message, Name, QueueId, Refusal, Reply, Value,
+    AT_ONCE, Count, Death, Delivery, DeliveryTag, Index, Message, Name, QueueId, QueueKind, Refusal, Reply,
+    Value,
 };
 
 /// Takes the front message for a client, which may see it once the returned index has committed.
@@ -44,6 +45,7 @@ impl Engine {
             self.elect(id);
         }
         let Some(queue) = self.queues.get_mut(&id) else { return };
+        let host_flow = &mut self.hosts[queue.host].flow;
         for _ in 0..SLICE {
             let may_deliver = queue.has_ready() && queue.dead_letters.room() > 0;
             let Some(who) = queue.consumers.next().filter(|_| may_deliver) else { return };
@@ -59,6 +61,8 @@ impl Engine {
             }
             let (delivery, safe_at) =
                 hand_out(queue, (&lease, message), taker.next_tag(), taker.no_ack, &mut self.storage);
+            queue.outgoing.add_delivery(taker.count(), delivery.redelivered, self.now);
+            host_flow.add_delivery(taker.count(), delivery.redelivered, self.now);
             if let Some(due) = taker.deliver(lease, delivery, safe_at, self.now) {
                 self.clients.watch(who.connection, who.channel, due);
             }
@@ -73,7 +77,7 @@ impl Engine {
         let Queue { consumers, settings, .. } =
             &mut **self.queues.get_mut(&id).expect("the queue was just looked up");
         let Some(&first) = consumers.all.first() else { return };
-        if consumers.active.is_some_and(|active| active == first || settings.kind == Kind::Classic) {
+        if consumers.active.is_some_and(|active| active == first || settings.kind == QueueKind::Classic) {
             return;
         }
         if let Some(active) = consumers.active {
@@ -135,6 +139,7 @@ impl Engine {
         let (Front::Message(lease, message), false) =
             (queue.front(&mut self.storage), client.outbox.abandoned)
         else {
+            self.count_get(origin, id, Count::GetEmpty, false);
             return Ok((Reply::Empty, AT_ONCE));
         };
         let channel = client.channel(origin.channel);
@@ -147,6 +152,15 @@ impl Engine {
         {
             self.clients.watch(origin.connection, origin.channel, due);
         }
-        Ok((Reply::Got { delivery, ready: queue.ready() }, safe_at))
+        let ready = queue.ready();
+        self.count_get(origin, id, if no_ack { Count::GetNoAck } else { Count::Get }, delivery.redelivered);
+        Ok((Reply::Got { delivery, ready }, safe_at))
+    }
+
+    fn count_get(&mut self, origin: Origin, id: QueueId, how: Count, redelivered: bool) {
+        let (now, host) = (self.now, self.queue(id).host);
+        self.channel(origin).flow.add_delivery(how, redelivered, now);
+        self.queue(id).outgoing.add_delivery(how, redelivered, now);
+        self.hosts[host].flow.add_delivery(how, redelivered, now);
     }
 }

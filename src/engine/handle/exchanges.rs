@@ -1,7 +1,9 @@
 //! Declaring and deleting exchanges.
 
+use super::definitions::Addition;
 use crate::engine::Engine;
 use crate::engine::arguments::check_repeated;
+use crate::engine::host::HostId;
 use crate::engine::router::ALTERNATE_EXCHANGE;
 use crate::model::{BindingFilter, Definition, ExchangeDefinition, Name, Refusal, Reply, Resource};
 
@@ -13,45 +15,57 @@ pub(super) fn check_not_default(exchange: &str) -> Result<(), Refusal> {
 }
 
 impl Engine {
-    pub(super) fn declare_exchange(&mut self, wanted: ExchangeDefinition) -> Result<Reply, Refusal> {
+    pub(super) fn declare_exchange(
+        &mut self,
+        host: HostId,
+        wanted: ExchangeDefinition,
+    ) -> Result<Reply, Refusal> {
+        Ok(Reply::Exchange { created: self.define(self.new_exchange(host, wanted)?)? })
+    }
+
+    pub(super) fn new_exchange(&self, host: HostId, wanted: ExchangeDefinition) -> Result<Addition, Refusal> {
         check_not_default(&wanted.name)?;
         let resource = Resource::Exchange(wanted.name.clone());
-        if let Ok(current) = self.router.exchange(&wanted.name) {
+        if let Ok(current) = self.hosts[host].router.exchange(&wanted.name) {
             Refusal::unless_equal(&resource, "type", wanted.kind, current.kind)?;
             Refusal::unless_equal(&resource, "durable", wanted.durable, current.durable)?;
             Refusal::unless_equal(&resource, "auto_delete", wanted.auto_delete, current.auto_delete)?;
             Refusal::unless_equal(&resource, "internal", wanted.internal, current.internal)?;
             check_repeated(&resource, ALTERNATE_EXCHANGE, &wanted.arguments, &current.arguments)?;
-            return Ok(Reply::Exchange { created: false });
+            return Ok(None);
         }
         if wanted.name.starts_with(RESERVED) {
             return Err(Refusal::ReservedName(resource));
         }
         let durable = wanted.durable;
-        self.define(Definition::Exchange(wanted), durable)?;
-        Ok(Reply::Exchange { created: true })
+        Ok(Some((Definition::Exchange(self.hosts[host].name.clone(), wanted), durable)))
     }
 
-    pub(super) fn check_exchange(&self, name: &Name) -> Result<Reply, Refusal> {
+    pub(super) fn check_exchange(&self, host: HostId, name: &Name) -> Result<Reply, Refusal> {
         check_not_default(name)?;
-        self.router.exchange(name).map(|_| Reply::Exchange { created: false })
+        self.hosts[host].router.exchange(name).map(|_| Reply::Exchange { created: false })
     }
 
     /// Deleting an exchange that is not there is no error.
-    pub(super) fn delete_exchange(&mut self, name: &Name, if_unused: bool) -> Result<(), Refusal> {
+    pub(super) fn delete_exchange(
+        &mut self,
+        host: HostId,
+        name: &Name,
+        if_unused: bool,
+    ) -> Result<(), Refusal> {
         check_not_default(name)?;
         let resource = Resource::Exchange(name.clone());
         if name.starts_with(RESERVED) {
             return Err(Refusal::SystemExchange(resource));
         }
-        if if_unused && self.has_bindings(name) {
+        if if_unused && self.has_bindings(host, name) {
             return Err(Refusal::InUse(resource));
         }
-        self.drop_exchanges(vec![name.clone()]);
+        self.drop_exchanges(host, vec![name.clone()]);
         Ok(())
     }
 
-    pub(super) fn has_bindings(&self, source: &Name) -> bool {
-        self.router.bindings(&BindingFilter::From(source.clone()), None).next().is_some()
+    pub(super) fn has_bindings(&self, host: HostId, source: &Name) -> bool {
+        self.hosts[host].router.bindings(&BindingFilter::From(source.clone()), None).next().is_some()
     }
 }

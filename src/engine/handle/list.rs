@@ -1,42 +1,150 @@
 //! Listings for operators.
 
 use crate::engine::Engine;
-use crate::model::{ConsumerStatus, Listing, Query, REPLY_QUEUES, Refusal};
+use crate::engine::delivery::{Channel, Consumer};
+use crate::engine::host::Host;
+use crate::model::{
+    Activity, ChannelNumber, ChannelStatus, ConnectionId, ConnectionStatus, ConsumerStatus, Flow, Listing,
+    Lookup, Query, Refusal, Resource, Totals, VhostStatus,
+};
 
 const PAGE: usize = 1000;
 
 impl Engine {
     pub(super) fn list(&self, query: Query) -> Result<Listing, Refusal> {
         Ok(match query {
-            Query::Exchange(name) => Listing::Exchanges(vec![self.router.exchange(&name)?.clone()]),
-            Query::Exchanges { after } => {
-                let page = self.router.exchanges.after(after).take(PAGE);
-                Listing::Exchanges(page.map(|exchange| exchange.definition.clone()).collect())
+            Query::Entity(key) => Listing::Entities(vec![self.registry.get(&key)?.clone()]),
+            Query::Entities { after } => Listing::Entities(
+                self.registry.after(after).take(PAGE).map(|(_, entity)| entity.clone()).collect(),
+            ),
+            Query::Vhost(name) => {
+                Listing::Vhosts(vec![self.vhost_status(&self.hosts[self.hosts.id(&name)?])])
             }
-            Query::Queue(name) => {
-                let queue = &self.queues[&self.router.queue(&name)?];
-                let consumers = queue.consumers.all.iter().map(|&who| {
-                    let consumer = self.clients.consumer(who);
-                    ConsumerStatus {
-                        connection: who.connection,
-                        channel: who.channel,
-                        tag: consumer.tag.clone(),
-                        no_ack: consumer.no_ack,
-                        exclusive: consumer.exclusive,
-                        prefetch: consumer.prefetch.limit,
-                        active: !queue.settings.single_active_consumer || queue.consumers.active == Some(who),
-                    }
-                });
-                Listing::Queue(queue.status(), consumers.collect())
+            Query::Vhosts { after } => Listing::Vhosts(
+                self.hosts.after(after).take(PAGE).map(|host| self.vhost_status(host)).collect(),
+            ),
+            Query::Totals => Listing::Totals(Box::new(Totals {
+                flow: self.hosts.flow(self.now),
+                connections: self.clients.seating.connections,
+                channels: self.clients.seating.channels,
+                queues: self.queue_churn,
+                dead_lettered: self.storage.deaths.dead_lettered,
+                dropped: self.storage.deaths.dropped,
+            })),
+            Query::Connections { after } => Listing::Connections(self.connections_after(after)),
+            Query::In(vhost, lookup) => self.look_up(&self.hosts[self.hosts.id(&vhost)?], lookup)?,
+        })
+    }
+
+    fn look_up(&self, Host { router, .. }: &Host, lookup: Lookup) -> Result<Listing, Refusal> {
+        Ok(match lookup {
+            Lookup::Exchange(name) => {
+                let exchange = router.exchanges.get(name.as_bytes());
+                Listing::Exchanges(vec![
+                    exchange.ok_or(Refusal::NotFound(Resource::Exchange(name)))?.status(self.now),
+                ])
             }
-            Query::Queues { after } => {
-                let queues = self.router.queues.after(after).map(|id| &self.queues[id]);
-                let listed = queues.filter(|queue| !queue.definition.name.starts_with(REPLY_QUEUES));
-                Listing::Queues(listed.take(PAGE).map(|queue| queue.status()).collect())
+            Lookup::Exchanges { after } => Listing::Exchanges(
+                router.exchanges.after(after).take(PAGE).map(|exchange| exchange.status(self.now)).collect(),
+            ),
+            Lookup::Queue(name) => {
+                let queue = &self.queues[&router.queue(&name)?];
+                let consumers =
+                    queue.consumers.all.iter().map(|who| self.consumer_status(self.clients.consumer(*who)));
+                Listing::Queue(Box::new(queue.status(self.now)), consumers.collect())
             }
-            Query::Bindings { filter, after } => {
-                Listing::Bindings(self.router.bindings(&filter, after).take(PAGE).cloned().collect())
+            Lookup::Queues { after } => {
+                let queues = router
+                    .queues
+                    .after(after)
+                    .map(|id| &self.queues[id])
+                    .filter(|queue| !queue.is_for_replies());
+                Listing::Queues(queues.take(PAGE).map(|queue| queue.status(self.now)).collect())
+            }
+            Lookup::Bindings { filter, after } => {
+                Listing::Bindings(router.bindings(&filter, after).take(PAGE).cloned().collect())
+            }
+            Lookup::Route(message) => {
+                Listing::Route(router.trace(&message, |id| self.queues[&id].definition.name.clone())?)
             }
         })
+    }
+
+    fn vhost_status(&self, host: &Host) -> VhostStatus {
+        VhostStatus {
+            vhost: self.registry.vhost(&host.name).clone(),
+            flow: Flow(host.flow.read(self.now)),
+            exchanges: host.router.exchanges.count(),
+            queues: host.queues,
+        }
+    }
+
+    /// Channels and consumers fill the page too.
+    fn connections_after(&self, after: Option<ConnectionId>) -> Vec<ConnectionStatus> {
+        let (mut page, mut size) = (Vec::new(), 0);
+        for status in self.clients.seating.listed(after).filter_map(|id| self.connection_status(id)) {
+            size += 1 + status.channels.iter().map(|channel| 1 + channel.consumers.len()).sum::<usize>();
+            page.push(status);
+            if size >= PAGE {
+                break;
+            }
+        }
+        page
+    }
+
+    fn connection_status(&self, id: ConnectionId) -> Option<ConnectionStatus> {
+        let (client, seat) = (self.clients.get(id)?, self.clients.seat(id));
+        let open = client.channels.iter().filter(|(_, channel)| !channel.is_closing);
+        let mut channels: Vec<_> =
+            open.map(|(number, channel)| self.channel_status(*number, channel)).collect();
+        channels.sort_unstable_by_key(|channel| channel.number);
+        Some(ConnectionStatus {
+            id,
+            peer: seat.peer.clone()?,
+            user: seat.grant.user.clone(),
+            vhost: self.hosts[seat.host].name.clone(),
+            since: seat.since,
+            is_held: client.is_held,
+            channels,
+        })
+    }
+
+    fn channel_status(&self, number: ChannelNumber, channel: &Channel) -> ChannelStatus {
+        let consumers =
+            channel.consumers.values().filter(|consumer| !self.queues[&consumer.queue].is_for_replies());
+        ChannelStatus {
+            number,
+            consumer_prefetch: channel.consumer_prefetch,
+            prefetch: channel.prefetch.limit,
+            unacked: channel.unacked.count(),
+            unconfirmed: channel.confirms.as_ref().map(|confirms| confirms.unconfirmed()),
+            uncommitted: channel
+                .transaction
+                .as_ref()
+                .map(|open| (open.publishes.len(), open.settlements.len())),
+            flow: Flow(channel.flow.read(self.now)),
+            consumers: consumers.map(|consumer| self.consumer_status(consumer)).collect(),
+        }
+    }
+
+    fn consumer_status(&self, consumer: &Consumer) -> ConsumerStatus {
+        let (seat, queue) = (self.clients.seat(consumer.who.connection), &self.queues[&consumer.queue]);
+        ConsumerStatus {
+            peer: seat.peer.clone(),
+            user: seat.grant.user.clone(),
+            channel: consumer.who.channel,
+            queue: queue.definition.name.clone(),
+            tag: consumer.tag.clone(),
+            no_ack: consumer.no_ack,
+            exclusive: consumer.exclusive,
+            prefetch: consumer.prefetch.limit,
+            timeout: consumer.timeout,
+            arguments: consumer.arguments.clone(),
+            activity: match queue.settings.single_active_consumer {
+                false => Activity::Up,
+                true if queue.consumers.active == Some(consumer.who) => Activity::SingleActive,
+                true => Activity::Waiting,
+            },
+        }
     }
 }

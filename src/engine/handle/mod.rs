@@ -1,6 +1,8 @@
 //! The engine's operations, a file for each. This one sends a request to the right one.
 
+mod admin;
 mod admit;
+mod authorize;
 mod bindings;
 mod checkpoint;
 mod chores;
@@ -9,22 +11,30 @@ mod consume;
 mod dead_letter;
 mod definitions;
 mod dispatch;
+mod entities;
+mod errands;
 mod exchanges;
 mod expire;
+mod import;
 mod list;
 mod merge;
+mod policies;
 mod publish;
 mod queues;
 mod recover;
 mod retire;
+mod seats;
 mod settle;
 mod transactions;
 
 use std::collections::VecDeque;
 use std::mem;
 
+pub(super) use errands::Errand;
+
 use super::Engine;
 use super::delivery::Channel;
+use super::host::HostId;
 use crate::model::{
     AT_ONCE, Call, ChannelNumber, Command, ConnectionId, Control, Event, EventKind, Index, Label, Refusal,
     Reply, Request, Topology, TransactionStep,
@@ -32,7 +42,7 @@ use crate::model::{
 
 /// The channel that a request came on.
 #[derive(Clone, Copy, Debug)]
-struct Origin {
+pub(super) struct Origin {
     connection: ConnectionId,
     channel: ChannelNumber,
 }
@@ -69,7 +79,11 @@ impl Engine {
         let origin = Origin { connection, channel: request.channel };
         match &request.command {
             // A call finds done what the requests before it set off, as if they had come one by one.
-            Command::Call(call) if self.agenda.is_behind && !needs_no_channel(call) => self.advance_queues(),
+            Command::Call(call)
+                if self.agenda.is_behind && (call.needs_channel() || matches!(**call, Call::List(_))) =>
+            {
+                self.advance_queues()
+            }
             Command::Call(_) => {}
             _ => self.agenda.is_behind = true,
         }
@@ -86,7 +100,7 @@ impl Engine {
                         || self.admits_publish(origin, message, was_held) && !self.storage.is_congested())
             }
             Command::Settle { .. } | Command::Ack(_) => true,
-            Command::Call(call) => may_ask && !(is_open && self.prepare(origin, call)),
+            Command::Call(call) => may_ask && !self.prepare(origin, call, is_open),
         };
         // The channel of what was held may have been closed meanwhile.
         if is_admitted && was_held {
@@ -105,21 +119,33 @@ impl Engine {
                 self.settle(origin, tag, multiple, verdict)
             }
             Command::Ack(tags) if is_open => self.ack_each(origin, tags),
-            Command::Call(call) if is_open || needs_no_channel(&call) => {
+            Command::Call(call) if is_open || !call.needs_channel() => {
                 self.answer(origin, request.label, *call)
             }
             _ => Ok(()),
         };
         if let Err(refusal) = outcome {
-            self.close_channel(origin);
-            self.send(origin, AT_ONCE, EventKind::Refused(request.label, Box::new(refusal)));
+            self.refuse(origin, request.label, refusal);
         }
+    }
+
+    #[cold]
+    fn refuse(&mut self, origin: Origin, label: Label, refusal: Refusal) {
+        self.close_channel(origin);
+        self.send(origin, AT_ONCE, EventKind::Refused(label, Box::new(refusal)));
     }
 
     /// Gets ready for a call, and returns whether it must wait.
     #[inline(never)]
-    fn prepare(&mut self, origin: Origin, call: &Call) -> bool {
-        let named = call.queue().and_then(|name| self.router.queue(name).ok());
+    fn prepare(&mut self, origin: Origin, call: &Call, is_open: bool) -> bool {
+        if let Call::Admin(_) = call {
+            return !self.agenda.errands.is_empty() || self.storage.is_catching_up();
+        }
+        if !is_open || self.authorize(origin, call).is_err() {
+            return false;
+        }
+        let named =
+            call.queue().and_then(|name| self.hosts[self.host_of(origin.connection)].router.queue(name).ok());
         let is_retired = named.is_some_and(|id| self.queue(id).retired_at.is_some());
         match (call, named) {
             (Call::Topology(Topology::DeleteQueue { .. }), Some(id)) => {
@@ -141,7 +167,11 @@ impl Engine {
 
     #[inline(never)]
     fn answer(&mut self, origin: Origin, label: Label, call: Call) -> Result<(), Refusal> {
+        self.authorize(origin, &call)?;
         let (reply, safe_at) = match call {
+            Call::Enter(entry) => (self.enter(origin.connection, entry)?, AT_ONCE),
+            Call::Admin(admin) => return self.administer(origin, label, admin),
+            Call::Divert(name) => (self.divert(origin, name)?, AT_ONCE),
             Call::Get { queue, no_ack } => self.get(origin, &queue, no_ack)?,
             Call::Purge(name) => self.purge(origin.connection, &name)?,
             // Even a declare that changes nothing may tell of one that has not been synced.
@@ -161,11 +191,12 @@ impl Engine {
     }
 
     fn topology(&mut self, connection: ConnectionId, change: Topology) -> Result<Reply, Refusal> {
+        let host = self.host_of(connection);
         match change {
-            Topology::DeclareExchange(definition) => self.declare_exchange(definition),
-            Topology::CheckExchange(name) => self.check_exchange(&name),
+            Topology::DeclareExchange(definition) => self.declare_exchange(host, definition),
+            Topology::CheckExchange(name) => self.check_exchange(host, &name),
             Topology::DeleteExchange { name, if_unused } => {
-                self.delete_exchange(&name, if_unused).map(|()| Reply::Done)
+                self.delete_exchange(host, &name, if_unused).map(|()| Reply::Done)
             }
             Topology::DeclareQueue { definition, exclusive, server_named } => {
                 self.declare_queue(connection, definition, exclusive, server_named)
@@ -200,18 +231,12 @@ impl Engine {
         self.clients.touch(origin.connection).channel(origin.channel)
     }
 
+    fn host_of(&self, connection: ConnectionId) -> HostId {
+        self.clients.seat(connection).host
+    }
+
     /// Sends an event once `safe_at` has committed.
     fn send(&mut self, to: Origin, safe_at: Index, kind: EventKind) {
         self.clients.touch(to.connection).outbox.push_after(safe_at, Event { channel: to.channel, kind });
     }
-}
-
-/// These are answered whatever state their channel is in.
-fn needs_no_channel(call: &Call) -> bool {
-    matches!(
-        call,
-        Call::Control(
-            Control::OpenChannel | Control::CloseChannel | Control::CloseConnection | Control::Ping
-        )
-    )
 }

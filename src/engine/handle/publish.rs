@@ -1,11 +1,15 @@
 //! Publishing: a message is routed, and joins all of its queues in one record.
 
 use super::Origin;
-use crate::engine::Engine;
 use crate::engine::delivery::{Outcome, Publish};
+use crate::engine::host::HostId;
+use crate::engine::queue::{Lane, Queue};
 use crate::engine::router::Access;
 use crate::engine::storage::disk_cost;
-use crate::model::{AT_ONCE, EventKind, Index, Message, QueueId, Queued, Refusal, Resource};
+use crate::engine::{Agenda, Engine, IdMap};
+use crate::model::{
+    AT_ONCE, Count, EventKind, Index, Message, Name, Place, QueueId, Queued, Refusal, Reply, Resource,
+};
 
 impl Engine {
     #[inline]
@@ -15,14 +19,22 @@ impl Engine {
         message: Message,
         mandatory: bool,
     ) -> Result<(), Refusal> {
-        let exchange = || Resource::Exchange(String::from_utf8_lossy(message.parts().exchange).into());
-        match self.router.route(&message, &mut self.route) {
-            Access::Missing => return Err(Refusal::NotFound(exchange())),
-            Access::Internal => return Err(Refusal::InternalExchange(exchange())),
-            Access::Open => {}
-        }
         let client = self.clients.touch(origin.connection);
-        if client.channel(origin.channel).transaction.is_some() {
+        let seat = client.seat.as_ref().ok_or(Refusal::NotEntered)?;
+        let (host, publishes_freely) = (seat.host, seat.grant.publishes_freely);
+        let channel = client.channel(origin.channel);
+        let (confirms, is_deferred) = (channel.confirms.is_some(), channel.transaction.is_some());
+        if let Some(queue) = &channel.diverted {
+            self.route.clear();
+            self.route.push(self.hosts[host].router.queue(queue)?);
+        } else {
+            if !publishes_freely {
+                self.authorize_publish(origin.connection, &message)?;
+            }
+            self.find_route(host, &message)?;
+        }
+        self.count_publish(origin, host, confirms, mandatory);
+        if is_deferred {
             let publish = Publish { message, mandatory, route: self.route[..].into() };
             return self.clients.defer(origin.connection, origin.channel, publish, &self.quotas);
         }
@@ -35,6 +47,38 @@ impl Engine {
         };
         self.clients.touch(origin.connection).published(origin.channel, outcome);
         Ok(())
+    }
+
+    /// Makes the current route that of a client's message.
+    #[inline]
+    fn find_route(&mut self, host: HostId, message: &Message) -> Result<(), Refusal> {
+        let exchange = || Resource::Exchange(String::from_utf8_lossy(message.parts().exchange).into());
+        let router = &mut self.hosts[host].router;
+        match router.route(message, &mut self.route) {
+            Access::Missing => return Err(Refusal::NotFound(exchange())),
+            Access::Internal => return Err(Refusal::InternalExchange(exchange())),
+            Access::Open => router.count(self.route.len(), self.now),
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn count_publish(&mut self, origin: Origin, host: HostId, confirms: bool, mandatory: bool) {
+        let unroutable = if mandatory { Count::ReturnUnroutable } else { Count::DropUnroutable };
+        let channel = self.clients.touch(origin.connection).channel(origin.channel);
+        for flow in [&mut channel.flow, &mut self.hosts[host].flow] {
+            flow.add(Count::Publish as usize, 1, self.now);
+            flow.add(Count::Confirm as usize, confirms.into(), self.now);
+            if self.route.is_empty() {
+                flow.add(unroutable as usize, 1, self.now);
+            }
+        }
+    }
+
+    pub(super) fn divert(&mut self, origin: Origin, queue: Name) -> Result<Reply, Refusal> {
+        let reply = self.check_queue(origin.connection, &queue)?;
+        self.channel(origin).diverted = Some(queue);
+        Ok(reply)
     }
 
     /// Returns a mandatory message that has no route.
@@ -102,17 +146,11 @@ impl Engine {
         let Some((last, others)) = self.route.split_last() else { return AT_ONCE };
         self.places.clear();
         for id in others {
-            let queue = self.queues.get_mut(id).expect("a route names only queues that are there");
-            self.agenda.wake(queue);
-            let lane = queue.lane_for(&queued.message);
-            self.places.extend(lane.durable_back(&queued.message));
+            let lane = accept(&mut self.queues, id, &queued, &mut self.agenda, &mut self.places);
             lane.push(queued.clone(), &mut self.storage);
         }
         // The last gets the message itself: a change to its reference count would wait for every copy before.
-        let queue = self.queues.get_mut(last).expect("a route names only queues that are there");
-        self.agenda.wake(queue);
-        let lane = queue.lane_for(&queued.message);
-        self.places.extend(lane.durable_back(&queued.message));
+        let lane = accept(&mut self.queues, last, &queued, &mut self.agenda, &mut self.places);
         let safe_at = if self.places.is_empty() {
             AT_ONCE
         } else {
@@ -121,4 +159,21 @@ impl Engine {
         lane.push(queued, &mut self.storage);
         safe_at
     }
+}
+
+/// Gets a queue ready for a message, notes its place if that is durable, and returns the lane to push it to.
+#[inline(always)]
+fn accept<'a>(
+    queues: &'a mut IdMap<QueueId, Box<Queue>>,
+    id: &QueueId,
+    Queued { message, arrived }: &Queued,
+    agenda: &mut Agenda,
+    places: &mut Vec<Place>,
+) -> &'a mut Lane {
+    let queue = queues.get_mut(id).expect("a route names only queues that are there");
+    agenda.wake(queue);
+    queue.incoming.add(0, 1, *arrived);
+    let lane = queue.lane_for(message);
+    places.extend(lane.durable_back(message));
+    lane
 }

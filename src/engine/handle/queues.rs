@@ -1,11 +1,13 @@
 //! Declaring, purging and deleting queues.
 
+use super::definitions::Addition;
 use super::exchanges::RESERVED;
 use crate::engine::Engine;
+use crate::engine::host::HostId;
 use crate::engine::queue::{Queue, Settings};
 use crate::model::{
-    AT_ONCE, ConnectionId, Definition, Index, Name, QUEUE_TYPE, QueueDefinition, QueueId, Refusal, Reply,
-    Resource, Value,
+    AT_ONCE, ConnectionId, Definition, Index, LimitKind, Name, QUEUE_TYPE, QueueDefinition, QueueId,
+    QueueKind, REPLY_QUEUES, Refusal, Reply, Resource, Value,
 };
 
 impl Engine {
@@ -16,11 +18,8 @@ impl Engine {
     }
 
     pub(super) fn accessible_queue(&self, connection: ConnectionId, name: &Name) -> Result<QueueId, Refusal> {
-        let queue = &self.queues[&self.router.queue(name)?];
-        match queue.owner {
-            Some(owner) if owner != connection => Err(Refusal::ExclusiveQueue(queue.resource())),
-            _ => Ok(queue.id),
-        }
+        let id = self.hosts[self.host_of(connection)].router.queue(name)?;
+        self.queues[&id].check_owner(Some(connection)).map(|()| id)
     }
 
     /// Like [`accessible_queue`](Self::accessible_queue), but first lets the queue deliver and expire what
@@ -38,38 +37,63 @@ impl Engine {
     pub(super) fn declare_queue(
         &mut self,
         connection: ConnectionId,
-        mut wanted: QueueDefinition,
+        wanted: QueueDefinition,
         exclusive: bool,
         server_named: bool,
     ) -> Result<Reply, Refusal> {
-        if wanted.name.starts_with(RESERVED) && !server_named {
-            return Err(Refusal::ReservedName(Resource::Queue(wanted.name)));
-        }
-        // An exclusive queue goes with its connection, and no connection survives a restart.
-        wanted.durable &= !exclusive;
-        if wanted.arguments.get(QUEUE_TYPE).is_none() {
-            wanted.arguments.push(QUEUE_TYPE, Value::text("classic"));
-        }
-        let (name, owner) = (wanted.name.clone(), exclusive.then_some(connection));
-
-        if let Ok(id) = self.router.queue(&name) {
-            let current = &self.queues[&id];
-            if current.owner != owner {
-                return Err(Refusal::ExclusiveQueue(current.resource()));
-            }
-            current.settings.check_equivalent(&current.definition, &wanted)?;
+        let (name, owner, id) = (wanted.name.clone(), exclusive.then_some(connection), self.next_queue);
+        if !self.define(self.new_queue(self.host_of(connection), wanted, owner, server_named)?)? {
             return self.check_queue(connection, &name);
         }
-
-        Settings::parse(&wanted)?.check_declare(&wanted, exclusive, server_named)?;
-        let (id, durable) = (self.next_queue, wanted.durable);
-        self.define(Definition::Queue(id, wanted), durable)?;
         if exclusive {
             self.queue(id).owner = owner;
             self.clients.touch(connection).exclusive_queues.insert(id);
         }
         self.renew(id);
         Ok(Reply::Queue { name, created: true, ready: 0, consumers: 0 })
+    }
+
+    pub(super) fn new_queue(
+        &self,
+        host: HostId,
+        mut wanted: QueueDefinition,
+        owner: Option<ConnectionId>,
+        server_named: bool,
+    ) -> Result<Addition, Refusal> {
+        if wanted.name.starts_with(RESERVED) && !server_named {
+            return Err(Refusal::ReservedName(Resource::Queue(wanted.name)));
+        }
+        let (host, vhost) = (&self.hosts[host], self.hosts[host].name.clone());
+        // An exclusive queue goes with its connection, and no connection survives a restart.
+        wanted.durable &= owner.is_none();
+        if wanted.arguments.get(QUEUE_TYPE).is_none() {
+            let takes_any_type = wanted.durable && !wanted.auto_delete && !server_named;
+            let kind = if takes_any_type {
+                self.registry.vhost(&vhost).default_queue_type
+            } else {
+                QueueKind::Classic
+            };
+            wanted.arguments.push(QUEUE_TYPE, Value::text(kind.as_str()));
+        }
+
+        if let Ok(id) = host.router.queue(&wanted.name) {
+            let current = &self.queues[&id];
+            if current.owner != owner {
+                return Err(Refusal::ExclusiveQueue(current.resource()));
+            }
+            return current.settings.check_equivalent(&current.definition, &wanted).map(|()| None);
+        }
+
+        Settings::parse(&wanted)?.check_declare(&wanted, owner.is_some(), server_named)?;
+        match self.registry.reached(&vhost, LimitKind::VhostQueues, host.queues) {
+            Some(limit) if !wanted.name.starts_with(REPLY_QUEUES) => {
+                Err(Refusal::QueueLimit { queue: wanted.name, vhost, limit })
+            }
+            _ => {
+                let durable = wanted.durable;
+                Ok(Some((Definition::Queue(self.next_queue, vhost, wanted), durable)))
+            }
+        }
     }
 
     pub(super) fn check_queue(&mut self, connection: ConnectionId, name: &Name) -> Result<Reply, Refusal> {

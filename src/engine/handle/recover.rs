@@ -3,7 +3,7 @@
 use crate::engine::queue::{Lane, Queue};
 use crate::engine::{Engine, IdMap};
 use crate::model::{
-    Index, Item, ItemKey, LaneId, Malformed, Message, QueueId, Queued, Record, Recover, RunInfo,
+    Churn, Index, Item, ItemKey, LaneId, Malformed, Message, QueueId, Queued, Record, Recover, RunInfo,
 };
 
 const INVALID_DEFINITION: Malformed = Malformed("a definition is invalid, or refers to one that is missing");
@@ -80,6 +80,10 @@ impl Recover for Engine {
     fn recovered(&mut self, last: Index, sealed: bool) -> Vec<RunInfo> {
         // Runs that die from here on must wait for the journal, like any other.
         let needed = self.storage.recovered(last);
+        while !self.agenda.errands.is_empty() {
+            self.run_errands();
+        }
+        self.queue_churn = Churn::default();
         let mut ids: Vec<_> = self.queues.keys().copied().collect();
         ids.sort_unstable();
         for id in ids {

@@ -57,12 +57,13 @@ impl Engine {
             self.send(to, AT_ONCE, EventKind::Cancelled { consumer });
         }
         let queue = self.queue(id);
-        let (resource, durable, owner) = (queue.resource(), queue.definition.durable, queue.owner);
+        let (host, resource, durable, owner) =
+            (queue.host, queue.resource(), queue.definition.durable, queue.owner);
         if let Some(owner) = owner {
             self.clients.disown(owner, id);
         }
-        let unused = self.drop_bindings(&BindingFilter::To(resource));
-        self.drop_exchanges(unused);
+        let unused = self.drop_bindings(host, &BindingFilter::To(resource));
+        self.drop_exchanges(host, unused);
         self.undefine(DefinitionKey::Queue(id), durable);
     }
 }

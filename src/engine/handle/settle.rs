@@ -8,7 +8,7 @@ use crate::engine::Engine;
 use crate::engine::delivery::{Chore, SharedLimit, Unacked};
 use crate::engine::queue::Queue;
 use crate::engine::storage::Storage;
-use crate::model::{AT_ONCE, Death, DeliveryTag, EventKind, Label, Refusal, Verdict};
+use crate::model::{Count, Death, DeliveryTag, Label, Refusal, Verdict};
 
 /// So many acks in a streak are about as much work as one alone.
 const ACKS_IN_A_STEP: usize = 8;
@@ -90,7 +90,7 @@ impl Engine {
     #[inline]
     fn ack_streak(&mut self, origin: Origin, tags: &Range<DeliveryTag>) -> Option<usize> {
         let (first, load) = self.channel(origin).unacked.pop_streak(tags)?;
-        if let Some((queue, storage)) = self.release(origin, &first, load.count as usize) {
+        if let Some((queue, storage)) = self.release(origin, &first, load.count as usize, Verdict::Ack) {
             queue.lane_of(&first.lease).settle_from(&first.lease, load, storage);
         }
         Some(load.count as usize)
@@ -98,7 +98,7 @@ impl Engine {
 
     pub(super) fn settle_one(&mut self, origin: Origin, delivery: Unacked, verdict: Verdict) {
         let (lease, now) = (delivery.lease, self.now);
-        let Some((queue, storage)) = self.release(origin, &delivery, 1) else { return };
+        let Some((queue, storage)) = self.release(origin, &delivery, 1, verdict) else { return };
         match verdict {
             Verdict::Ack => queue.lane_of(&lease).settle(&lease, storage),
             Verdict::Reject => queue.discard(lease, Death::Rejected, storage),
@@ -113,6 +113,7 @@ impl Engine {
         origin: Origin,
         first: &Unacked,
         count: usize,
+        verdict: Verdict,
     ) -> Option<(&mut Queue, &mut Storage)> {
         let Unacked { tag, lease, consumer } = *first;
         self.effort += 1 + count / ACKS_IN_A_STEP;
@@ -120,6 +121,8 @@ impl Engine {
         client.has_settled |= lease.durable;
         let was_saturated = client.is_saturated();
         let channel = client.channel(origin.channel);
+        let acks = if verdict == Verdict::Ack { count as u64 } else { 0 };
+        channel.flow.add(Count::Ack as usize, acks, self.now);
         if !channel.timeouts.is_empty() {
             channel.timeouts.extract_if(tag..tag + count as u64, |_, _| true).for_each(drop);
         }
@@ -134,6 +137,8 @@ impl Engine {
         }
 
         let queue = self.queues.get_mut(&lease.place.lane.queue())?;
+        queue.outgoing.add(Count::Ack as usize, acks, self.now);
+        self.hosts[queue.host].flow.add(Count::Ack as usize, acks, self.now);
         if let Some(who) = resumed {
             queue.consumers.line_up(who);
         }
@@ -144,10 +149,8 @@ impl Engine {
     /// Closes the channels that hold a delivery past its consumer timeout.
     pub(in crate::engine) fn close_overdue_channels(&mut self) {
         while let Some((connection, channel, timeout)) = self.clients.poll_overdue(self.now) {
-            let origin = Origin { connection, channel };
-            self.close_channel(origin);
             let refusal = Refusal::ConsumerTimeout { channel, milliseconds: timeout.as_millis() };
-            self.send(origin, AT_ONCE, EventKind::Refused(Label::default(), Box::new(refusal)));
+            self.refuse(Origin { connection, channel }, Label::default(), refusal);
         }
     }
 }

@@ -16,12 +16,14 @@ pub use dead_letters::Letter;
 use lane::{Access, Keeps};
 pub use lane::{Fetched, Lane, Lease};
 use settings::Overflow;
-pub use settings::{Kind, Settings, consumer_timeout};
-use sparse::Sparse;
+pub use settings::{LOCATORS, Settings, consumer_timeout};
+use sparse::{Empty, Sparse};
 
+use super::host::HostId;
 use super::storage::Storage;
 use crate::model::{
-    ConnectionId, Death, LaneId, Message, QueueDefinition, QueueId, QueueStatus, Resource, Timestamp,
+    ConnectionId, Count, Death, Flow, LaneId, Message, Meter, QueueDefinition, QueueId, QueueKind,
+    QueueStatus, REPLY_QUEUES, Refusal, Resource, Timestamp,
 };
 
 /// A quorum queue delivers this many messages of high priority for each normal one.
@@ -32,6 +34,7 @@ const SMALL_LETTER: u32 = 32 << 10;
 
 pub struct Queue {
     pub id: QueueId,
+    pub host: HostId,
     pub definition: QueueDefinition,
     pub settings: Arc<Settings>,
     /// The only connection that may use the queue, and with which it goes.
@@ -49,10 +52,16 @@ pub struct Queue {
     pub dead_letters: Sparse<DeadLetters>,
     warned: bool,
     pub consumers: Sparse<Consumers>,
+    pub incoming: Meter<1>,
+    pub outgoing: Sparse<Meter<{ Count::OUTGOING }>>,
 
     /// What the engine's agenda holds for this queue.
     pub awake: bool,
     pub timer: Timestamp,
+}
+
+impl Empty for Meter<{ Count::OUTGOING }> {
+    const EMPTY: &Self = &Self::ZERO;
 }
 
 /// The message at the front of a queue or a lane.
@@ -64,9 +73,10 @@ pub enum Front {
 }
 
 impl Queue {
-    pub fn new(id: QueueId, definition: QueueDefinition, settings: Arc<Settings>) -> Self {
+    pub fn new(id: QueueId, host: HostId, definition: QueueDefinition, settings: Arc<Settings>) -> Self {
         Self {
             id,
+            host,
             definition,
             settings,
             owner: None,
@@ -77,6 +87,8 @@ impl Queue {
             warned: false,
             dead_letters: Sparse::default(),
             consumers: Sparse::default(),
+            incoming: Meter::ZERO,
+            outgoing: Sparse::default(),
             awake: false,
             timer: Timestamp::NEVER,
         }
@@ -84,6 +96,25 @@ impl Queue {
 
     pub fn resource(&self) -> Resource {
         Resource::Queue(self.definition.name.clone())
+    }
+
+    pub fn check_owner(&self, by: Option<ConnectionId>) -> Result<(), Refusal> {
+        if self.owner.is_none() || self.owner == by {
+            Ok(())
+        } else {
+            Err(Refusal::ExclusiveQueue(self.resource()))
+        }
+    }
+
+    pub fn is_for_replies(&self) -> bool {
+        self.definition.name.starts_with(REPLY_QUEUES)
+    }
+
+    /// Takes the settings that a change of policies has led to.
+    pub fn change(&mut self, settings: Arc<Settings>) {
+        self.unused_since.take_if(|_| settings.expires != self.settings.expires);
+        self.lanes.iter_mut().for_each(|lane| lane.fresh_until = Timestamp::default());
+        (self.settings, self.warned) = (settings, false);
     }
 
     pub fn lanes(&mut self) -> &mut [Lane] {
@@ -105,9 +136,9 @@ impl Queue {
         let at = self.lanes.partition_point(|lane| lane.id().priority() > priority);
         if self.lanes.get(at).is_none_or(|lane| lane.id().priority() != priority) {
             let keeps = match self.settings.kind {
-                Kind::Quorum => Keeps::All,
-                Kind::Classic if self.definition.durable => Keeps::Persistent,
-                Kind::Classic => Keeps::Nothing,
+                QueueKind::Quorum => Keeps::All,
+                QueueKind::Classic if self.definition.durable => Keeps::Persistent,
+                QueueKind::Classic => Keeps::Nothing,
             };
             self.lanes.reserve_exact(1);
             self.lanes.insert(at, Lane::new(LaneId::new(self.id, priority), keeps));
@@ -148,7 +179,8 @@ impl Queue {
         self.settings.overflow != Overflow::DropHead && {
             let held = if self.settings.holds_dead_letters() { self.dead_letters.tally() } else { (0, 0) };
             // As in RabbitMQ, a quorum queue takes the publish that carries it past its limit.
-            let (count, bytes) = if self.settings.kind == Kind::Quorum { (0, 0) } else { (count, bytes) };
+            let (count, bytes) =
+                if self.settings.kind == QueueKind::Quorum { (0, 0) } else { (count, bytes) };
             self.would_exceed(count + held.0, bytes + held.1)
         }
     }
@@ -187,7 +219,7 @@ impl Queue {
     #[inline(always)]
     pub fn front(&mut self, storage: &mut Storage) -> Front {
         let mut ready = self.lanes.iter_mut().filter(|lane| lane.ready().count > 0);
-        let is_normals_turn = self.settings.kind == Kind::Quorum && self.streak >= QUORUM_SHARE;
+        let is_normals_turn = self.settings.kind == QueueKind::Quorum && self.streak >= QUORUM_SHARE;
         let lane = if is_normals_turn { ready.next_back() } else { ready.next() };
         let Some(lane) = lane else { return Front::Empty };
         lane.front(self.settings.message_ttl, storage)
@@ -215,9 +247,11 @@ impl Queue {
     /// Dead-letters a message that has been taken, or drops it if the queue has nowhere to send it.
     pub fn discard(&mut self, lease: Lease, death: Death, storage: &mut Storage) {
         if self.settings.dead_letter.is_some() {
+            storage.deaths.dead_lettered[death as usize] += 1;
             self.lane_of(&lease).condemn(&lease, death, storage);
             self.dead_letters.push(lease, death);
         } else {
+            storage.deaths.dropped[death as usize] += 1;
             self.lane_of(&lease).settle(&lease, storage);
         }
     }
@@ -226,6 +260,12 @@ impl Queue {
     pub fn take_and_discard(&mut self, lease: Lease, death: Death, storage: &mut Storage) {
         self.lane_of(&lease).take(&lease);
         self.discard(lease, death, storage);
+    }
+
+    /// Removes the dead letter that was picked.
+    pub fn let_go(&mut self, lease: &Lease, storage: &mut Storage) {
+        self.dead_letters.moved();
+        self.lane_of(lease).settle(lease, storage);
     }
 
     pub fn fetch(&mut self, letter: &Letter, storage: &mut Storage) -> Fetched {
@@ -263,11 +303,19 @@ impl Queue {
         condemned.into_iter().for_each(|(lease, death)| self.discard(lease, death, storage));
     }
 
-    pub fn status(&self) -> QueueStatus {
+    pub fn status(&self, now: Timestamp) -> QueueStatus {
         let sum = |of: fn(&Lane) -> u64| self.lanes.iter().map(of).sum::<u64>();
         let (dead_letters, dead_letter_bytes) = self.dead_letters.tally();
+        let mut flow = Flow::default();
+        flow.0[..Count::OUTGOING].copy_from_slice(&self.outgoing.read(now));
+        [flow.0[Count::Publish as usize]] = self.incoming.read(now);
         QueueStatus {
             definition: self.definition.clone(),
+            kind: self.settings.kind,
+            applied: self.settings.applied.clone(),
+            delivery_limit: self.settings.delivery_limit,
+            age: self.lanes.iter().filter_map(Lane::oldest).min().map(|arrived| now.since(arrived)),
+            flow,
             exclusive: self.owner.is_some(),
             ready: self.ready(),
             unacked: sum(|lane| lane.taken().count) - dead_letters,

@@ -1,8 +1,8 @@
 //! What RabbitMQ refuses because of a queue's type. HutchMQ could do most of it, but applications that
 //! work here should go on working there.
 
-use super::{Kind, Settings};
-use crate::model::{QueueDefinition, Refusal, Resource};
+use super::Settings;
+use crate::model::{QueueDefinition, QueueKind, Refusal, Resource};
 
 fn resource(queue: &QueueDefinition) -> Resource {
     Resource::Queue(queue.name.clone())
@@ -16,12 +16,16 @@ impl Settings {
         server_named: bool,
     ) -> Result<(), Refusal> {
         match self.kind {
-            Kind::Quorum if server_named => Err(Refusal::ServerNamedQuorum),
-            Kind::Quorum if queue.auto_delete => {
+            QueueKind::Quorum if server_named => Err(Refusal::ServerNamedQuorum),
+            QueueKind::Quorum if queue.auto_delete => {
                 Err(Refusal::InvalidProperty(resource(queue), "auto-delete"))
             }
-            Kind::Quorum if exclusive => Err(Refusal::InvalidProperty(resource(queue), "exclusive-owner")),
-            Kind::Quorum if !queue.durable => Err(Refusal::InvalidProperty(resource(queue), "non-durable")),
+            QueueKind::Quorum if exclusive => {
+                Err(Refusal::InvalidProperty(resource(queue), "exclusive-owner"))
+            }
+            QueueKind::Quorum if !queue.durable => {
+                Err(Refusal::InvalidProperty(resource(queue), "non-durable"))
+            }
             _ => Ok(()),
         }
     }
@@ -33,10 +37,12 @@ impl Settings {
         if_empty: bool,
     ) -> Result<(), Refusal> {
         match self.kind {
-            Kind::Quorum if if_unused => {
+            QueueKind::Quorum if if_unused => {
                 Err(Refusal::ConditionalDeleteOfQuorum(resource(queue), "if-unused"))
             }
-            Kind::Quorum if if_empty => Err(Refusal::ConditionalDeleteOfQuorum(resource(queue), "if-empty")),
+            QueueKind::Quorum if if_empty => {
+                Err(Refusal::ConditionalDeleteOfQuorum(resource(queue), "if-empty"))
+            }
             _ => Ok(()),
         }
     }
@@ -48,8 +54,8 @@ impl Settings {
         shares_prefetch: bool,
     ) -> Result<(), Refusal> {
         match self.kind {
-            Kind::Quorum if shares_prefetch => Err(Refusal::GlobalPrefetchOnQuorum(resource(queue))),
-            Kind::Classic if exclusive && self.single_active_consumer => {
+            QueueKind::Quorum if shares_prefetch => Err(Refusal::GlobalPrefetchOnQuorum(resource(queue))),
+            QueueKind::Classic if exclusive && self.single_active_consumer => {
                 Err(Refusal::ExclusiveConsumer(resource(queue)))
             }
             _ => Ok(()),
@@ -58,7 +64,9 @@ impl Settings {
 
     pub fn check_get(&self, queue: &QueueDefinition) -> Result<(), Refusal> {
         match self.kind {
-            Kind::Quorum if self.single_active_consumer => Err(Refusal::GetFromSingleActive(resource(queue))),
+            QueueKind::Quorum if self.single_active_consumer => {
+                Err(Refusal::GetFromSingleActive(resource(queue)))
+            }
             _ => Ok(()),
         }
     }

@@ -1,18 +1,20 @@
-//! A queue's arguments, parsed once, with RabbitMQ's defaults and refusals for each type of queue.
+//! A queue's arguments and policies, parsed once, with RabbitMQ's defaults and refusals for each type of queue.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use crate::engine::arguments::{
     Arguments, boolean, check_repeated, integer, milliseconds, name, natural, one_of,
 };
-use crate::model::{Name, QUEUE_TYPE, QueueDefinition, Refusal, Resource, Value};
+use crate::engine::policy::effective_arguments;
+use crate::model::{Applied, Name, QUEUE_TYPE, QueueDefinition, QueueKind, Refusal, Resource, Value};
 
 const QUORUM_DELIVERY_LIMIT: u32 = 20;
 
 /// The highest priority that a quorum queue counts as normal.
 const QUORUM_NORMAL_PRIORITY: u8 = 4;
 
-const LOCATORS: [&str; 5] = ["client-local", "balanced", "random", "least-leaders", "min-masters"];
+pub const LOCATORS: [&str; 5] = ["client-local", "balanced", "random", "least-leaders", "min-masters"];
 
 /// The arguments that each type takes and a redeclare must repeat, in the order in which RabbitMQ compares
 /// them. One that only another type takes is refused. Any other is stored, and compared with nothing.
@@ -53,20 +55,10 @@ const QUORUM_ARGUMENTS: &[&str] = &[
 const STREAM_ARGUMENTS: &[&str] =
     &["x-max-age", "x-stream-max-segment-size-bytes", "x-stream-filter-size-bytes", "x-initial-cluster-size"];
 
-/// Both are one implementation. They differ in their defaults and in what they refuse.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
-    Classic,
-    /// Keeps every message, whatever its delivery mode.
-    Quorum,
-}
-
-impl Kind {
-    fn arguments(self) -> &'static [&'static str] {
-        match self {
-            Self::Classic => CLASSIC_ARGUMENTS,
-            Self::Quorum => QUORUM_ARGUMENTS,
-        }
+fn arguments_of(kind: QueueKind) -> &'static [&'static str] {
+    match kind {
+        QueueKind::Classic => CLASSIC_ARGUMENTS,
+        QueueKind::Quorum => QUORUM_ARGUMENTS,
     }
 }
 
@@ -80,7 +72,7 @@ pub enum Overflow {
 
 #[derive(Clone, Debug)]
 pub struct Settings {
-    pub kind: Kind,
+    pub kind: QueueKind,
     max_priority: u8,
     pub message_ttl: Option<Duration>,
     /// The queue is deleted once it has been unused for this long.
@@ -94,6 +86,7 @@ pub struct Settings {
     /// How often a message may be requeued.
     pub delivery_limit: Option<u32>,
     pub consumer_timeout: Option<Duration>,
+    pub applied: Option<Arc<Applied>>,
 }
 
 #[derive(Clone, Debug)]
@@ -112,25 +105,46 @@ impl Settings {
         let kind = arguments.get(QUEUE_TYPE, |value| {
             one_of(
                 value,
-                [("classic", Kind::Classic), ("quorum", Kind::Quorum)],
+                [("classic", QueueKind::Classic), ("quorum", QueueKind::Quorum)],
                 format!("\"unsupported queue type '{value}'\""),
             )
         })?;
-        let kind = kind.unwrap_or(Kind::Classic);
+        let kind = kind.unwrap_or(QueueKind::Classic);
         let foreign = |key: &[u8]| {
             let mut known = [CLASSIC_ARGUMENTS, QUORUM_ARGUMENTS, STREAM_ARGUMENTS].into_iter().flatten();
-            known.find(|known| known.as_bytes() == key && !kind.arguments().contains(known))
+            known.find(|known| known.as_bytes() == key && !arguments_of(kind).contains(known))
         };
         if let Some(argument) = definition.arguments.as_table().iter().find_map(|(key, _)| foreign(key)) {
-            let kind = if kind == Kind::Quorum { "rabbit_quorum_queue" } else { "rabbit_classic_queue" };
+            let kind = if kind == QueueKind::Quorum { "rabbit_quorum_queue" } else { "rabbit_classic_queue" };
             return Err(Refusal::ArgumentOfOtherType { resource: arguments.resource, argument, kind });
         }
 
-        let settings = Self {
+        let settings = Self::read(kind, &arguments)?;
+        if settings.dead_letter.is_none() {
+            arguments.get("x-dead-letter-routing-key", |_| {
+                Err::<(), _>("routing_key_but_no_dlx_defined".into())
+            })?;
+        }
+        check_tuning(&arguments)?;
+        Ok(settings)
+    }
+
+    /// The settings of a queue that has been declared, under the policies that apply to it.
+    pub fn resolve(definition: &QueueDefinition, applied: Option<Applied>) -> Result<Self, Refusal> {
+        let own = Self::parse(definition)?;
+        let Some(applied) = applied else { return Ok(own) };
+        let effective = effective_arguments(&definition.arguments, own.kind, &applied);
+        let settings =
+            Self::read(own.kind, &Arguments::new(Resource::Queue(definition.name.clone()), &effective))?;
+        Ok(Self { applied: Some(applied.into()), ..settings })
+    }
+
+    fn read(kind: QueueKind, arguments: &Arguments<'_>) -> Result<Self, Refusal> {
+        Ok(Self {
             kind,
             expires: arguments.get("x-expires", |value| milliseconds(value).and_then(not_zero))?,
             message_ttl: arguments.get("x-message-ttl", milliseconds)?,
-            dead_letter: DeadLetter::parse(&arguments)?,
+            dead_letter: DeadLetter::parse(arguments)?,
             max_length: arguments.get("x-max-length", natural)?.unwrap_or(u64::MAX),
             max_bytes: arguments.get("x-max-length-bytes", natural)?.unwrap_or(u64::MAX),
             max_priority: arguments.get("x-max-priority", max_priority)?.unwrap_or(0),
@@ -141,12 +155,11 @@ impl Settings {
             delivery_limit: match arguments.get("x-delivery-limit", integer)? {
                 Some(..0) => None,
                 Some(limit) => Some(limit.try_into().unwrap_or(u32::MAX)),
-                None => (kind == Kind::Quorum).then_some(QUORUM_DELIVERY_LIMIT),
+                None => (kind == QueueKind::Quorum).then_some(QUORUM_DELIVERY_LIMIT),
             },
-            consumer_timeout: consumer_timeout(&arguments)?,
-        };
-        check_tuning(&arguments)?;
-        Ok(settings)
+            consumer_timeout: consumer_timeout(arguments)?,
+            applied: None,
+        })
     }
 
     /// Checks that a redeclare asks for the queue that is there.
@@ -158,7 +171,7 @@ impl Settings {
         let resource = Resource::Queue(current.name.clone());
         Refusal::unless_equal(&resource, "durable", received.durable, current.durable)?;
         Refusal::unless_equal(&resource, "auto_delete", received.auto_delete, current.auto_delete)?;
-        let mut compared = self.kind.arguments().iter();
+        let mut compared = arguments_of(self.kind).iter();
         compared.try_for_each(|key| check_repeated(&resource, key, &received.arguments, &current.arguments))
     }
 
@@ -166,8 +179,8 @@ impl Settings {
     #[inline]
     pub fn lane_for(&self, priority: u8) -> u8 {
         match self.kind {
-            Kind::Classic => priority.min(self.max_priority),
-            Kind::Quorum => (priority > QUORUM_NORMAL_PRIORITY).into(),
+            QueueKind::Classic => priority.min(self.max_priority),
+            QueueKind::Quorum => (priority > QUORUM_NORMAL_PRIORITY).into(),
         }
     }
 
@@ -178,17 +191,14 @@ impl Settings {
 
     /// Whether a redelivery carries `x-delivery-count`.
     pub fn shows_delivery_count(&self) -> bool {
-        self.kind == Kind::Quorum || self.delivery_limit.is_some()
+        self.kind == QueueKind::Quorum || self.delivery_limit.is_some()
     }
 }
 
 impl DeadLetter {
     fn parse(arguments: &Arguments<'_>) -> Result<Option<Self>, Refusal> {
         let exchange = arguments.get("x-dead-letter-exchange", name)?;
-        let routing_key = arguments.get("x-dead-letter-routing-key", |value| {
-            let key = name(value)?;
-            if exchange.is_some() { Ok(key) } else { Err("routing_key_but_no_dlx_defined".into()) }
-        })?;
+        let routing_key = arguments.get("x-dead-letter-routing-key", name)?;
         let at_least_once = arguments.get("x-dead-letter-strategy", |value| {
             one_of(value, [("at-most-once", false), ("at-least-once", true)], "invalid_dlx_strategy")
         })?;
@@ -232,10 +242,10 @@ fn max_priority(value: Value<'_>) -> Result<u8, String> {
     u8::try_from(number).map_err(|_| format!("{{max_value_exceeded,{number}}}"))
 }
 
-fn overflow(value: Value<'_>, kind: Kind) -> Result<Overflow, String> {
+fn overflow(value: Value<'_>, kind: QueueKind) -> Result<Overflow, String> {
     // RabbitMQ's quorum queues take the word, and fall back to their default.
     let with_dead_letters =
-        if kind == Kind::Quorum { Overflow::DropHead } else { Overflow::RefuseAndDeadLetter };
+        if kind == QueueKind::Quorum { Overflow::DropHead } else { Overflow::RefuseAndDeadLetter };
     let modes = [
         ("drop-head", Overflow::DropHead),
         ("reject-publish", Overflow::Refuse),

@@ -4,19 +4,20 @@ use std::collections::BTreeSet;
 use std::ops::Bound;
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::fast::RandomState;
+use indexmap::IndexMap;
 
 use crate::model::Name;
 
 pub struct Directory<T> {
     /// Keyed by bytes, so that a name from a publish is looked up as it arrived.
-    items: HashMap<Arc<[u8]>, T>,
+    items: IndexMap<Arc<[u8]>, T, RandomState>,
     names: BTreeSet<Name>,
 }
 
 impl<T> Default for Directory<T> {
     fn default() -> Self {
-        Self { items: HashMap::default(), names: BTreeSet::new() }
+        Self { items: IndexMap::default(), names: BTreeSet::new() }
     }
 }
 
@@ -24,6 +25,17 @@ impl<T> Directory<T> {
     #[inline]
     pub fn get(&self, name: &[u8]) -> Option<&T> {
         self.items.get(name)
+    }
+
+    /// With its position, which holds until something is removed.
+    #[inline]
+    pub fn find(&self, name: &[u8]) -> Option<(usize, &T)> {
+        self.items.get_full(name).map(|(position, _, item)| (position, item))
+    }
+
+    #[inline]
+    pub fn at(&mut self, position: usize) -> &mut T {
+        &mut self.items[position]
     }
 
     pub fn get_mut(&mut self, name: &[u8]) -> Option<&mut T> {
@@ -40,7 +52,7 @@ impl<T> Directory<T> {
     }
 
     pub fn remove(&mut self, name: &str) {
-        self.items.remove(name.as_bytes());
+        self.items.swap_remove(name.as_bytes());
         self.names.remove(name);
     }
 

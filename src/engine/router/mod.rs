@@ -5,6 +5,7 @@ mod hash;
 mod headers;
 mod matcher;
 mod topic;
+mod trace;
 
 use std::cmp::Ordering;
 use std::collections::BTreeSet;
@@ -16,8 +17,8 @@ use matcher::{Matcher, Target};
 
 use super::arguments::{Arguments, name};
 use crate::model::{
-    Binding, BindingFilter, ExchangeDefinition, ExchangeKind, Message, Name, Parts, QueueId, Refusal,
-    Resource, TableBuf,
+    Applied, Binding, BindingFilter, ExchangeDefinition, ExchangeKind, ExchangeStatus, Message, Meter, Name,
+    Parts, QueueId, Refusal, Resource, TableBuf, Timestamp,
 };
 
 pub const ALTERNATE_EXCHANGE: &str = "alternate-exchange";
@@ -36,7 +37,35 @@ pub struct Exchange {
     pub definition: ExchangeDefinition,
     /// Gets the messages that match no binding.
     alternate: Option<Name>,
+    applied: Option<Arc<Applied>>,
     matcher: Matcher,
+    /// The messages that clients have published to it, and their copies in queues.
+    flow: Meter<2>,
+}
+
+impl Exchange {
+    /// Takes the policies that apply to it now. Its own argument holds over them.
+    pub fn apply(&mut self, applied: Option<Arc<Applied>>) {
+        let by_policy = applied.as_ref().and_then(|applied| applied.definition.get(ALTERNATE_EXCHANGE));
+        let alternate = self
+            .definition
+            .arguments
+            .get(ALTERNATE_EXCHANGE)
+            .or(by_policy)
+            .and_then(|value| name(value).ok());
+        // Clients give the empty name for none, and do not mean the default exchange.
+        (self.alternate, self.applied) = (alternate.filter(|name| !name.is_empty()), applied);
+    }
+
+    pub fn status(&self, now: Timestamp) -> ExchangeStatus {
+        let [published, routed] = self.flow.read(now);
+        ExchangeStatus {
+            definition: self.definition.clone(),
+            applied: self.applied.clone(),
+            published,
+            routed,
+        }
+    }
 }
 
 /// Changes whenever a route may have.
@@ -79,6 +108,8 @@ struct LastRoute {
     exchange: Vec<u8>,
     routing_key: Vec<u8>,
     access: Access,
+    /// Of the exchange in its directory, unless it is missing.
+    position: usize,
     queues: Vec<QueueId>,
 }
 
@@ -106,7 +137,7 @@ impl Router {
             let (name, arguments) = (name.into(), TableBuf::default());
             let exchange =
                 ExchangeDefinition { name, kind, durable: true, auto_delete: false, internal, arguments };
-            router.add_exchange(exchange).expect("these have no arguments to refuse");
+            router.add_exchange(exchange, None).expect("these have no arguments to refuse");
         }
         router
     }
@@ -115,13 +146,19 @@ impl Router {
         self.revision.0 += 1;
     }
 
-    pub fn add_exchange(&mut self, definition: ExchangeDefinition) -> Result<(), Refusal> {
+    pub fn add_exchange(
+        &mut self,
+        definition: ExchangeDefinition,
+        applied: Option<Arc<Applied>>,
+    ) -> Result<(), Refusal> {
         let arguments = Arguments::new(Resource::Exchange(definition.name.clone()), &definition.arguments);
         arguments.check_text(ALTERNATE_EXCHANGE)?;
-        let (alternate, matcher) = (arguments.get(ALTERNATE_EXCHANGE, name)?, Matcher::new(&definition)?);
-        // Clients give the empty name for none, and do not mean the default exchange.
-        let alternate = alternate.filter(|name| !name.is_empty());
-        self.exchanges.insert(definition.name.clone(), Exchange { definition, alternate, matcher });
+        arguments.get(ALTERNATE_EXCHANGE, name)?;
+        let matcher = Matcher::new(&definition)?;
+        let mut exchange =
+            Exchange { definition, alternate: None, applied: None, matcher, flow: Meter::ZERO };
+        exchange.apply(applied);
+        self.exchanges.insert(exchange.definition.name.clone(), exchange);
         Ok(())
     }
 
@@ -137,13 +174,10 @@ impl Router {
             .ok_or_else(|| Refusal::NotFound(Resource::Queue(name.clone())))
     }
 
-    /// How many exchanges there are beside the broker's own.
-    pub fn declared_exchanges(&self) -> usize {
-        self.exchanges.count() - PREDECLARED.len()
-    }
-
-    pub fn binding_count(&self) -> usize {
-        self.bindings.len()
+    /// One of the exchanges that are not the broker's own.
+    pub fn any_declared_exchange(&self) -> Option<&ExchangeDefinition> {
+        let mut all = self.exchanges.after(None).map(|exchange| &exchange.definition);
+        all.find(|exchange| PREDECLARED.iter().all(|(name, ..)| **name != *exchange.name))
     }
 
     pub fn is_bound(&self, binding: &Binding) -> bool {
@@ -222,15 +256,24 @@ impl Router {
         self.last.access
     }
 
+    /// Counts a publish to the exchange of the last route, which must be there.
+    #[inline]
+    pub fn count(&mut self, copies: usize, now: Timestamp) {
+        let flow = &mut self.exchanges.at(self.last.position).flow;
+        flow.add(0, 1, now);
+        flow.add(1, copies as u64, now);
+    }
+
     #[inline(never)]
     fn find_route(&mut self, message: &Message) {
-        let (parts, LastRoute { revision, exchange, routing_key, access, queues }) =
+        let (parts, LastRoute { revision, exchange, routing_key, access, position, queues }) =
             (message.parts(), &mut self.last);
         parts.exchange.clone_into(exchange);
         parts.routing_key.clone_into(routing_key);
         queues.clear();
         (*revision, *access) = (parts.copies.is_empty().then_some(self.revision), Access::Missing);
-        let Some(first) = self.exchanges.get(parts.exchange) else { return };
+        let Some((at, first)) = self.exchanges.find(parts.exchange) else { return };
+        *position = at;
         *access = if first.definition.internal { Access::Internal } else { Access::Open };
 
         // Both stay empty, and unallocated, unless exchanges lead to exchanges.

@@ -83,7 +83,15 @@ pub struct Checkpointing {
     pub holds: Vec<RunId>,
 }
 
+/// For each [`Death`](crate::model::Death), the messages that have died so since the broker started.
+#[derive(Default)]
+pub struct Deaths {
+    pub dead_lettered: [u64; 4],
+    pub dropped: [u64; 4],
+}
+
 pub struct Storage {
+    pub deaths: Deaths,
     limits: Limits,
     pub alarms: Alarms,
     pub journal: Journal,
@@ -107,6 +115,7 @@ pub struct Storage {
 impl Storage {
     pub fn new(limits: Limits) -> Self {
         Self {
+            deaths: Deaths::default(),
             limits,
             alarms: Alarms::default(),
             journal: Journal::new(limits.uncommitted / 2),

@@ -39,6 +39,7 @@ pub trait Catalog: Send {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 enum Bucket {
     Head,
+    Entities(u32),
     Exchanges(u32),
     Queues(u64),
     Bindings(u32),
@@ -53,12 +54,18 @@ impl Bucket {
     fn of(key: &ItemKey) -> Self {
         match key {
             ItemKey::Head => Self::Head,
-            ItemKey::Definition(DefinitionKey::Exchange(name)) => {
-                Self::Exchanges(crc32fast::hash(stem(name)) % 1024)
+            ItemKey::Definition(DefinitionKey::Entity(key)) => {
+                Self::Entities(crc32fast::hash(&encode(key)) % 1024)
+            }
+            ItemKey::Definition(DefinitionKey::Exchange(vhost, name)) => {
+                Self::Exchanges(crc32fast::hash(&encode(&(vhost, stem(name)))) % 1024)
             }
             ItemKey::Definition(DefinitionKey::Queue(id)) => Self::Queues(id.0 / 64),
-            ItemKey::Definition(DefinitionKey::Binding(Binding { source, destination, key, arguments })) => {
-                let family = (stem(source), stem(destination.name()), stem(key), arguments);
+            ItemKey::Definition(DefinitionKey::Binding(
+                vhost,
+                Binding { source, destination, key, arguments },
+            )) => {
+                let family = (vhost, stem(source), stem(destination.name()), stem(key), arguments);
                 Self::Bindings(crc32fast::hash(&encode(&family)) % 4096)
             }
             ItemKey::Run(run) => Self::Runs(run.0 / 64),
@@ -75,7 +82,7 @@ fn stem(name: &str) -> &[u8] {
 }
 
 fn holds_definitions(key: &[u8]) -> bool {
-    (encode(&Bucket::Exchanges(0))..encode(&Bucket::Runs(0))).contains(&key.to_vec())
+    (encode(&Bucket::Entities(0))..encode(&Bucket::Runs(0))).contains(&key.to_vec())
 }
 
 fn encode(value: &impl Serialize) -> Vec<u8> {

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::copier::{self, Copied};
 use crate::model::{
-    Definition, DefinitionKey, Head, Item, LaneState, Name, Place, QUEUE_TYPE, QueueDefinition, QueueId,
-    Recover, TableBuf, Timestamp, Value,
+    DEFAULT_VHOST, Definition, DefinitionKey, Head, Item, LaneState, Name, Place, QUEUE_TYPE,
+    QueueDefinition, QueueId, Recover, TableBuf, Timestamp, Value,
 };
 use crate::store::draft::Draft;
 use crate::store::error::Result;
@@ -98,8 +98,8 @@ fn name_queues(
     nameless.extend(outcomes.iter().filter(|(_, outcome)| outcome.saved > 0).map(|(id, _)| *id));
     // Of two namesakes the older was deleted, by a record that is lost.
     for definition in definitions.values().rev() {
-        if let Definition::Queue(id, queue) = definition
-            && taken.insert(queue.name.clone())
+        if let Definition::Queue(id, vhost, queue) = definition
+            && taken.insert((vhost.clone(), queue.name.clone()))
         {
             names.insert(*id, queue.name.clone());
             nameless.remove(id);
@@ -109,7 +109,7 @@ fn name_queues(
 
     for id in nameless {
         let mut name = format!("recovered-{}", id.0);
-        while !taken.insert(name.as_str().into()) {
+        while !taken.insert((DEFAULT_VHOST.into(), name.as_str().into())) {
             name.push('+');
         }
         report.push(format!("the definition of a queue is lost, and its messages are now in '{name}'"));
@@ -119,7 +119,7 @@ fn name_queues(
         arguments.push(QUEUE_TYPE, Value::text("quorum"));
         let queue = QueueDefinition { name: name.into(), durable: true, auto_delete: false, arguments };
         names.insert(id, queue.name.clone());
-        definitions.insert(DefinitionKey::Queue(id), Definition::Queue(id, queue));
+        definitions.insert(DefinitionKey::Queue(id), Definition::Queue(id, DEFAULT_VHOST.into(), queue));
     }
     names
 }
@@ -133,7 +133,7 @@ fn keep_valid(
     for definition in definitions.into_values() {
         let is_valid = judge.restore(Item::Definition(definition.clone())).is_ok();
         match definition {
-            Definition::Binding(binding) if !is_valid => report.push(format!(
+            Definition::Binding(_, binding) if !is_valid => report.push(format!(
                 "the binding from exchange '{}' to {} '{}' with the key '{}' is dropped, as one end is lost",
                 binding.source,
                 binding.destination.kind(),

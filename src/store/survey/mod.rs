@@ -116,7 +116,7 @@ impl Survey {
 
     pub fn queue(&self, id: QueueId) -> Option<&QueueDefinition> {
         match self.records.definitions.get(&DefinitionKey::Queue(id))? {
-            Definition::Queue(_, queue) => Some(queue),
+            Definition::Queue(_, _, queue) => Some(queue),
             _ => None,
         }
     }

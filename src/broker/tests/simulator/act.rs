@@ -1,7 +1,7 @@
 //! What a client can ask for, in the model's terms and in the engine's.
 
 use super::mix::{Mix, Queue};
-use crate::broker::tests::rig::Spec;
+use crate::broker::tests::rig::{Spec, look_up};
 use crate::model::*;
 
 const FANOUT: &str = "fanout";
@@ -112,7 +112,7 @@ impl Act {
             Self::Cancel(tag) => Call::Cancel { tag: name(tag) }.into(),
             Self::Settle { tag, multiple, verdict } => Command::Settle { tag, multiple, verdict },
             Self::Transaction(step) => Call::Transaction(step).into(),
-            Self::Inspect => Call::List(Query::Queues { after: None }).into(),
+            Self::Inspect => look_up(Lookup::Queues { after: None }).into(),
         }
     }
 

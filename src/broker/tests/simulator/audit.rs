@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::act::{Defined, binding, exchange};
 use super::mix::{Mix, Queue};
 use super::time::LATER;
-use crate::broker::tests::rig::Rig;
+use crate::broker::tests::rig::{Rig, look_up};
 use crate::model::*;
 use crate::store::memory::Memory;
 
@@ -17,8 +17,8 @@ pub struct Audit {
     pub messages: Vec<(Queue, Delivery)>,
 }
 
-fn list(rig: &mut Rig, query: Query) -> Listing {
-    let Reply::Listing(listing) = rig.call(1, Call::List(query)) else { panic!("not a listing") };
+fn list(rig: &mut Rig, query: Lookup) -> Listing {
+    let Reply::Listing(listing) = rig.call(1, look_up(query)) else { panic!("not a listing") };
     listing
 }
 
@@ -29,14 +29,18 @@ pub fn audit(copy: Memory, mix: &Mix) -> Audit {
     rig.finish();
     let mut audit = Audit { now: rig.now, defined: BTreeSet::new(), messages: Vec::new() };
 
-    if list(&mut rig, Query::Exchanges { after: None }).exchanges().contains(&exchange()) {
+    if list(&mut rig, Lookup::Exchanges { after: None })
+        .exchanges()
+        .iter()
+        .any(|found| found.definition == exchange())
+    {
         audit.defined.insert(Defined::Exchange);
     }
-    for found in list(&mut rig, Query::Bindings { filter: BindingFilter::All, after: None }).bindings() {
+    for found in list(&mut rig, Lookup::Bindings { filter: BindingFilter::All, after: None }).bindings() {
         let queue = (0..mix.queues.len()).find(|queue| binding(*queue) == found);
         audit.defined.insert(Defined::Binding(queue.expect("a binding is one that was made")));
     }
-    for status in list(&mut rig, Query::Queues { after: None }).queues() {
+    for status in list(&mut rig, Lookup::Queues { after: None }).queues() {
         let name = &status.definition.name;
         let queue = name.parse().unwrap();
         audit.defined.insert(Defined::Queue(queue));

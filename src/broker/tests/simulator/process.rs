@@ -57,7 +57,7 @@ impl<'a> Process<'a> {
     }
 
     pub fn connect(&mut self) -> usize {
-        self.engine.handle_connected(id(self.connections.len()));
+        self.engine.connect_for_test(id(self.connections.len()));
         self.connections.push(Connection { step: self.history.len(), ..Connection::default() });
         self.connections.len() - 1
     }

@@ -60,6 +60,8 @@ pub struct Lane {
     notes: Sparse<Notes>,
     /// The queue's time to live ends for nothing here before this, so the front need not be read till then.
     pub fresh_until: Timestamp,
+    /// When the message that was last seen at the front arrived.
+    front_arrived: Timestamp,
     ready: Tally,
     taken: Tally,
     /// It is in the storage's set of changed lanes.
@@ -75,6 +77,7 @@ impl Lane {
             delivered_below: Sequence(0),
             notes: Sparse::default(),
             fresh_until: Timestamp::default(),
+            front_arrived: Timestamp::default(),
             ready: Tally::default(),
             taken: Tally::default(),
             dirty: false,
@@ -91,6 +94,14 @@ impl Lane {
 
     pub fn taken(&self) -> Load {
         self.taken.all
+    }
+
+    /// When the oldest ready message arrived. If that one is on disk, the one before it may stand in for it.
+    pub fn oldest(&self) -> Option<Timestamp> {
+        let (buffer, front) = (&self.shelf.buffer, self.notes.returned.first().unwrap_or(self.cursor));
+        let in_memory = self.shelf.first_from(front).and_then(|sequence| buffer.get(sequence));
+        let arrived = in_memory.map_or(self.front_arrived, |queued| queued.arrived);
+        (self.ready.all.count > 0 && arrived != Timestamp::default()).then_some(arrived)
     }
 
     /// Whether a message here survives a restart.
@@ -130,6 +141,9 @@ impl Lane {
     #[inline(always)]
     fn insert(&mut self, sequence: Sequence, queued: Queued, storage: &mut Storage) {
         self.touch(storage);
+        if self.ready.all.count == 0 {
+            self.front_arrived = queued.arrived;
+        }
         self.ready.add(self.lease(sequence, Timestamp::NEVER, &queued.message).tally());
         if let Some(deadline) = Deadline::of(self.place(sequence), &queued) {
             storage.deadlines.push(deadline);
@@ -164,6 +178,7 @@ impl Lane {
                     sequence..sequence + 1
                 }
                 Fetched::Here(Queued { message, arrived }) => {
+                    self.front_arrived = arrived;
                     let ends = |ttl: Option<Duration>| ttl.map_or(Timestamp::NEVER, |ttl| arrived + ttl);
                     let deadline = ends(message.ttl()).min(ends(queue_ttl));
                     return Front::Message(self.lease(sequence, deadline, &message), message);

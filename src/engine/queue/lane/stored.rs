@@ -24,7 +24,7 @@ fn require(holds: bool) -> Result<(), Malformed> {
 impl Lane {
     /// Moves the write buffer to `run`, and notes what the catalog must now say of the lane.
     pub fn checkpoint(&mut self, run: RunId, storage: &mut Storage) -> Option<Arc<Page>> {
-        self.dirty = false;
+        (self.dirty, self.front_arrived) = (false, self.oldest().unwrap_or(self.front_arrived));
         let page = self.shelf.spill(run, self.cursor, storage);
         storage.merges.is_fragmented |= !self.fragments(|_| true, storage).is_empty();
         if self.shelf.keeps != Keeps::Nothing {
@@ -35,6 +35,7 @@ impl Lane {
                 next: self.shelf.buffer.next,
                 delivered_below: self.delivered_below,
                 expired_before: self.horizon.expired_before,
+                front_arrived: self.front_arrived,
                 load,
                 thinned: self.shelf.checkpoint(storage),
                 requeues: self.notes.requeues.clone(),
@@ -73,7 +74,7 @@ impl Lane {
         require(bounds.chain([state.next, LAST_SEQUENCE]).is_sorted())?;
         (self.shelf.buffer.start, self.shelf.buffer.next) = (state.next, state.next);
         (self.delivered_below, self.horizon.expired_before) = (state.delivered_below, state.expired_before);
-        self.ready = Tally::of(state.load, true);
+        (self.ready, self.front_arrived) = (Tally::of(state.load, true), state.front_arrived);
 
         for (end, load) in state.thinned {
             let at = self.shelf.spilled.binary_search_by_key(&end, |spilled| spilled.sequences.end);

@@ -1,4 +1,4 @@
-//! Connections, channels or consumers by their numbers. Requests come in batches, so it is nearly always
+//! Hosts, connections, channels or consumers by their numbers. Requests come in batches, so it is nearly always
 //! the same one that is looked up again.
 
 use std::hash::Hash;

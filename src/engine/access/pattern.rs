@@ -1,0 +1,62 @@
+//! The regular expressions of permissions and policies. As in RabbitMQ they match bytes, anywhere in a name,
+//! and may look around.
+
+use fancy_regex::{BytesMode, Regex, RegexBuilder};
+
+const MAX_LENGTH: usize = 32 << 10;
+const MAX_COMPILED: usize = 4 << 20;
+
+/// A match that takes more steps than this fails.
+const MAX_BACKTRACKING: usize = 100_000;
+
+pub enum Pattern {
+    Nothing,
+    /// The usual one, which needs no automaton.
+    Everything,
+    Regex(Box<Regex>),
+}
+
+impl Pattern {
+    pub fn parse(text: &str) -> Result<Self, String> {
+        if matches!(text, "" | ".*" | "^.*") {
+            return Ok(Self::Everything);
+        }
+        if text.len() > MAX_LENGTH {
+            return Err(format!("a pattern is longer than {MAX_LENGTH} bytes"));
+        }
+        let regex = RegexBuilder::new(text)
+            .bytes_mode(BytesMode::Ascii)
+            .backtrack_limit(MAX_BACKTRACKING)
+            .delegate_size_limit(MAX_COMPILED)
+            .build();
+        let invalid = |error| format!("'{text}' is not a regular expression: {error}");
+        regex.map(|regex| Self::Regex(regex.into())).map_err(invalid)
+    }
+
+    /// For one that was checked when it was stored.
+    pub fn stored(text: &str) -> Self {
+        Self::parse(text).unwrap_or(Self::Nothing)
+    }
+
+    pub fn matches(&self, name: &[u8]) -> bool {
+        match self {
+            Self::Nothing => false,
+            Self::Everything => true,
+            Self::Regex(regex) => regex.is_match(name).unwrap_or(false),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn patterns_look_around_take_any_bytes_and_give_up_in_time() {
+        let matches = |pattern, name: &[u8]| Pattern::parse(pattern).unwrap().matches(name);
+        assert!(matches(r"^(?!amq\.).*", b"jobs") && !matches(r"^(?!amq\.).*", b"amq.gen-1"));
+        assert!(matches("ob", b"jobs") && matches("^a.b$", b"a\xffb"));
+        assert!(matches("^größe", "größe".as_bytes()) && !matches("^größe", b"grosse"));
+        assert!(!matches(r"^((?=a)a+)+\1$", &[[b'a'; 200].as_slice(), b"!"].concat()));
+    }
+}

@@ -1,0 +1,125 @@
+//! Which permissions each call and each publish needs. They are RabbitMQ's, and they are checked only here.
+
+use super::Origin;
+use crate::engine::Engine;
+use crate::engine::access::{Grant, Right};
+use crate::engine::arguments::name;
+use crate::engine::router::{ALTERNATE_EXCHANGE, Router};
+use crate::model::{
+    Binding, Call, ConnectionId, ExchangeKind, Message, Name, Refusal, Resource, Topology, Value,
+};
+
+impl Engine {
+    pub(super) fn authorize(&self, origin: Origin, call: &Call) -> Result<(), Refusal> {
+        if !call.needs_channel() {
+            return Ok(());
+        }
+        let seat = self.clients.seat(origin.connection);
+        let (grant, router) = (&*seat.grant, &self.hosts[seat.host].router);
+        let queue = |name: &Name| Resource::Queue(name.clone());
+        match call {
+            Call::Topology(change) => authorize_topology(grant, router, change),
+            // A queue for replies is the consumer's own.
+            Call::Subscribe(subscription) if subscription.creates_queue => Ok(()),
+            Call::Subscribe(subscription) => grant.check(Right::Read, queue(&subscription.queue)),
+            Call::Get { queue: name, .. } | Call::Purge(name) => grant.check(Right::Read, queue(name)),
+            Call::Divert(name) => authorize_divert(grant, name),
+            Call::Enter(_)
+            | Call::Admin(_)
+            | Call::List(_)
+            | Call::Control(_)
+            | Call::Cancel { .. }
+            | Call::EnableConfirms
+            | Call::Transaction(_)
+            | Call::Answer(_) => Ok(()),
+        }
+    }
+
+    /// For a connection that does not publish freely.
+    #[inline(never)]
+    pub(super) fn authorize_publish(
+        &mut self,
+        connection: ConnectionId,
+        message: &Message,
+    ) -> Result<(), Refusal> {
+        let (parts, seat) = (message.parts(), self.clients.touch(connection).seat.as_mut());
+        let seat = seat.ok_or(Refusal::NotEntered)?;
+        let exchange = match seat.writable.take().filter(|known| known.as_bytes() == parts.exchange) {
+            Some(known) => known,
+            None => {
+                let exchange: Name = String::from_utf8_lossy(parts.exchange).into();
+                seat.grant.check(Right::Write, Resource::Exchange(exchange.clone()))?;
+                exchange
+            }
+        };
+        let (exchange, grant) = (seat.writable.insert(exchange), &seat.grant);
+        if grant.limits_topics_of(exchange) && is_topic(&self.hosts[seat.host].router, exchange) {
+            parts.routing_keys().try_for_each(|key| grant.check_topic(Right::Write, exchange, key))?;
+        }
+        Ok(())
+    }
+
+    /// Checks that a channel may go on with what it has begun.
+    pub(super) fn reauthorize(&self, origin: Origin) -> Result<(), Refusal> {
+        let client = self.clients.get(origin.connection).ok_or(Refusal::NotEntered)?;
+        let (grant, channel) =
+            (&self.clients.seat(origin.connection).grant, &client.channels[&origin.channel]);
+        channel.diverted.iter().try_for_each(|queue| authorize_divert(grant, queue))?;
+        let queues = channel.consumers.values().map(|consumer| &self.queues[&consumer.queue]);
+        queues
+            .filter(|queue| !queue.is_for_replies())
+            .try_for_each(|queue| grant.check(Right::Read, queue.resource()))
+    }
+}
+
+fn authorize_topology(grant: &Grant, router: &Router, change: &Topology) -> Result<(), Refusal> {
+    // What passes messages on to another exchange is bound to it in all but name.
+    let declare = |resource: Resource, is_new: bool, onward: Option<Value<'_>>| {
+        grant.check(Right::Configure, resource.clone())?;
+        let Some(onward) = onward.filter(|_| is_new).and_then(|value| name(value).ok()) else {
+            return Ok(());
+        };
+        grant.check(Right::Read, resource)?;
+        grant.check(Right::Write, Resource::Exchange(onward))
+    };
+    match change {
+        Topology::DeclareExchange(exchange) => declare(
+            Resource::Exchange(exchange.name.clone()),
+            router.exchange(&exchange.name).is_err(),
+            exchange.arguments.get(ALTERNATE_EXCHANGE),
+        ),
+        Topology::DeclareQueue { definition: queue, .. } => declare(
+            Resource::Queue(queue.name.clone()),
+            router.queue(&queue.name).is_err(),
+            queue.arguments.get("x-dead-letter-exchange"),
+        ),
+        Topology::DeleteExchange { name, .. } => {
+            grant.check(Right::Configure, Resource::Exchange(name.clone()))
+        }
+        Topology::DeleteQueue { name, .. } => grant.check(Right::Configure, Resource::Queue(name.clone())),
+        Topology::Bind(Binding { source, destination, key, .. })
+        | Topology::Unbind(Binding { source, destination, key, .. }) => {
+            grant.check(Right::Write, destination.clone())?;
+            grant.check(Right::Read, Resource::Exchange(source.clone()))?;
+            if is_topic(router, source) {
+                grant.check_topic(Right::Read, source, key.as_bytes())
+            } else {
+                Ok(())
+            }
+        }
+        Topology::CheckExchange(_) | Topology::CheckQueue(_) => Ok(()),
+    }
+}
+
+fn authorize_divert(grant: &Grant, queue: &Name) -> Result<(), Refusal> {
+    let queue = Resource::Queue(queue.clone());
+    if grant.is_administrator {
+        grant.check(Right::Write, queue)
+    } else {
+        Err(Refusal::DivertForbidden(queue))
+    }
+}
+
+fn is_topic(router: &Router, exchange: &Name) -> bool {
+    router.exchange(exchange).is_ok_and(|exchange| exchange.kind == ExchangeKind::Topic)
+}

@@ -1,0 +1,90 @@
+//! Imports. Each declaration is put in effect in memory, so that the next is checked against it. At the end
+//! all of them are journalled, in one batch, or all are undone. No client is served in between.
+
+use std::collections::BTreeMap;
+
+use super::exchanges::RESERVED;
+use crate::engine::Engine;
+use crate::model::{Declaration, Definition, Entity, Import, Imported, Refusal};
+
+struct Staged {
+    definition: Definition,
+    durable: bool,
+    replaced: Option<Entity>,
+}
+
+impl Engine {
+    pub(super) fn import(&mut self, Import { declarations, dry_run, skip_refused }: Import) -> Vec<Imported> {
+        let (mut staged, mut outcomes, churn) = (Vec::new(), Vec::new(), self.queue_churn);
+        for declaration in declarations {
+            outcomes.push(match self.stage(declaration) {
+                Err(refusal) => Imported::Refused(Box::new(refusal)),
+                Ok(None) => Imported::Unchanged,
+                Ok(Some(step)) => {
+                    let outcome =
+                        if step.replaced.is_some() { Imported::Replaced } else { Imported::Created };
+                    staged.push(step);
+                    outcome
+                }
+            });
+        }
+        if dry_run || !skip_refused && outcomes.iter().any(|outcome| matches!(outcome, Imported::Refused(_)))
+        {
+            staged.into_iter().rev().for_each(|step| self.undo(step));
+            self.queue_churn = churn;
+        } else {
+            self.keep(staged);
+        }
+        outcomes
+    }
+
+    /// None if it is there already.
+    fn stage(&mut self, declaration: Declaration) -> Result<Option<Staged>, Refusal> {
+        let mut replaced = None;
+        let new = match declaration {
+            Declaration::Entity(entity) => {
+                self.check_entity(&entity)?;
+                replaced = self.registry.find(&entity.key()).cloned();
+                (replaced.as_ref() != Some(&entity)).then(|| (Definition::Entity(Box::new(entity)), true))
+            }
+            Declaration::Exchange(vhost, exchange) => self.new_exchange(self.hosts.id(&vhost)?, exchange)?,
+            Declaration::Queue(vhost, queue) => {
+                // Another broker has named it.
+                let server_named = queue.name.starts_with(RESERVED);
+                self.new_queue(self.hosts.id(&vhost)?, queue, None, server_named)?
+            }
+            Declaration::Binding(vhost, binding) => {
+                self.new_binding(self.hosts.id(&vhost)?, None, binding)?
+            }
+        };
+        let Some((definition, durable)) = new else { return Ok(None) };
+        self.admit_definition(&definition, durable)?;
+        self.install(definition.clone())?;
+        Ok(Some(Staged { definition, durable, replaced }))
+    }
+
+    fn undo(&mut self, Staged { definition, replaced, .. }: Staged) {
+        match replaced {
+            Some(entity) => self.install_entity(entity),
+            None => self.uninstall(&definition.key()),
+        }
+    }
+
+    fn keep(&mut self, staged: Vec<Staged>) {
+        let mut users = BTreeMap::new();
+        for Staged { definition, durable, .. } in staged {
+            match &definition {
+                Definition::Entity(entity) => {
+                    let key = entity.key();
+                    users.extend(key.user().cloned().map(|user| (user, key)));
+                }
+                Definition::Queue(id, ..) => self.renew(*id),
+                _ => {}
+            }
+            if durable {
+                self.store_definition(definition);
+            }
+        }
+        users.iter().for_each(|(user, cause)| self.review(user, cause));
+    }
+}

@@ -1,0 +1,120 @@
+//! The keys of a policy's definition. For a queue each stands for the argument that has `x-` before it.
+
+use std::ops::RangeBounds;
+
+use crate::engine::arguments::{milliseconds, name, one_of};
+use crate::engine::queue::LOCATORS;
+use crate::model::{Author, QueueKind, TableBuf, Value};
+
+pub struct Key {
+    pub name: &'static str,
+    is_valid: fn(Value<'_>) -> bool,
+    /// As in RabbitMQ, a policy with this key passes over queues of any other type.
+    pub types: &'static [QueueKind],
+    pub effect: Effect,
+    for_operators: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Effect {
+    /// Of an argument, a policy and an operator's policy, the lowest holds.
+    Limit,
+    /// An argument holds over a policy.
+    Choice,
+    /// It is about exchanges or streams, or only tunes RabbitMQ's internals.
+    NoneOnQueues,
+}
+
+const BOTH: &[QueueKind] = &[QueueKind::Classic, QueueKind::Quorum];
+const CLASSIC: &[QueueKind] = &[QueueKind::Classic];
+const QUORUM: &[QueueKind] = &[QueueKind::Quorum];
+const STREAMS: &[QueueKind] = &[];
+
+pub const DELIVERY_LIMIT: &str = "delivery-limit";
+pub const OVERFLOW: &str = "overflow";
+
+#[rustfmt::skip]
+static KEYS: &[Key] = {
+    use Effect::{Choice, Limit, NoneOnQueues};
+    &[
+        key("message-ttl", BOTH, Limit, |value| milliseconds(value).is_ok()).for_operators(),
+        key("expires", BOTH, Limit, is_period).for_operators(),
+        key("max-length", BOTH, Limit, |value| is_in(value, 0..)).for_operators(),
+        key("max-length-bytes", BOTH, Limit, |value| is_in(value, 0..)).for_operators(),
+        key(DELIVERY_LIMIT, QUORUM, Limit, |value| is_in(value, ..)).for_operators(),
+        key("consumer-timeout", BOTH, Limit, is_period),
+        key(OVERFLOW, BOTH, Choice, |value| is_word(value, ["drop-head", "reject-publish", "reject-publish-dlx"])).for_operators(),
+        key("dead-letter-exchange", BOTH, Choice, |value| name(value).is_ok()),
+        key("dead-letter-routing-key", BOTH, Choice, |value| name(value).is_ok()),
+        key("dead-letter-strategy", QUORUM, Choice, |value| is_word(value, ["at-most-once", "at-least-once"])),
+        key("alternate-exchange", BOTH, NoneOnQueues, |value| name(value).is_ok()),
+        key("queue-mode", CLASSIC, NoneOnQueues, |value| is_word(value, ["default", "lazy"])),
+        key("queue-version", BOTH, NoneOnQueues, |value| is_in(value, 1..=2)).for_operators(),
+        key("queue-master-locator", CLASSIC, NoneOnQueues, |value| is_word(value, LOCATORS)).for_operators(),
+        key("queue-leader-locator", BOTH, NoneOnQueues, |value| is_word(value, LOCATORS)),
+        key("max-in-memory-length", QUORUM, NoneOnQueues, |value| is_in(value, 0..)).for_operators(),
+        key("max-in-memory-bytes", QUORUM, NoneOnQueues, |value| is_in(value, 0..)).for_operators(),
+        key("target-group-size", QUORUM, NoneOnQueues, |value| is_in(value, 1..)).for_operators(),
+        key("max-age", STREAMS, NoneOnQueues, |value| name(value).is_ok()),
+        key("initial-cluster-size", STREAMS, NoneOnQueues, |value| is_in(value, 0..)),
+        key("stream-max-segment-size-bytes", STREAMS, NoneOnQueues, |value| is_in(value, 0..)),
+        key("stream-filter-size-bytes", BOTH, NoneOnQueues, |value| is_in(value, 16..=255)),
+    ]
+};
+
+const fn key(
+    name: &'static str,
+    types: &'static [QueueKind],
+    effect: Effect,
+    is_valid: fn(Value<'_>) -> bool,
+) -> Key {
+    Key { name, is_valid, types, effect, for_operators: false }
+}
+
+fn is_in(value: Value<'_>, range: impl RangeBounds<i64>) -> bool {
+    value.as_integer().is_some_and(|number| range.contains(&number))
+}
+
+fn is_period(value: Value<'_>) -> bool {
+    milliseconds(value).is_ok_and(|period| !period.is_zero())
+}
+
+fn is_word<const N: usize>(value: Value<'_>, words: [&str; N]) -> bool {
+    one_of(value, words.map(|word| (word, ())), "").is_ok()
+}
+
+impl Key {
+    const fn for_operators(self) -> Self {
+        Self { for_operators: true, ..self }
+    }
+
+    /// What holds of two values for this key. Unless it is a limit, that is the `stronger`.
+    pub fn merge<'a>(&self, stronger: Option<Value<'a>>, weaker: Option<Value<'a>>) -> Option<Value<'a>> {
+        // A negative limit is none.
+        let height = |value: &Value<'_>| value.as_integer().map(i64::cast_unsigned);
+        match self.effect {
+            Effect::Limit => stronger.into_iter().chain(weaker).min_by_key(height),
+            Effect::Choice | Effect::NoneOnQueues => stronger.or(weaker),
+        }
+    }
+}
+
+pub fn all() -> impl Iterator<Item = &'static Key> {
+    KEYS.iter()
+}
+
+pub fn check(definition: &TableBuf, author: Author) -> Result<(), String> {
+    definition.as_table().iter().try_for_each(|(name, value)| {
+        let shown = String::from_utf8_lossy(name);
+        match all().find(|key| key.name.as_bytes() == name) {
+            None => Err(format!("'{shown}' is not a recognised policy setting")),
+            Some(key) if author == Author::Operator && !key.for_operators => {
+                Err(format!("'{shown}' cannot be set by an operator policy"))
+            }
+            Some(key) if !(key.is_valid)(value) => {
+                Err(format!("'{value}' is not a valid value for '{shown}'"))
+            }
+            Some(_) => Ok(()),
+        }
+    })
+}

@@ -1,0 +1,97 @@
+//! A virtual host's policies: which apply to a queue or an exchange, and what they make of its arguments.
+
+mod keys;
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use keys::{DELIVERY_LIMIT, Effect, OVERFLOW};
+
+use super::access::Pattern;
+use crate::model::{Applied, ApplyTo, Author, Name, Policy, QueueKind, REPLY_QUEUES, TableBuf};
+
+/// Each author's, with the one that wins first.
+#[derive(Default)]
+pub struct Policies([BTreeMap<(Reverse<i64>, Name), Rule>; 2]);
+
+struct Rule {
+    pattern: Pattern,
+    /// Whether it is for exchanges, and for which queues.
+    exchanges: bool,
+    queues: Vec<QueueKind>,
+    definition: TableBuf,
+}
+
+pub fn check(policy: &Policy) -> Result<(), String> {
+    Pattern::parse(&policy.pattern)?;
+    keys::check(&policy.definition, policy.author)
+}
+
+impl Policies {
+    pub fn count(&self) -> usize {
+        self.0.iter().map(BTreeMap::len).sum()
+    }
+
+    pub fn add(&mut self, Policy { author, name, pattern, apply_to, priority, definition, .. }: &Policy) {
+        let mut queues = match apply_to {
+            ApplyTo::All | ApplyTo::Queues => vec![QueueKind::Classic, QueueKind::Quorum],
+            ApplyTo::ClassicQueues => vec![QueueKind::Classic],
+            ApplyTo::QuorumQueues => vec![QueueKind::Quorum],
+            ApplyTo::Exchanges | ApplyTo::Streams => Vec::new(),
+        };
+        // RabbitMQ's classic queues have no delivery limit, so ours get one only from a policy for them alone.
+        let is_meant = |key| key == DELIVERY_LIMIT && *apply_to == ApplyTo::ClassicQueues;
+        for key in keys::all().filter(|key| definition.get(key.name).is_some() && !is_meant(key.name)) {
+            queues.retain(|kind| key.types.contains(kind));
+        }
+        let exchanges = matches!(apply_to, ApplyTo::All | ApplyTo::Exchanges);
+        let rule =
+            Rule { pattern: Pattern::stored(pattern), exchanges, queues, definition: definition.clone() };
+        self.0[*author as usize].insert((Reverse(*priority), name.clone()), rule);
+    }
+
+    pub fn remove(&mut self, policy: &Policy) {
+        self.0[policy.author as usize].remove(&(Reverse(policy.priority), policy.name.clone()));
+    }
+
+    pub fn for_exchange(&self, name: &str) -> Option<Arc<Applied>> {
+        self.apply(name, |rule| rule.exchanges && !name.is_empty()).map(Arc::new)
+    }
+
+    pub fn for_queue(&self, name: &str, kind: QueueKind) -> Option<Applied> {
+        self.apply(name, |rule| rule.queues.contains(&kind) && !name.starts_with(REPLY_QUEUES))
+    }
+
+    fn apply(&self, name: &str, is_for: impl Fn(&Rule) -> bool) -> Option<Applied> {
+        let [user, operator] = [Author::User, Author::Operator].map(|author| {
+            self.0[author as usize]
+                .iter()
+                .find(|(_, rule)| is_for(rule) && rule.pattern.matches(name.as_bytes()))
+        });
+        user.or(operator)?;
+        let merged = keys::all().filter_map(|key| {
+            let [weaker, stronger] = [user, operator].map(|found| found?.1.definition.get(key.name));
+            Some((key.name, key.merge(stronger, weaker)?))
+        });
+        let [policy, operator_policy] =
+            [user, operator].map(|found| found.map(|((_, name), _)| name.clone()));
+        Some(Applied { policy, operator_policy, definition: merged.collect() })
+    }
+}
+
+/// The arguments that a queue would need, to behave as its own and its policies together say.
+pub fn effective_arguments(own: &TableBuf, kind: QueueKind, applied: &Applied) -> TableBuf {
+    let mut arguments = TableBuf::default();
+    for key in keys::all().filter(|key| key.effect != Effect::NoneOnQueues) {
+        let argument = format!("x-{}", key.name);
+        let (own, policy) = (own.get(&argument), applied.definition.get(key.name));
+        // RabbitMQ makes this one exception.
+        let policy_wins = key.name == OVERFLOW && kind == QueueKind::Quorum;
+        let value = if policy_wins { key.merge(policy, own) } else { key.merge(own, policy) };
+        arguments.extend(value.map(|value| (argument, value)));
+    }
+    // Of two with one name, the first counts.
+    arguments.extend(own.as_table().iter());
+    arguments
+}
