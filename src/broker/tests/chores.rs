@@ -69,7 +69,7 @@ fn many_small_channels_of_a_closing_connection_share_one_slice() {
     assert_eq!(rig.deliveries().len(), MANY as usize);
     rig.engine.handle_request(CLIENT, request(0, Control::CloseConnection)).unwrap();
     assert!(rig.engine.handle_request(CLIENT, request(1, Control::OpenChannel)).is_err(), "chores are left");
-    rig.call(1, Control::OpenChannel);
+    rig.call(1, Control::Ping);
     assert_eq!(rig.status("q").ready, u64::from(MANY));
 }
 

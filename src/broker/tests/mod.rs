@@ -12,6 +12,7 @@ mod fuzz;
 mod jobs;
 mod merges;
 mod model;
+mod operating;
 mod rig;
 mod simulator;
 mod transactions;
