@@ -20,12 +20,14 @@ mod broker;
 pub mod cli;
 mod definitions;
 mod engine;
+mod files;
 mod http;
 mod model;
 mod server;
 mod store;
 #[cfg(test)]
 mod testing;
+mod transport;
 
 #[cfg(fuzzing)]
 #[doc(hidden)]

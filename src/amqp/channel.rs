@@ -3,15 +3,20 @@
 use base64::Engine as _;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 
-use super::content::Assembly;
+use super::content::{Assembly, Sender};
 use super::fault::Fault;
 use super::handshake::Terms;
 use super::reply_to::{self, REPLY_TO, ReplyConsumer};
 use super::wire::{Method, ReplyCode};
+use crate::auth::random;
 use crate::model::{
     Binding, Call, Command, Control, DeliveryTag, ExchangeDefinition, Name, PrefetchScope, QueueDefinition,
-    REPLY_QUEUES, Refusal, Resource, Subscription, Table, Topology, TransactionStep, Verdict, resource_name,
+    REPLY_QUEUES, Refusal, Resource, Subscription, Table, Topology, TransactionStep, Value, Verdict,
+    resource_name,
 };
+
+/// On a passive declare, it makes the channel's publishes go straight to that queue.
+const PLACE_UNROUTED: &str = "x-place-unrouted";
 
 #[derive(Default)]
 pub struct Channel {
@@ -20,7 +25,7 @@ pub struct Channel {
     pub closing: bool,
     /// What the empty queue name stands for.
     last_declared: Option<Name>,
-    pub reply_consumer: Option<ReplyConsumer>,
+    pub sender: Sender,
 }
 
 /// A refusal waits for its turn and closes the channel. A fault closes the connection at once.
@@ -50,9 +55,7 @@ fn not_implemented(what: impl std::fmt::Display) -> Fault {
 }
 
 pub fn generated_name(prefix: &str) -> Name {
-    let mut random = [0; 16];
-    getrandom::fill(&mut random).expect("the system gave random bytes when the journal was opened");
-    format!("{prefix}{}", BASE64_URL_SAFE_NO_PAD.encode(random)).into()
+    format!("{prefix}{}", BASE64_URL_SAFE_NO_PAD.encode(random::<16>())).into()
 }
 
 fn binding(source: &str, destination: Resource, key: &str, arguments: Table<'_>) -> Binding {
@@ -140,6 +143,10 @@ impl Channel {
                 self.last_declared = Some(name.clone());
                 match reply_to::declare(&name) {
                     Some(call) => call,
+                    None if passive && arguments.get(PLACE_UNROUTED) == Some(Value::Bool(true)) => {
+                        self.sender.is_diverted = true;
+                        Call::Divert(name)
+                    }
                     None if passive => Topology::CheckQueue(name).into(),
                     None => {
                         let definition =
@@ -170,7 +177,7 @@ impl Channel {
                 let tag =
                     if consumer_tag.is_empty() { generated_name("amq.ctag-") } else { consumer_tag.into() };
                 if queue == REPLY_TO {
-                    return Ok(ReplyConsumer::subscribe(&mut self.reply_consumer, tag, no_ack)?);
+                    return Ok(ReplyConsumer::subscribe(&mut self.sender.reply_consumer, tag, no_ack)?);
                 }
                 let (queue, arguments) = (self.queue(queue)?, arguments.to_buf());
                 Call::Subscribe(Subscription {
@@ -183,7 +190,7 @@ impl Channel {
                 })
             }
             Method::BasicCancel { consumer_tag, .. } => {
-                self.reply_consumer.take_if(|consumer| &*consumer.tag == consumer_tag);
+                self.sender.reply_consumer.take_if(|consumer| &*consumer.tag == consumer_tag);
                 Call::Cancel { tag: consumer_tag.into() }
             }
             Method::BasicGet { queue, no_ack } => Call::Get { queue: self.queue(queue)?, no_ack },

@@ -1,25 +1,30 @@
 //! One connection's state, and the frames that its client sends.
 
 use std::mem;
-use std::net::SocketAddr;
 
+use bytes::BytesMut;
 use foldhash::HashMap;
+use tokio_util::codec::Decoder;
 
 use super::channel::{Channel, second_open};
-use super::content::{Bodies, PUBLISH, Publisher, expected_method};
+use super::content::{Bodies, PUBLISH, expected_method};
 use super::fault::Fault;
 use super::handshake::{FIRST_FRAME_MAX, Step, Terms, unexpected_method};
 use super::label::Asked;
+use super::login;
 use super::wire::{
-    BODY, Frame, FrameIter, FrameWriter, HEADER, HEARTBEAT, METHOD, Method, MethodError, PROTOCOL_HEADER,
-    ReplyCode, octets,
+    BODY, Frame, FrameCodec, FrameIter, FrameWriter, HEADER, HEARTBEAT, METHOD, Method, MethodError,
+    PROTOCOL_HEADER, ReplyCode, octets,
 };
+use crate::auth::LoginError;
 use crate::broker::Limits;
-use crate::model::{Alarm, ChannelNumber, Command, Control, Request, Rope, TRUNCATED};
+use crate::model::{Alarm, Call, ChannelNumber, Command, Control, Request, TRUNCATED, User};
+use crate::transport::Arrival;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Phase {
     Handshake(Step),
+    /// From the client's `connection.open` on. The engine answers that before anything that follows it.
     Open,
     /// The client has asked to close. It is answered once the engine has served all that it sent.
     Leaving,
@@ -33,6 +38,8 @@ pub struct Connection {
     pub phase: Phase,
     pub terms: Terms,
     pub output: FrameWriter,
+    /// False once a bad frame has made the rest of the stream meaningless.
+    pub is_readable: bool,
     pub(super) channels: HashMap<ChannelNumber, Channel>,
     pub(super) bodies: Bodies,
     /// The alarm for which the engine holds its requests, and that for which its socket is not read.
@@ -44,13 +51,12 @@ pub struct Connection {
 }
 
 impl Connection {
-    /// A connection whose client has sent the protocol header.
-    pub fn new(peer: SocketAddr, limits: &Limits, is_surplus: bool) -> Self {
-        let mut output = FrameWriter::new(FIRST_FRAME_MAX);
+    pub fn new(arrival: Arrival, limits: &Limits, is_surplus: bool) -> Self {
         Self {
             phase: Phase::Handshake(Step::StartOk),
-            terms: Terms::offer(peer, limits, is_surplus, &mut output),
-            output,
+            terms: Terms::new(arrival, limits, is_surplus),
+            output: FrameWriter::new(FIRST_FRAME_MAX),
+            is_readable: true,
             channels: HashMap::default(),
             bodies: Bodies::new(limits),
             held: None,
@@ -62,9 +68,22 @@ impl Connection {
 
     /// Answers a protocol header that is not ours with the one that is.
     pub fn refuse_protocol(&mut self) {
-        self.output.buffer = Rope::default();
         self.output.buffer.tail().extend(PROTOCOL_HEADER);
-        self.phase = Phase::Dismissed;
+        (self.phase, self.is_readable) = (Phase::Dismissed, false);
+    }
+
+    /// Takes the verdict on the client's claim.
+    pub fn handle_login(&mut self, verdict: Result<User, LoginError>) {
+        match verdict {
+            Ok(user) => {
+                self.terms.admit(user, &mut self.output);
+                self.phase = Phase::Handshake(Step::TuneOk);
+            }
+            Err(error) if self.terms.hears_refused_login => {
+                self.close(&login::refusal(error, self.terms.peer.mechanism));
+            }
+            Err(_) => self.phase = Phase::Closed,
+        }
     }
 
     /// Whether a publish has begun, on any channel, and lacks its header or some of its body.
@@ -82,7 +101,35 @@ impl Connection {
         (mem::take(&mut self.requests), size)
     }
 
-    pub fn handle_frames(&mut self, mut frames: FrameIter<'_>) {
+    /// Takes the whole frames from `input`, up to a login. Returns whether any was more than a heartbeat.
+    pub fn handle_input(&mut self, input: &mut BytesMut) -> bool {
+        let mut has_news = false;
+        while self.is_readable {
+            let mut codec = FrameCodec { frame_max: self.output.frame_max };
+            let frames = match self.phase {
+                Phase::Handshake(Step::Login) => break,
+                Phase::Handshake(_) => codec.decode_one(input),
+                _ => codec.decode(input),
+            };
+            match frames {
+                Ok(Some(frames)) => {
+                    has_news |= frames.iter().any(|frame| frame.kind != HEARTBEAT);
+                    self.handle_frames(frames.iter());
+                }
+                Ok(None) => break,
+                Err(error) => {
+                    self.dismiss(&Fault::new(ReplyCode::FrameError, error));
+                    self.is_readable = false;
+                }
+            }
+        }
+        if !self.is_readable {
+            input.clear();
+        }
+        has_news
+    }
+
+    pub(super) fn handle_frames(&mut self, mut frames: FrameIter<'_>) {
         self.take_routine(&mut frames);
         while let Some(frame) = frames.next() {
             self.handle_frame(frame);
@@ -107,22 +154,18 @@ impl Connection {
 
     /// Closes the connection from the broker's side.
     pub fn dismiss(&mut self, fault: &Fault) {
-        match self.phase {
-            Phase::Dismissed | Phase::Closed => {}
-            Phase::Handshake(Step::StartOk)
-                if fault.code == ReplyCode::AccessRefused && !self.terms.hears_refused_login =>
-            {
-                self.phase = Phase::Closed;
+        if !matches!(self.phase, Phase::Dismissed | Phase::Closed) {
+            if fault.code != ReplyCode::ConnectionForced {
+                tracing::warn!("closing the connection from {}: {fault}", self.terms.peer.address);
             }
-            _ => {
-                if fault.code != ReplyCode::ConnectionForced {
-                    tracing::warn!("closing the connection from {}: {fault}", self.terms.peer);
-                }
-                self.output.method(0, fault.close_connection());
-                self.channels.clear();
-                self.phase = Phase::Dismissed;
-            }
+            self.close(fault);
         }
+    }
+
+    fn close(&mut self, fault: &Fault) {
+        self.output.method(0, fault.close_connection());
+        self.channels.clear();
+        self.phase = Phase::Dismissed;
     }
 
     fn await_agreement(&mut self, frame: Frame<'_>) {
@@ -156,12 +199,13 @@ impl Connection {
                 self.phase = Phase::Leaving;
                 self.request(0, method, Control::CloseConnection.into());
             }
-            (Phase::Handshake(step), _) => {
-                self.phase = self
-                    .terms
-                    .negotiate(step, method, &mut self.output)?
-                    .map_or(Phase::Open, Phase::Handshake);
-            }
+            (Phase::Handshake(step), _) => match self.terms.negotiate(step, method, &mut self.output)? {
+                Some(next) => self.phase = Phase::Handshake(next),
+                None => {
+                    self.phase = Phase::Open;
+                    self.request(0, method, Call::Enter(self.terms.entry()).into());
+                }
+            },
             // A password does not expire, so there is nothing to renew.
             (_, Method::ConnectionUpdateSecret { .. }) => self.request(0, method, Control::Ping.into()),
             _ => return Err(unexpected_method("running").caused_by(method.id())),
@@ -176,8 +220,7 @@ impl Connection {
             return self.on_closed_channel(frame);
         };
         if frame.kind != METHOD || !channel.assembly.is_idle() {
-            let publisher =
-                Publisher { user: &self.terms.user, reply_consumer: channel.reply_consumer.as_ref() };
+            let publisher = channel.sender.publisher(&self.terms);
             if let Some(command) = channel.assembly.take(frame, publisher, &mut self.bodies)? {
                 if let Command::Publish { message, .. } = &command {
                     self.requested += message.as_bytes().len();
@@ -220,12 +263,12 @@ impl Connection {
             }
             Method::ChannelOpen {} if closing => return Err(second_open().caused_by(method.id())),
             _ if closing => {}
-            Method::ChannelOpen {} if self.channels.len() < self.terms.channel_max.into() => {
+            Method::ChannelOpen {} if self.channels.len() < self.terms.peer.channel_max.into() => {
                 self.channels.insert(number, Channel::default());
                 self.request(number, method, Control::OpenChannel.into());
             }
             Method::ChannelOpen {} => {
-                let (open, most) = (self.channels.len(), self.terms.channel_max);
+                let (open, most) = (self.channels.len(), self.terms.peer.channel_max);
                 let explanation = format_args!(
                     "number of channels opened ({open}) has reached the negotiated channel_max ({most})"
                 );

@@ -3,6 +3,7 @@
 use std::mem;
 
 use super::fault::Fault;
+use super::handshake::Terms;
 use super::reply_to::{REPLY_TO, ReplyConsumer};
 use super::wire::{BASIC_CLASS, BODY, ContentHeader, Frame, HEADER, MethodId, ReplyCode};
 use crate::broker::Limits;
@@ -58,11 +59,28 @@ pub struct Assembly {
     mandatory: bool,
 }
 
+/// What a channel has set up that bears on its publishes.
+#[derive(Default)]
+pub struct Sender {
+    pub reply_consumer: Option<ReplyConsumer>,
+    /// It moves other users' messages here. If it may not, the engine closes it before its next publish.
+    pub is_diverted: bool,
+}
+
 /// Who is publishing.
 #[derive(Clone, Copy)]
 pub struct Publisher<'a> {
-    pub user: &'a Name,
-    pub reply_consumer: Option<&'a ReplyConsumer>,
+    /// With none, `user_id` may name anybody.
+    user: Option<&'a Name>,
+    reply_consumer: Option<&'a ReplyConsumer>,
+}
+
+impl Sender {
+    #[inline]
+    pub fn publisher<'a>(&'a self, terms: &'a Terms) -> Publisher<'a> {
+        let user = (!self.is_diverted && !terms.is_impersonator).then_some(&terms.user);
+        Publisher { user, reply_consumer: self.reply_consumer.as_ref() }
+    }
 }
 
 impl Publisher<'_> {
@@ -78,10 +96,10 @@ impl Publisher<'_> {
             true => self.draft_with_address(parts, properties, body_size)?,
             false => Draft::new(parts, properties, body_size)?,
         };
-        match properties.user_id {
-            Some(claimed) if claimed != self.user.as_bytes() => Err(Refusal::WrongUserId {
+        match (properties.user_id, self.user) {
+            (Some(claimed), Some(user)) if claimed != user.as_bytes() => Err(Refusal::WrongUserId {
                 claimed: String::from_utf8_lossy(claimed).into_owned(),
-                user: self.user.clone(),
+                user: user.clone(),
             }),
             _ => Ok(draft),
         }

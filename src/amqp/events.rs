@@ -42,7 +42,10 @@ impl Connection {
         }
         let reason = held.or(starved).map(Alarm::reason);
         if let Some(reason) = reason {
-            tracing::info!("holding the publishes of the connection from {}: {reason}", self.terms.peer);
+            tracing::info!(
+                "holding the publishes of the connection from {}: {reason}",
+                self.terms.peer.address
+            );
         }
         if self.terms.hears_blocked {
             let blocked = |reason| Method::ConnectionBlocked { reason };
@@ -74,7 +77,10 @@ impl Connection {
                 self.output.method(channel, Method::BasicCancel { consumer_tag: &consumer, nowait: true });
             }
             EventKind::Cancelled { .. } => {}
-            EventKind::Evicted(reason) => self.dismiss(&Fault::new(ReplyCode::ConnectionForced, reason)),
+            EventKind::Evicted(reason) => {
+                tracing::info!("closing the connection from {}: {reason:?}", self.terms.peer.address);
+                self.dismiss(&Fault::forced(&reason));
+            }
             EventKind::Held(alarm) => self.block(alarm, self.starved),
             EventKind::Replied(label, reply) => self.reply(channel, label.into(), &reply),
             EventKind::Refused(label, refusal) => self.refuse(channel, label.into(), &refusal),
@@ -111,6 +117,7 @@ impl Connection {
     fn reply(&mut self, channel: ChannelNumber, asked: Asked, reply: &Reply) {
         let method = match (asked.method, reply) {
             _ if asked.nowait => return,
+            (MethodId(10, 40), _) => Method::ConnectionOpenOk {},
             (MethodId(10, 50), _) => {
                 self.phase = Phase::Closed;
                 Method::ConnectionCloseOk {}
@@ -162,11 +169,14 @@ impl Connection {
 
     #[inline(never)]
     fn refuse(&mut self, number: ChannelNumber, asked: Asked, refusal: &Refusal) {
-        let fault = Fault::from(refusal).caused_by(asked.method);
+        let fault = Fault::refused(refusal, asked.method, &self.terms.vhost);
         if !fault.code.spares_connection() {
             return self.dismiss(&fault);
         }
-        tracing::info!("closing channel {number} of the connection from {}: {fault}", self.terms.peer);
+        tracing::info!(
+            "closing channel {number} of the connection from {}: {fault}",
+            self.terms.peer.address
+        );
         let channel = self.channels.entry(number).or_default();
         channel.assembly.abandon(&mut self.bodies);
         channel.closing = true;

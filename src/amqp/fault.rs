@@ -3,7 +3,7 @@
 use std::fmt::{self, Display};
 
 use super::wire::{Method, MethodId, ReplyCode};
-use crate::model::{MAX_SHORT, Refusal, RefusalKind};
+use crate::model::{EntityKey, MAX_SHORT, Refusal, RefusalKind};
 
 #[derive(Debug)]
 pub struct Fault {
@@ -23,6 +23,35 @@ impl Fault {
         Self { code, text, method: MethodId::default() }
     }
 
+    pub fn forced(reason: &str) -> Self {
+        Self::new(ReplyCode::ConnectionForced, reason)
+    }
+
+    pub fn shutdown() -> Self {
+        Self::forced("broker forced connection closure with reason 'shutdown'")
+    }
+
+    /// The engine's refusal of `method`, as RabbitMQ reports it.
+    pub fn refused(refusal: &Refusal, method: MethodId, vhost: &str) -> Self {
+        let code = match refusal.kind() {
+            _ if method == MethodId(10, 40) => ReplyCode::NotAllowed,
+            RefusalKind::NotFound => ReplyCode::NotFound,
+            RefusalKind::AccessRefused => ReplyCode::AccessRefused,
+            RefusalKind::Locked => ReplyCode::ResourceLocked,
+            RefusalKind::PreconditionFailed => ReplyCode::PreconditionFailed,
+            RefusalKind::NotAllowed => ReplyCode::NotAllowed,
+            RefusalKind::NotImplemented => ReplyCode::NotImplemented,
+            RefusalKind::Internal => ReplyCode::InternalError,
+        };
+        match refusal {
+            Refusal::NoSuchEntity(EntityKey::Vhost(name)) => {
+                Self::new(code, format_args!("vhost {name} not found")).caused_by(method)
+            }
+            Refusal::ChannelLimit { .. } => Self::new(code, refusal.text(vhost)),
+            _ => Self::new(code, refusal.text(vhost)).caused_by(method),
+        }
+    }
+
     pub fn caused_by(self, method: MethodId) -> Self {
         Self { method, ..self }
     }
@@ -35,21 +64,6 @@ impl Fault {
     pub fn close_connection(&self) -> Method<'_> {
         let MethodId(class, method) = self.method;
         Method::ConnectionClose { code: self.code as u16, text: self.text.as_bytes(), class, method }
-    }
-}
-
-impl From<&Refusal> for Fault {
-    fn from(refusal: &Refusal) -> Self {
-        let code = match refusal.kind() {
-            RefusalKind::NotFound => ReplyCode::NotFound,
-            RefusalKind::AccessRefused => ReplyCode::AccessRefused,
-            RefusalKind::Locked => ReplyCode::ResourceLocked,
-            RefusalKind::PreconditionFailed => ReplyCode::PreconditionFailed,
-            RefusalKind::NotAllowed => ReplyCode::NotAllowed,
-            RefusalKind::NotImplemented => ReplyCode::NotImplemented,
-            RefusalKind::Internal => ReplyCode::InternalError,
-        };
-        Self::new(code, refusal.text(crate::model::DEFAULT_VHOST))
     }
 }
 

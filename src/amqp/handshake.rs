@@ -1,13 +1,14 @@
 //! From `connection.start` to `connection.open-ok`.
 
-use std::net::SocketAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::fault::Fault;
+use super::login::{Claim, mechanisms};
 use super::wire::{FrameWriter, Long, Method, MethodId, ReplyCode};
-use crate::auth;
 use crate::broker::Limits;
-use crate::model::{DEFAULT_VHOST, Name, PrefetchScope, Table, TableBuf, Value};
+use crate::model::{Entry, Name, Peer, PrefetchScope, TableBuf, User, Value};
+use crate::transport::Arrival;
 
 /// The limit on a frame until one is agreed, as in RabbitMQ. So a client that has not logged in holds little.
 pub const FIRST_FRAME_MAX: usize = 8192;
@@ -30,14 +31,16 @@ const CAPABILITIES: [&str; 9] = [
 ];
 
 /// What the two sides have agreed on so far.
-#[derive(Debug)]
 pub struct Terms {
-    pub peer: SocketAddr,
+    /// Its limits are the broker's offer until the client has answered that.
+    pub peer: Arc<Peer>,
+    /// The user that the client's certificate names.
+    certified: Option<Name>,
+    /// Who the client says it is, until that is checked.
+    pub claim: Option<Box<Claim>>,
     pub user: Name,
-    /// These three are the broker's offer until the client has answered it.
-    pub channel_max: u16,
-    frame_max: u32,
-    pub heartbeat: Option<Duration>,
+    pub is_impersonator: bool,
+    pub vhost: Name,
     /// The limit on connections, if this one is past it.
     surplus_to: Option<usize>,
     /// The client understands `connection.blocked`.
@@ -50,10 +53,12 @@ pub struct Terms {
     pub prefetch_scope: PrefetchScope,
 }
 
-/// The method that the handshake waits for.
+/// What the handshake waits for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Step {
     StartOk,
+    /// The broker's verdict on the claim. No frame is taken meanwhile.
+    Login,
     TuneOk,
     Open,
 }
@@ -62,7 +67,7 @@ impl Step {
     /// RabbitMQ's name for it.
     fn state(self) -> &'static str {
         match self {
-            Self::StartOk => "starting",
+            Self::StartOk | Self::Login => "starting",
             Self::TuneOk => "tuning",
             Self::Open => "opening",
         }
@@ -74,26 +79,28 @@ pub fn unexpected_method(state: &str) -> Fault {
 }
 
 impl Terms {
-    /// Writes the broker's first method.
-    pub fn offer(peer: SocketAddr, limits: &Limits, is_surplus: bool, out: &mut FrameWriter) -> Self {
-        let capabilities = TableBuf::from_iter(CAPABILITIES.map(|name| (name, Value::Bool(true))));
-        let properties = TableBuf::from_iter([
-            ("capabilities", Value::Table(capabilities.as_table())),
-            ("cluster_name", Value::text("hutchmq")),
-            ("hutchmq_version", Value::text(env!("CARGO_PKG_VERSION"))),
-            ("platform", Value::text("Rust")),
-            ("product", Value::text("HutchMQ")),
-            ("version", Value::text(FOLLOWS_VERSION)),
-        ]);
-        let (properties, mechanisms, locales) =
-            (properties.as_table(), Long(b"PLAIN AMQPLAIN"), Long(b"en_US"));
-        out.method(0, Method::ConnectionStart { major: 0, minor: 9, properties, mechanisms, locales });
-        Self {
-            peer,
-            user: "".into(),
-            channel_max: limits.channels as u16,
+    pub fn new(arrival: Arrival, limits: &Limits, is_surplus: bool) -> Self {
+        let Arrival { address, local, tls, certified } = arrival;
+        let peer = Peer {
+            address,
+            local,
+            protocol: "AMQP 0-9-1",
+            mechanism: "",
+            tls,
+            properties: TableBuf::default(),
+            heartbeat: limits.heartbeat,
             frame_max: limits.frame as u32,
-            heartbeat: Some(limits.heartbeat),
+            channel_max: limits.channels as u16,
+            received: 0.into(),
+            sent: 0.into(),
+        };
+        Self {
+            peer: Arc::new(peer),
+            certified,
+            claim: None,
+            user: Name::default(),
+            is_impersonator: false,
+            vhost: Name::default(),
             surplus_to: is_surplus.then_some(limits.connections),
             hears_blocked: false,
             hears_cancels: false,
@@ -102,13 +109,30 @@ impl Terms {
         }
     }
 
-    /// Takes the client's next method. Returns the step after it, or none once the connection is open.
+    /// Writes the broker's first method.
+    pub fn greet(&self, cluster_name: &str, out: &mut FrameWriter) {
+        let capabilities = TableBuf::from_iter(CAPABILITIES.map(|name| (name, Value::Bool(true))));
+        let properties = TableBuf::from_iter([
+            ("capabilities", Value::Table(capabilities.as_table())),
+            ("cluster_name", Value::text(cluster_name)),
+            ("hutchmq_version", Value::text(env!("CARGO_PKG_VERSION"))),
+            ("platform", Value::text("Rust")),
+            ("product", Value::text("HutchMQ")),
+            ("version", Value::text(FOLLOWS_VERSION)),
+        ]);
+        let (properties, mechanisms, locales) =
+            (properties.as_table(), Long(mechanisms(self.certified.as_ref()).as_bytes()), Long(b"en_US"));
+        out.method(0, Method::ConnectionStart { major: 0, minor: 9, properties, mechanisms, locales });
+    }
+
+    /// Takes the client's next method. Returns the step after it, or none once it has asked to open.
     pub fn negotiate(
         &mut self,
         step: Step,
         method: Method<'_>,
         out: &mut FrameWriter,
     ) -> Result<Option<Step>, Fault> {
+        let peer = Arc::get_mut(&mut self.peer).expect("it is shared only after the handshake");
         match (step, method) {
             (Step::StartOk, Method::ConnectionStartOk { properties, mechanism, response, .. }) => {
                 let capabilities =
@@ -121,60 +145,44 @@ impl Terms {
                 if properties.get("product") == Some(Value::text("py-amqp")) {
                     self.prefetch_scope = PrefetchScope::EachConsumer;
                 }
-                self.user = self.login(mechanism, response.0)?;
-                let Self { channel_max, frame_max, .. } = *self;
-                let heartbeat = self.heartbeat.unwrap_or_default().as_secs() as u16;
-                out.method(0, Method::ConnectionTune { channel_max, frame_max, heartbeat });
-                Ok(Some(Step::TuneOk))
+                let (mechanism, claim) = Claim::parse(mechanism, response.0, self.certified.take())?;
+                (peer.mechanism, peer.properties) = (mechanism, properties.to_buf());
+                self.claim = Some(Box::new(claim));
+                Ok(Some(Step::Login))
             }
             (Step::TuneOk, Method::ConnectionTuneOk { channel_max, frame_max, heartbeat }) => {
-                check_tuned("frame_max", frame_max, FRAME_MIN, self.frame_max)?;
-                check_tuned("channel_max", channel_max.into(), 1, self.channel_max.into())?;
+                check_tuned("frame_max", frame_max, FRAME_MIN, peer.frame_max)?;
+                check_tuned("channel_max", channel_max.into(), 1, peer.channel_max.into())?;
                 out.frame_max = frame_max as usize;
-                self.channel_max = channel_max;
-                self.heartbeat = (heartbeat > 0).then(|| Duration::from_secs(heartbeat.into()));
+                (peer.frame_max, peer.channel_max) = (frame_max, channel_max);
+                peer.heartbeat = Duration::from_secs(heartbeat.into());
                 Ok(Some(Step::Open))
             }
-            (Step::Open, Method::ConnectionOpen { vhost: DEFAULT_VHOST }) => {
+            (Step::Open, Method::ConnectionOpen { vhost }) => {
                 if let Some(limit) = self.surplus_to {
                     let explanation =
                         format_args!("connection refused: node connection limit ({limit}) is reached");
                     return Err(Fault::new(ReplyCode::NotAllowed, explanation).caused_by(method.id()));
                 }
-                out.method(0, Method::ConnectionOpenOk {});
+                self.vhost = vhost.into();
                 Ok(None)
-            }
-            (Step::Open, Method::ConnectionOpen { vhost }) => {
-                Err(Fault::new(ReplyCode::NotAllowed, format_args!("vhost {vhost} not found"))
-                    .caused_by(method.id()))
             }
             _ => Err(unexpected_method(step.state()).caused_by(method.id())),
         }
     }
 
-    fn login(&self, mechanism: &str, response: &[u8]) -> Result<Name, Fault> {
-        let credentials = match mechanism {
-            "PLAIN" => {
-                let mut after_identity = response.split(|byte| *byte == 0).skip(1);
-                after_identity.next().zip(after_identity.next())
-            }
-            "AMQPLAIN" => {
-                let field = |name| Table::parse(response).ok()?.get(name)?.as_text();
-                field("LOGIN").zip(field("PASSWORD"))
-            }
-            _ => {
-                let explanation = format_args!("unknown authentication mechanism '{mechanism}'");
-                return Err(Fault::new(ReplyCode::CommandInvalid, explanation).caused_by(MethodId(10, 11)));
-            }
-        };
-        let (user, password) = credentials.unwrap_or_default();
-        auth::login(user, password, self.peer.ip()).map_err(|error| {
-            tracing::warn!("refused a login from {}: {error}", self.peer);
-            let explanation = format_args!(
-                "Login was refused using authentication mechanism {mechanism}. For details see the broker logfile."
-            );
-            Fault::new(ReplyCode::AccessRefused, explanation)
-        })
+    /// Takes the user that the claim has proved to be, and offers the limits.
+    pub fn admit(&mut self, user: User, out: &mut FrameWriter) {
+        (self.is_impersonator, self.user) = (user.has_tag(User::IMPERSONATOR), user.name);
+        let Peer { channel_max, frame_max, heartbeat, .. } = *self.peer;
+        out.method(
+            0,
+            Method::ConnectionTune { channel_max, frame_max, heartbeat: heartbeat.as_secs() as u16 },
+        );
+    }
+
+    pub fn entry(&self) -> Entry {
+        Entry { vhost: self.vhost.clone(), user: self.user.clone(), peer: Some(self.peer.clone()) }
     }
 }
 

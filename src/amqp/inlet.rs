@@ -3,15 +3,12 @@
 use std::future::poll_fn;
 use std::io::{self, ErrorKind};
 use std::mem;
-use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use bytes::{BufMut, BytesMut};
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use tokio::net::tcp::ReadHalf;
-use tokio_util::io::poll_read_buf;
 
 use crate::broker::Share;
+use crate::transport::Reader;
 
 /// The room for a read grows while reads fill it, and shrinks while they do not.
 const SMALLEST_READ: usize = 1 << 10;
@@ -19,7 +16,7 @@ const SMALLEST_READ: usize = 1 << 10;
 const LARGEST_READ: usize = 64 << 10;
 
 pub struct Inlet<'a> {
-    reader: ReadHalf<'a>,
+    pub reader: Reader<'a>,
     pub buffer: BytesMut,
     pub share: Share,
     room: usize,
@@ -28,12 +25,12 @@ pub struct Inlet<'a> {
 }
 
 impl<'a> Inlet<'a> {
-    pub fn new(reader: ReadHalf<'a>, share: Share) -> Self {
+    pub fn new(reader: Reader<'a>, share: Share) -> Self {
         Self { reader, buffer: BytesMut::new(), share, room: SMALLEST_READ, has_slack: false }
     }
 
-    /// Adds at least a byte to the buffer. The end of the stream is an error. Cancel-safe.
-    pub async fn read(&mut self) -> io::Result<()> {
+    /// Adds at least a byte to the buffer, and returns how many. The end of the stream is an error. Cancel-safe.
+    pub async fn read(&mut self) -> io::Result<usize> {
         loop {
             if self.share.room().is_none() {
                 self.compact();
@@ -41,7 +38,7 @@ impl<'a> Inlet<'a> {
             self.share.wait().await;
             match poll_fn(|context| self.poll_read(context)).await? {
                 Some(0) => return Err(ErrorKind::UnexpectedEof.into()),
-                Some(_) => return Ok(()),
+                Some(read) => return Ok(read),
                 None => {}
             }
         }
@@ -49,13 +46,13 @@ impl<'a> Inlet<'a> {
 
     /// Gives nothing if the budget has been spent while the socket was silent.
     fn poll_read(&mut self, context: &mut Context<'_>) -> Poll<io::Result<Option<usize>>> {
-        ready!(self.reader.as_ref().poll_read_ready(context))?;
+        ready!(self.reader.poll_ready(context))?;
         let Some(allowed) = self.share.room() else { return Poll::Ready(Ok(None)) };
         self.room = self.room.min(allowed);
         self.buffer.reserve(self.room);
         self.has_slack = true;
         let mut room = (&mut self.buffer).limit(self.room);
-        let Poll::Ready(read) = poll_read_buf(Pin::new(&mut self.reader), context, &mut room)? else {
+        let Poll::Ready(read) = self.reader.poll_read(context, &mut room)? else {
             self.tidy();
             return Poll::Pending;
         };
@@ -79,11 +76,5 @@ impl<'a> Inlet<'a> {
         if mem::take(&mut self.has_slack) {
             self.buffer = BytesMut::from(&self.buffer[..]);
         }
-    }
-
-    /// Whether the client has closed its end, whatever is still unread before that.
-    pub fn has_hung_up(&self) -> io::Result<bool> {
-        let mut socket = [PollFd::new(self.reader.as_ref(), PollFlags::RDHUP)];
-        Ok(rustix::io::retry_on_intr(|| poll(&mut socket, Some(&Timespec::default())))? > 0)
     }
 }

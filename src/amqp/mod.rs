@@ -1,6 +1,6 @@
 //! The AMQP 0-9-1 front end.
 //!
-//! `socket` moves bytes and keeps time, with `inlet` and `timers`. The rest does no I/O: `connection` takes
+//! `socket` moves bytes and keeps time, with `inlet` and `timers`, and has a `login` checked. The rest does no I/O: `connection` takes
 //! frames and events, and gives requests and frames.
 
 mod channel;
@@ -11,6 +11,7 @@ mod fault;
 mod handshake;
 mod inlet;
 mod label;
+mod login;
 mod reply_to;
 mod routine;
 mod socket;
@@ -19,4 +20,4 @@ pub mod wire;
 
 pub use socket::serve;
 #[cfg(any(test, fuzzing))]
-pub use {connection::Connection, connection::Phase, fault::Fault};
+pub use {connection::Connection, connection::Phase};

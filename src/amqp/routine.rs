@@ -28,7 +28,7 @@ impl Connection {
         {
             return;
         }
-        let publisher = Publisher { user: &self.terms.user, reply_consumer: channel.reply_consumer.as_ref() };
+        let publisher = channel.sender.publisher(&self.terms);
         let request = |method, command| Request {
             channel: number,
             label: Asked { method, nowait: false }.into(),
@@ -101,6 +101,7 @@ mod tests {
     use crate::amqp::wire::{FrameCodec, FrameWriter};
     use crate::broker::Limits;
     use crate::model::Verdict;
+    use crate::transport::Arrival;
 
     /// Publishes and acks on two channels, and some bytes that are wrong.
     fn any_stream(random: &mut fastrand::Rng) -> BytesMut {
@@ -140,7 +141,8 @@ mod tests {
 
     /// The requests, with each ack alone, and what the client is told.
     fn outcome(frames: FrameIter<'_>, handle: fn(&mut Connection, FrameIter<'_>)) -> (Vec<String>, Vec<u8>) {
-        let mut connection = Connection::new(([127, 0, 0, 1], 1).into(), &Limits::within(1 << 30), false);
+        let here = ([127, 0, 0, 1], 1).into();
+        let mut connection = Connection::new(Arrival::plain(here, here), &Limits::within(1 << 30), false);
         connection.channels.extend([(1, Channel::default()), (2, Channel::default())]);
         connection.phase = Phase::Open;
         handle(&mut connection, frames);

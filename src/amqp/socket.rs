@@ -2,32 +2,29 @@
 
 use std::io::{self, ErrorKind};
 use std::mem;
-use std::net::SocketAddr;
+use std::sync::atomic::Ordering;
 
 use bytes::Buf;
 use humantime::format_duration;
-use tokio::io::AsyncWriteExt;
-use tokio::net::TcpStream;
-use tokio::net::tcp::WriteHalf;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::timeout;
-use tokio_util::codec::Decoder;
 
 use super::connection::{Connection, Phase};
 use super::fault::Fault;
 use super::inlet::Inlet;
 use super::timers::{Activity, Pulse, Watch};
-use super::wire::{FrameCodec, FrameError, HEARTBEAT, PROTOCOL_HEADER, ReplyCode};
+use super::wire::PROTOCOL_HEADER;
 use crate::broker::{Broker, Link};
 use crate::model::Alarm;
+use crate::transport::{Arrival, Stream, Writer};
 
 /// Serves one client until it leaves or the broker stops. One that `is_surplus` is told that there are too
 /// many connections.
-pub async fn serve(mut stream: TcpStream, peer: SocketAddr, is_surplus: bool, broker: Broker) {
-    let (reader, writer) = stream.split();
+pub async fn serve(mut stream: Stream, arrival: Arrival, is_surplus: bool, broker: Broker) {
+    let (peer, (reader, writer)) = (arrival.address, stream.split());
     let (inlet, connection) =
-        (Inlet::new(reader, broker.share()), Connection::new(peer, broker.limits(), is_surplus));
-    match (Socket { inlet, writer, readable: true, connection, broker }).run().await {
+        (Inlet::new(reader, broker.share()), Connection::new(arrival, broker.limits(), is_surplus));
+    match (Socket { inlet, writer, connection, broker }).run().await {
         Err(error) if error.kind() == ErrorKind::TimedOut => {
             tracing::warn!("dropping the connection from {peer}: {error}")
         }
@@ -38,9 +35,7 @@ pub async fn serve(mut stream: TcpStream, peer: SocketAddr, is_surplus: bool, br
 
 struct Socket<'a> {
     inlet: Inlet<'a>,
-    writer: WriteHalf<'a>,
-    /// False once a bad frame has made the rest of the stream meaningless.
-    readable: bool,
+    writer: Writer<'a>,
     connection: Connection,
     broker: Broker,
 }
@@ -52,18 +47,12 @@ fn timed_out(why: &str) -> io::Error {
 impl Socket<'_> {
     async fn run(&mut self) -> io::Result<()> {
         let (opening, closing) = (self.broker.limits().handshake, self.broker.limits().close);
-        timeout(opening, self.handshake()).await.map_err(|_| {
+        // Boxed, or the task would keep room for a login for as long as it lasts.
+        timeout(opening, Box::pin(self.handshake())).await.map_err(|_| {
             timed_out(&format!("it did not finish the handshake within {}", format_duration(opening)))
         })??;
         if matches!(self.connection.phase, Phase::Open | Phase::Leaving) {
-            let terms = &self.connection.terms;
             let mut link = self.broker.connect();
-            let entry = crate::model::Entry {
-                vhost: crate::model::DEFAULT_VHOST.into(),
-                user: terms.user.clone(),
-                peer: None,
-            };
-            let _ = link.call(crate::model::Call::Enter(entry)).await;
             self.relay(&mut link).await?;
             self.inlet.share = self.broker.share();
         }
@@ -72,24 +61,34 @@ impl Socket<'_> {
 
     async fn handshake(&mut self) -> io::Result<()> {
         while self.inlet.buffer.len() < PROTOCOL_HEADER.len() {
-            self.inlet.read().await?;
+            let read = self.inlet.read().await?;
+            self.count_received(read);
         }
         let header = self.inlet.buffer.get_u64().to_be_bytes();
         // The second is how some old clients ask for the same protocol.
-        if ![PROTOCOL_HEADER, b"AMQP\x01\x01\x00\x09"].contains(&&header) {
+        if [PROTOCOL_HEADER, b"AMQP\x01\x01\x00\x09"].contains(&&header) {
+            self.connection.terms.greet(&self.broker.cluster_name().await, &mut self.connection.output);
+        } else {
             tracing::warn!(
                 "{} does not speak AMQP 0-9-1: it began with \"{}\"",
-                self.connection.terms.peer,
+                self.connection.terms.peer.address,
                 header.escape_ascii()
             );
             self.connection.refuse_protocol();
-            self.readable = false;
         }
-        self.digest()?;
+        self.digest(0);
         while let Phase::Handshake(_) = self.connection.phase {
-            self.writer.write_all_buf(&mut self.connection.output.buffer).await?;
-            self.inlet.read().await?;
-            self.digest()?;
+            if let Some(claim) = self.connection.terms.claim.take() {
+                let verdict = claim.check(&self.broker, self.connection.terms.peer.address.ip()).await;
+                self.connection.handle_login(verdict);
+                self.digest(0);
+            } else if self.writer.has_work(&self.connection.output.buffer) {
+                let written = self.writer.write(&mut self.connection.output.buffer).await?;
+                self.count_sent(written);
+            } else {
+                let read = self.inlet.read().await?;
+                self.digest(read);
+            }
         }
         Ok(())
     }
@@ -97,7 +96,7 @@ impl Socket<'_> {
     /// Carries requests and events until one side closes. Reading goes on while a write is blocked, so
     /// that acks and heartbeats still arrive.
     async fn relay(&mut self, link: &mut Link) -> io::Result<()> {
-        let mut pulse = Pulse::new(self.connection.terms.heartbeat);
+        let mut pulse = Pulse::new(self.connection.terms.peer.heartbeat);
         let mut watch = Watch::new(self.broker.limits().stall);
         let permits = link.permits.clone();
         let mut permit = Some(permits.acquire().await);
@@ -113,27 +112,23 @@ impl Socket<'_> {
             let output = &mut self.connection.output.buffer;
             // So an idle connection holds no buffer.
             output.shrink();
-            let writing = output.has_remaining();
+            let writing = self.writer.has_work(output);
             let may_send = permit.is_some();
             tokio::select! {
-                written = self.writer.write_buf(output), if writing => {
-                    pulse.wrote = written? > 0;
-                    watch.unwritten = Default::default();
+                written = self.writer.write(output), if writing => {
+                    self.count_sent(written?);
+                    (pulse.wrote, watch.unwritten) = (true, Default::default());
                 }
                 events = link.events(), if !writing => match events {
                     Some(events) => {
                         self.connection.handle_events(events);
                         pulse.sent |= self.connection.output.buffer.has_remaining();
                     }
-                    None => self.connection.dismiss(&Fault::new(
-                        ReplyCode::ConnectionForced,
-                        "broker forced connection closure with reason 'shutdown'",
-                    )),
+                    None => self.connection.dismiss(&Fault::shutdown()),
                 },
                 read = self.inlet.read(), if may_send => {
-                    read?;
                     pulse.silent_ticks = 0;
-                    if self.digest()? {
+                    if self.digest(read?) {
                         (watch.unread, watch.may_be_midway) = (Default::default(), true);
                     }
                     self.connection.starve(None);
@@ -167,47 +162,40 @@ impl Socket<'_> {
         let mut is_shut = false;
         loop {
             let output = &mut self.connection.output.buffer;
-            if !output.has_remaining() && self.connection.phase == Phase::Closed {
+            let writing = self.writer.has_work(output);
+            if !writing && self.connection.phase == Phase::Closed {
                 return self.writer.shutdown().await;
             }
-            if !output.has_remaining() && !self.readable && !mem::replace(&mut is_shut, true) {
+            if !writing && !self.connection.is_readable && !mem::replace(&mut is_shut, true) {
                 self.writer.shutdown().await?;
             }
             tokio::select! {
-                written = self.writer.write_buf(output), if output.has_remaining() => drop(written?),
-                read = self.inlet.read() => drop(read.and_then(|()| self.digest())?),
+                written = self.writer.write(output), if writing => drop(written?),
+                read = self.inlet.read() => drop(self.digest(read?)),
             }
         }
     }
 
     /// Handles the frames that a read has completed. Returns whether it brought more than heartbeats.
-    fn digest(&mut self) -> io::Result<bool> {
-        let (input, mut has_news) = (&mut self.inlet.buffer, false);
-        while self.readable {
-            match (FrameCodec { frame_max: self.connection.output.frame_max }).decode(input) {
-                Ok(Some(frames)) => {
-                    has_news |= frames.iter().any(|frame| frame.kind != HEARTBEAT);
-                    self.connection.handle_frames(frames.iter());
-                }
-                Ok(None) => break,
-                Err(FrameError::Io(error)) => return Err(error),
-                Err(error) => {
-                    self.connection.dismiss(&Fault::new(ReplyCode::FrameError, error));
-                    self.readable = false;
-                }
-            }
-        }
-        if !self.readable {
-            input.clear();
-        }
+    fn digest(&mut self, read: usize) -> bool {
+        self.count_received(read);
+        let has_news = self.connection.handle_input(&mut self.inlet.buffer);
         self.inlet.tidy();
-        Ok(has_news || !self.inlet.buffer.is_empty())
+        has_news || !self.inlet.buffer.is_empty()
+    }
+
+    fn count_received(&self, bytes: usize) {
+        self.connection.terms.peer.received.fetch_add(bytes as u64, Ordering::Relaxed);
+    }
+
+    fn count_sent(&self, bytes: usize) {
+        self.connection.terms.peer.sent.fetch_add(bytes as u64, Ordering::Relaxed);
     }
 
     fn on_pulse(&mut self, pulse: &mut Pulse, may_send: bool) -> io::Result<()> {
         let reading = may_send && self.inlet.share.room().is_some();
         let output = &mut self.connection.output;
-        let blocked = output.buffer.has_remaining();
+        let blocked = self.writer.has_work(&output.buffer);
         if !mem::take(&mut pulse.sent) && !blocked {
             output.heartbeat();
         }
@@ -225,7 +213,7 @@ impl Socket<'_> {
         let (share, alarm) = (&self.inlet.share, self.broker.alarm());
         let has_room = share.room().is_some();
         let reading = may_send && has_room;
-        let writing = self.connection.output.buffer.has_remaining();
+        let writing = self.writer.has_work(&self.connection.output.buffer);
         // Requests that wait for their client to read keep their part of the intake.
         let clogs = alarm.is_none() && is_unserved && share.intake().is_tight();
         watch.may_be_midway = !self.inlet.buffer.is_empty() || self.connection.is_mid_message();
@@ -244,7 +232,7 @@ impl Socket<'_> {
         }
         self.connection.starve(alarm.filter(|_| !has_room));
         if self.connection.is_blocked() && !reading {
-            if self.inlet.has_hung_up()? {
+            if self.inlet.reader.has_hung_up()? {
                 return Err(ErrorKind::UnexpectedEof.into());
             }
             // The end of a client that has died may be stuck behind what it could not send. Its system

@@ -22,9 +22,9 @@ pub struct Pulse {
 }
 
 impl Pulse {
-    pub fn new(heartbeat: Option<Duration>) -> Self {
+    pub fn new(heartbeat: Duration) -> Self {
         Self {
-            ticks: heartbeat.map(|interval| ticks(interval / 2)),
+            ticks: (!heartbeat.is_zero()).then(|| ticks(heartbeat / 2)),
             sent: false,
             wrote: false,
             silent_ticks: 0,

@@ -3,9 +3,11 @@
 mod backup;
 mod clock;
 mod driver;
+mod entities;
 mod intake;
 mod limits;
 mod link;
+mod login;
 mod monitor;
 pub mod offline;
 #[cfg(test)]
@@ -32,6 +34,7 @@ use intake::Intake;
 pub use intake::Share;
 pub use limits::Limits;
 pub use link::{CallError, Link};
+use login::Logins;
 use monitor::Monitor;
 pub use monitor::available_memory;
 use tokio::sync::{mpsc, watch};
@@ -54,6 +57,7 @@ struct Shared {
     alarm: watch::Receiver<Option<Alarm>>,
     backing_up: Arc<tokio::sync::Mutex<()>>,
     connections_made: AtomicU64,
+    logins: Logins,
 }
 
 impl Broker {
@@ -62,6 +66,7 @@ impl Broker {
         data_dir: PathBuf,
         consumer_timeout: Option<Duration>,
         limits: Limits,
+        allows_remote_guest: bool,
     ) -> Result<(Self, JoinHandle<Result<(), StoreError>>), StoreError> {
         let (engine, folder, store, monitor) = blocking(move || {
             let mut engine = Engine::new(limits.buffers);
@@ -77,9 +82,9 @@ impl Broker {
         let task = task::spawn(Driver::new(engine, workers, monitor, raise).run(receiver));
         let intake = Arc::new(Intake::new(limits.intake));
         let (backing_up, connections_made) = Default::default();
-        let broker = Self(Arc::new(Shared { inputs, limits, intake, alarm, backing_up, connections_made }));
-        crate::auth::first_start(&broker).await;
-        Ok((broker, task))
+        let logins = Logins::new(allows_remote_guest, limits.quotas.memory);
+        let shared = Shared { inputs, limits, intake, alarm, backing_up, connections_made, logins };
+        Ok((Self(Arc::new(shared)), task))
     }
 
     pub fn limits(&self) -> &Limits {

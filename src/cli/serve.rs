@@ -5,9 +5,10 @@ use std::io;
 use clap::Args;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use rustix::thread::disable_transparent_huge_pages;
+use tracing::subscriber::set_global_default;
 use tracing::{Level, warn};
 
-use super::config::{Options, Paths};
+use super::config::{LogFormat, Options, Paths};
 use super::error::{Context, Result};
 use super::signals::Signals;
 use crate::Server;
@@ -16,13 +17,14 @@ use crate::Server;
 #[command(after_help = "\
 A flag wins over its variable, and both over the file, whose keys are the flags' names with _ for -.
 The data folder is created if it is missing. Several limits have lower defaults where memory is short.
-The user guest, password guest, works from this machine only.
+A first start creates the user guest, password guest, who can log in from this machine only.
 Ctrl-C, SIGTERM and SIGHUP close the connections, sync and exit.
 
 Examples:
   hutchmq serve
   hutchmq serve --data-dir /var/lib/hutchmq
   hutchmq serve --config /etc/hutchmq.toml --min-free-disk 2GiB
+  hutchmq serve --amqps 0.0.0.0:5671 --tls-cert cert.pem --tls-key key.pem
   hutchmq serve --consumer-timeout 30m                         # take messages back from stuck consumers
   hutchmq serve --amqp 127.0.0.1:5673 --http 127.0.0.1:15673   # beside another broker")]
 pub struct Serve {
@@ -35,8 +37,8 @@ pub struct Serve {
 impl Serve {
     pub async fn run(self) -> Result<()> {
         let (data_dir, from_file) = self.paths.resolve()?;
-        let (config, log_level) = self.options.over(from_file, data_dir);
-        start_logging(log_level)?;
+        let (config, log_level, log_format) = self.options.over(from_file, data_dir)?;
+        start_logging(log_level, log_format)?;
         raise_open_files_limit();
         refuse_huge_pages();
         // A signal that comes during recovery waits for it, and then stops the broker cleanly.
@@ -52,11 +54,15 @@ impl Serve {
 }
 
 /// Takes `tracing` events only. sled chatters through the `log` crate, which nothing listens to.
-fn start_logging(level: Level) -> Result<()> {
+fn start_logging(level: Level, format: LogFormat) -> Result<()> {
     // Reporting a failed write on a stderr that has closed would panic in whichever thread logs.
     let log = tracing_subscriber::fmt().log_internal_errors(false);
     let log = log.with_writer(io::stderr).with_max_level(level).with_target(false);
-    tracing::subscriber::set_global_default(log.finish()).context("cannot start logging")
+    let started = match format {
+        LogFormat::Text => set_global_default(log.finish()),
+        LogFormat::Json => set_global_default(log.json().flatten_event(true).finish()),
+    };
+    started.context("cannot start logging")
 }
 
 /// Each connection is an open file, and the usual soft limit of 1024 exists only for `select`'s sake.

@@ -11,7 +11,6 @@ use base64::prelude::BASE64_STANDARD;
 
 use super::body::short;
 use super::error::{ApiError, Result};
-use crate::auth;
 use crate::broker::{Broker, Link};
 use crate::model::{Call, DEFAULT_VHOST, Listing, Lookup, Name, Reply, resource_name};
 
@@ -31,7 +30,7 @@ impl FromRequestParts<Broker> for Client {
     async fn from_request_parts(parts: &mut Parts, broker: &Broker) -> Result<Self> {
         let ConnectInfo(address) =
             *parts.extensions.get::<ConnectInfo<SocketAddr>>().ok_or(ApiError::NotLoggedIn)?;
-        let user = login(&parts.headers, address).ok_or(ApiError::NotLoggedIn)?;
+        let user = login(broker, &parts.headers, address).await.ok_or(ApiError::NotLoggedIn)?;
 
         let path = Path::<HashMap<String, String>>::from_request_parts(parts, broker).await;
         let Path(path) = path.map_err(|error| ApiError::BadRequest(error.body_text()))?;
@@ -47,13 +46,12 @@ impl FromRequestParts<Broker> for Client {
     }
 }
 
-fn login(headers: &HeaderMap, address: SocketAddr) -> Option<Name> {
+async fn login(broker: &Broker, headers: &HeaderMap, address: SocketAddr) -> Option<Name> {
     let (scheme, encoded) = headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
     let credentials =
         BASE64_STANDARD.decode(encoded).ok().filter(|_| scheme.eq_ignore_ascii_case("basic"))?;
     let mut fields = credentials.splitn(2, |byte| *byte == b':');
-    let login = auth::login(fields.next()?, fields.next()?, address.ip());
-    login.inspect_err(|error| tracing::warn!("refused an HTTP login from {address}: {error}")).ok()
+    broker.login(fields.next()?, fields.next()?, address.ip()).await.ok().map(|user| user.name)
 }
 
 impl Client {

@@ -1,6 +1,5 @@
 //! One HTTP connection's task.
 
-use std::net::SocketAddr;
 use std::pin::pin;
 
 use axum::Router;
@@ -11,18 +10,13 @@ use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
-use rustix::net::sockopt::set_tcp_user_timeout;
-use tokio::net::TcpStream;
 
 use crate::broker::Broker;
+use crate::transport::{Arrival, Stream};
 
 /// Serves one client until it leaves, stalls, or the broker stops.
-pub async fn serve(stream: TcpStream, peer: SocketAddr, routes: Router, broker: Broker) {
-    let patience = broker.limits().http_timeout;
-    // The system ends the connection of a client that takes none of its answer for this long.
-    if let Err(error) = set_tcp_user_timeout(&stream, patience.as_millis() as u32) {
-        tracing::debug!("cannot limit the time of the HTTP connection from {peer}: {error}");
-    }
+pub async fn serve(stream: Stream, arrival: Arrival, routes: Router, broker: Broker) {
+    let (peer, patience) = (arrival.address, broker.limits().http_timeout);
     let routes = TowerToHyperService::new(routes);
     let service = service_fn(move |mut request: Request<Incoming>| {
         request.extensions_mut().insert(ConnectInfo(peer));
@@ -31,7 +25,7 @@ pub async fn serve(stream: TcpStream, peer: SocketAddr, routes: Router, broker: 
     // The time for a head runs from the end of the last answer, so it also ends an idle connection.
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(patience).max_buf_size(broker.limits().http_head);
-    let mut connection = pin!(http.serve_connection(TokioIo::new(stream), service));
+    let mut connection = pin!(http.serve_connection(TokioIo::new(stream.whole()), service));
     let outcome = tokio::select! {
         outcome = &mut connection => outcome,
         () = broker.stopped() => {

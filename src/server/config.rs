@@ -1,5 +1,6 @@
 //! What a broker is started with.
 
+use std::fmt;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::time::Duration;
@@ -7,6 +8,8 @@ use std::time::Duration;
 use super::settings::{Chosen, Setting};
 use super::{Cause, Error};
 use crate::broker::Limits;
+use crate::model::Name;
+use crate::transport::TlsFiles;
 
 /// Where a broker keeps its data, where it listens, and its limits.
 #[derive(Clone, Debug)]
@@ -22,6 +25,34 @@ pub struct Config {
     /// `x-consumer-timeout` says otherwise. With none, it may take as long as its connection lasts.
     pub consumer_timeout: Option<Duration>,
     pub(crate) chosen: Vec<Chosen>,
+    pub(crate) amqps: Option<(SocketAddr, TlsFiles)>,
+    pub(crate) https: Option<(SocketAddr, TlsFiles)>,
+    pub(crate) access: Access,
+}
+
+/// The settings of these names.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Access {
+    pub default_user: Option<Name>,
+    pub default_pass: Option<Secret>,
+    pub default_vhost: Option<Name>,
+    pub allow_remote_guest: bool,
+}
+
+/// Text that is never shown.
+#[derive(Clone)]
+pub(crate) struct Secret(pub(super) String);
+
+impl From<&str> for Secret {
+    fn from(text: &str) -> Self {
+        Self(text.into())
+    }
+}
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Secret")
+    }
 }
 
 impl Config {
@@ -34,6 +65,9 @@ impl Config {
             http: any_port,
             consumer_timeout: None,
             chosen: Vec::new(),
+            amqps: None,
+            https: None,
+            access: Access::default(),
         }
     }
 

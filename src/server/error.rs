@@ -3,7 +3,7 @@
 use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
 
-use crate::broker::StoreError;
+use crate::broker::{CallError, StoreError};
 
 /// Why a broker did not start, or stopped. It displays as a whole message for a person.
 #[derive(Debug, thiserror::Error)]
@@ -18,6 +18,8 @@ pub(super) enum Cause {
     Listen { address: SocketAddr, flag: &'static str, source: io::Error },
     #[error("{0}")]
     Setting(String),
+    #[error("cannot set up the data folder: {0}")]
+    Setup(#[from] CallError),
 }
 
 impl From<Cause> for Error {

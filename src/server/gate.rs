@@ -23,11 +23,17 @@ const LOG_EVERY: Duration = Duration::from_secs(1);
 
 pub struct Gate {
     listener: TcpListener,
-    /// The name of the setting that limits the places.
-    setting: &'static str,
-    places: Arc<Semaphore>,
-    surplus: Arc<Semaphore>,
+    places: Places,
     quiet_until: Instant,
+}
+
+/// The connections that a protocol may have, over all of its listeners.
+#[derive(Clone)]
+pub struct Places {
+    /// The name of the setting that limits them.
+    setting: &'static str,
+    regular: Arc<Semaphore>,
+    surplus: Arc<Semaphore>,
 }
 
 pub struct Visitor {
@@ -39,22 +45,28 @@ pub struct Visitor {
     pub place: OwnedSemaphorePermit,
 }
 
+impl Places {
+    pub fn new(setting: &'static str, regular: usize, surplus: usize) -> Self {
+        let [regular, surplus] = [regular, surplus].map(|count| Arc::new(Semaphore::new(count)));
+        Self { setting, regular, surplus }
+    }
+}
+
 impl Gate {
-    pub fn new(listener: TcpListener, setting: &'static str, places: usize, surplus: usize) -> Self {
-        let [places, surplus] = [places, surplus].map(|count| Arc::new(Semaphore::new(count)));
-        Self { listener, setting, places, surplus, quiet_until: Instant::now() }
+    pub fn new(listener: TcpListener, places: Places) -> Self {
+        Self { listener, places, quiet_until: Instant::now() }
     }
 
     pub async fn accept(&mut self) -> Visitor {
         loop {
             match self.listener.accept().await {
                 Ok((stream, peer)) if is_affordable(&stream) => {
-                    for (places, is_surplus) in [(&self.places, false), (&self.surplus, true)] {
+                    let Places { setting, regular, surplus } = &self.places;
+                    for (places, is_surplus) in [(regular, false), (surplus, true)] {
                         if let Ok(place) = places.clone().try_acquire_owned() {
                             return Visitor { stream, peer, is_surplus, place };
                         }
                     }
-                    let setting = self.setting;
                     self.warn(format!(
                         "refused a connection from {peer}: too many connections (raise {setting})"
                     ));

@@ -1,41 +1,26 @@
 //! Accepting connections, until the broker stops.
 
-use std::io;
+use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
-use rustix::net::sockopt;
-use tokio::net::{TcpListener, TcpSocket};
+use humantime::format_duration;
+use rustix::net::sockopt::set_tcp_user_timeout;
+use tokio::net::TcpStream;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::gate::{Gate, Visitor};
-use super::{Cause, Config};
-use crate::broker::{Broker, Limits};
+use super::gate::{Gate, Places, Visitor};
+use super::sockets::{Service, Socket, Sockets};
+use crate::broker::Broker;
+use crate::transport::{Arrival, Stream, Tls};
 use crate::{amqp, http};
-
-const BACKLOG: u32 = 4096;
-
-/// TCP finds a dead peer that turned heartbeats off. It waits for half of its time, and probes for the rest.
-const KEEPALIVE_PROBES: u32 = 6;
 
 /// How many AMQP clients past the limit are being told so at once. Any more are simply closed.
 const SURPLUS: usize = 64;
-
-/// Clients that connect to these wait in the system's backlog until the listeners start.
-pub struct Sockets {
-    amqp: (TcpListener, SocketAddr),
-    http: (TcpListener, SocketAddr),
-}
-
-impl Sockets {
-    pub(super) fn bind(config: &Config, limits: &Limits) -> Result<Self, Cause> {
-        let listen = |address, flag| listen(address, flag, limits.keepalive);
-        Ok(Self { amqp: listen(config.amqp, "--amqp")?, http: listen(config.http, "--http")? })
-    }
-}
 
 pub struct Listeners {
     pub amqp: SocketAddr,
@@ -58,19 +43,32 @@ impl Tasks {
     }
 }
 
+/// What the connections of one listener share.
+struct Door {
+    broker: Broker,
+    tls: Option<Tls>,
+    /// With none, it is for AMQP.
+    routes: Option<Router>,
+}
+
 impl Listeners {
     pub fn start(sockets: Sockets, broker: &Broker) -> Self {
-        let Sockets { amqp: (amqp_listener, amqp), http: (http_listener, http) } = sockets;
-        let tasks = Tasks::default();
-        let limits = broker.limits();
-        let gate = Gate::new(amqp_listener, "max_connections", limits.connections, SURPLUS);
-        tasks.spawn(accept(gate, broker.clone(), tasks.clone(), serve_amqp));
-        let gate = Gate::new(http_listener, "max_http_connections", limits.http_connections, 0);
-        let routes = http::routes(broker.clone());
-        let serve = move |visitor, broker| serve_http(visitor, routes.clone(), broker);
-        tasks.spawn(accept(gate, broker.clone(), tasks.clone(), serve));
-        tracing::info!("listening for AMQP on {amqp}");
-        tracing::info!("listening for HTTP on {http}");
+        let (tasks, limits) = (Tasks::default(), broker.limits());
+        let for_amqp = Places::new("max_connections", limits.connections, SURPLUS);
+        let for_http = Places::new("max_http_connections", limits.http_connections, 0);
+        let (amqp, http, api) = (sockets.amqp.address, sockets.http.address, http::routes(broker.clone()));
+        for Socket { listener, address, service, tls } in sockets.into_iter() {
+            let (name, places, routes) = match service {
+                Service::Amqp => ("AMQP", &for_amqp, None),
+                Service::Http => ("HTTP", &for_http, Some(api.clone())),
+            };
+            tracing::info!(
+                "listening for {name}{} on {address}",
+                if tls.is_some() { " over TLS" } else { "" }
+            );
+            let door = Arc::new(Door { broker: broker.clone(), tls, routes });
+            tasks.spawn(door.accept(Gate::new(listener, places.clone()), tasks.clone()));
+        }
         Self { amqp, http, tasks, grace: limits.stop }
     }
 
@@ -85,43 +83,55 @@ impl Listeners {
     }
 }
 
-fn listen(
-    address: SocketAddr,
-    flag: &'static str,
-    keepalive: Duration,
-) -> Result<(TcpListener, SocketAddr), Cause> {
-    let bind = || -> io::Result<_> {
-        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-        socket.set_reuseaddr(true)?;
-        // Accepted sockets inherit these. Output is batched already, so Nagle's algorithm would only delay it.
-        socket.set_nodelay(true)?;
-        socket.set_keepalive(true)?;
-        sockopt::set_tcp_keepidle(&socket, keepalive / 2)?;
-        sockopt::set_tcp_keepintvl(&socket, keepalive / (2 * KEEPALIVE_PROBES))?;
-        sockopt::set_tcp_keepcnt(&socket, KEEPALIVE_PROBES)?;
-        socket.bind(address)?;
-        let bound = socket.local_addr()?;
-        Ok((socket.listen(BACKLOG)?, bound))
-    };
-    bind().map_err(|source| Cause::Listen { address, flag, source })
-}
-
-async fn accept<Task>(mut gate: Gate, broker: Broker, tasks: Tasks, serve: impl Fn(Visitor, Broker) -> Task)
-where
-    Task: Future<Output = ()> + Send + 'static,
-{
-    loop {
-        tokio::select! {
-            visitor = gate.accept() => tasks.spawn(serve(visitor, broker.clone())),
-            () = broker.stopped() => return,
+impl Door {
+    async fn accept(self: Arc<Self>, mut gate: Gate, tasks: Tasks) {
+        loop {
+            let visitor = tokio::select! {
+                visitor = gate.accept() => visitor,
+                () = self.broker.stopped() => return,
+            };
+            // A task of each kind, so that neither has the size of the other.
+            match self.routes.clone() {
+                Some(routes) => tasks.spawn(self.clone().serve_http(visitor, routes)),
+                None => tasks.spawn(self.clone().serve_amqp(visitor)),
+            }
         }
     }
-}
 
-async fn serve_amqp(Visitor { stream, peer, is_surplus, place: _place }: Visitor, broker: Broker) {
-    amqp::serve(stream, peer, is_surplus, broker).await;
-}
+    async fn serve_amqp(self: Arc<Self>, Visitor { stream, peer, is_surplus, place: _place }: Visitor) {
+        let Some((stream, arrival)) = self.open(stream, peer).await else { return };
+        amqp::serve(stream, arrival, is_surplus, self.broker.clone()).await;
+    }
 
-async fn serve_http(Visitor { stream, peer, place: _place, .. }: Visitor, routes: Router, broker: Broker) {
-    http::serve(stream, peer, routes, broker).await;
+    async fn serve_http(
+        self: Arc<Self>,
+        Visitor { stream, peer, place: _place, .. }: Visitor,
+        routes: Router,
+    ) {
+        // The system ends the connection of a client that takes none of its answer for this long.
+        if let Err(error) =
+            set_tcp_user_timeout(&stream, self.broker.limits().http_timeout.as_millis() as u32)
+        {
+            tracing::debug!("cannot limit the time of the HTTP connection from {peer}: {error}");
+        }
+        let Some((stream, arrival)) = self.open(stream, peer).await else { return };
+        http::serve(stream, arrival, routes, self.broker.clone()).await;
+    }
+
+    /// Goes through the handshake of TLS, if the listener has it.
+    async fn open(&self, stream: TcpStream, peer: SocketAddr) -> Option<(Stream, Arrival)> {
+        let mut arrival = Arrival::plain(peer, stream.local_addr().ok()?);
+        let Some(tls) = &self.tls else { return Some((Stream::Plain(stream), arrival)) };
+        let patience = self.broker.limits().handshake;
+        let late = |_| Err(io::Error::other(format!("it took longer than {}", format_duration(patience))));
+        match Box::pin(timeout(patience, tls.accept(stream, &mut arrival))).await.unwrap_or_else(late) {
+            Ok(stream) => return Some((stream, arrival)),
+            // That is how a load balancer checks a port.
+            Err(error) if matches!(error.kind(), ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset) => {
+                tracing::debug!("lost the connection from {peer}: {error}")
+            }
+            Err(error) => tracing::warn!("the TLS handshake with {peer} failed: {error}"),
+        }
+        None
+    }
 }

@@ -5,15 +5,20 @@ mod error;
 mod gate;
 mod listeners;
 pub(crate) mod settings;
+mod setup;
+mod sockets;
 
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::panic::resume_unwind;
 
 use bytesize::ByteSize;
 pub use config::Config;
+pub(crate) use config::{Access, Secret};
 use error::Cause;
 pub use error::Error;
-use listeners::{Listeners, Sockets};
+use listeners::Listeners;
+use setup::Setup;
+use sockets::Sockets;
 use tokio::task::JoinHandle;
 
 use crate::broker::{Broker, StoreError, available_memory};
@@ -38,8 +43,15 @@ impl Server {
         let limits = config.limits(available_memory());
         // The addresses first, so that a start beside a running broker leaves no folder behind.
         let sockets = Sockets::bind(&config, &limits)?;
-        let (broker, driver) =
-            Broker::start(config.data_dir, config.consumer_timeout, limits).await.map_err(Cause::Store)?;
+        let setup = Setup::read(&config.access, sockets.are_exposed())?;
+        let allows_remote_guest = config.access.allow_remote_guest;
+        let started = Broker::start(config.data_dir, config.consumer_timeout, limits, allows_remote_guest);
+        let (broker, mut driver) = started.await.map_err(Cause::Store)?;
+        if let Err(cause) = setup.apply(&broker).await {
+            broker.stop();
+            // If the disk has failed, that is the cause.
+            return Err(join(&mut driver).await.err().unwrap_or(cause).into());
+        }
         let [memory, message] = [limits.quotas.memory, limits.message].map(|bytes| ByteSize(bytes as u64));
         tracing::info!("keeping within {memory} of memory, with messages of up to {message}");
         Ok(Self { listeners: Listeners::start(sockets, &broker), broker, driver })
@@ -81,14 +93,18 @@ impl Server {
     /// If the disk failed, now or earlier. What was confirmed before that is safe.
     pub async fn stop(mut self) -> Result<(), Error> {
         self.broker.stop();
-        let stopped = (&mut self.driver).await;
+        let stopped = join(&mut self.driver).await;
         self.listeners.finish().await;
-        match stopped {
-            Err(error) if error.is_panic() => resume_unwind(error.into_panic()),
-            stopped => stopped.unwrap_or(Ok(())).map_err(Cause::Store)?,
-        }
+        stopped?;
         tracing::info!("stopped cleanly");
         Ok(())
+    }
+}
+
+async fn join(driver: &mut JoinHandle<Result<(), StoreError>>) -> Result<(), Cause> {
+    match driver.await {
+        Err(error) if error.is_panic() => resume_unwind(error.into_panic()),
+        stopped => stopped.unwrap_or(Ok(())).map_err(Cause::Store),
     }
 }
 

@@ -57,6 +57,11 @@ fn read_head(input: &mut Cursor<'_>) -> Option<(u8, ChannelNumber, usize)> {
 }
 
 impl FrameCodec {
+    /// For a reader to whom a frame may change what the next one means.
+    pub fn decode_one(&self, input: &mut BytesMut) -> Result<Option<Frames>, FrameError> {
+        Ok(self.measure(input)?.map(|size| Frames(input.split_to(size))))
+    }
+
     /// The size of the frame at the start of `bytes`, if all of it is there.
     #[inline]
     fn measure(&self, bytes: &[u8]) -> Result<Option<usize>, FrameError> {

@@ -1,18 +1,18 @@
 //! The configuration file.
 
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
 use toml::de::{DeTable, DeValue};
 
-use super::options::{Options, Takes};
+use super::kinds::Takes;
+use super::options::Options;
 use crate::cli::error::{Result, error};
+use crate::files::read_up_to;
 
 const MAX_MIB: u64 = 1;
 const QUOTED_CHARS: usize = 80;
 
-const FORM: &str = "write KEY = VALUE once for each key, with all but plain numbers in quotes, as in \
+const FORM: &str = "write KEY = VALUE once for each key, with all but numbers, true and false in quotes, as in \
                     max_memory = \"2GiB\"";
 
 pub fn read(path: &Path) -> Result<Options> {
@@ -21,10 +21,13 @@ pub fn read(path: &Path) -> Result<Options> {
     let at = |offset| format!("{}, line {}", path.display(), 1 + lines_before(offset));
     let table = DeTable::parse(&text).map_err(|cause| {
         let offset = cause.span().unwrap_or_default().start;
-        // Quoted with escapes, since the fault may be a character that no editor shows.
         let line = text.lines().nth(lines_before(offset)).unwrap_or_default();
-        let line: String = line.chars().take(QUOTED_CHARS).collect();
-        error!("{}: cannot parse {line:?}: {} ({FORM})", at(offset), cause.message())
+        // Quoted with escapes, since the fault may be a character that no editor shows.
+        let line = match may_show(line) {
+            true => format!("{:?}", String::from_iter(line.chars().take(QUOTED_CHARS))),
+            false => "the password".into(),
+        };
+        error!("{}: cannot parse {line}: {} ({FORM})", at(offset), cause.message())
     })?;
 
     let mut entries = Vec::from_iter(table.into_inner());
@@ -35,17 +38,18 @@ pub fn read(path: &Path) -> Result<Options> {
             .map_err(|cause| error!("{}: {cause}", at(key.span().start)))?;
     }
     // The file means the same from whichever folder the broker is started.
-    options.data_dir = options.data_dir.map(|folder| path.with_file_name("").join(folder));
+    options.paths().for_each(|relative| *relative = path.with_file_name("").join(&relative));
     Ok(options)
 }
 
+fn may_show(line: &str) -> bool {
+    !line.to_lowercase().contains("pass")
+}
+
 fn read_text(path: &Path) -> Result<String> {
-    let (name, most, mut bytes) = (path.display(), MAX_MIB << 20, Vec::new());
-    let advice = "name the settings file with --config";
-    let read = File::open(path).and_then(|file| file.take(most + 1).read_to_end(&mut bytes));
-    if read.map_err(|cause| error!("cannot read {name}: {cause} ({advice})"))? as u64 > most {
-        return Err(error!("cannot read {name}: it is larger than the limit of {MAX_MIB} MiB ({advice})"));
-    }
+    let name = path.display();
+    let bytes = read_up_to(path, MAX_MIB)
+        .map_err(|cause| error!("cannot read {name}: {cause} (name the settings file with --config)"))?;
     String::from_utf8(bytes).map_err(|_| error!("cannot read {name}: it is not UTF-8 (save it as UTF-8)"))
 }
 
@@ -62,6 +66,8 @@ fn set(options: &mut Options, key: &str, value: &DeValue<'_>) -> Result<()> {
             let decimal = i128::from_str_radix(number.as_str(), number.radix());
             options.set(key, &decimal.map_or(number.to_string(), |number| number.to_string()))
         }
+        (Takes::Switch, DeValue::Boolean(is_on)) => options.set(key, &is_on.to_string()),
+        (Takes::Switch, _) => Err(wrong_type("true or false".into(), "without quotes")),
         (Takes::Text(what) | Takes::Quantity(what), _) => Err(wrong_type(what, "in quotes")),
         (Takes::Number(what), _) => Err(wrong_type(what, "without quotes")),
     }

@@ -1,12 +1,16 @@
 //! Where the data folder and the settings come from, for every command that opens the folder.
 
 mod file;
+mod kinds;
+mod limits;
 mod options;
+mod resolve;
 
 use std::path::PathBuf;
 
 use clap::Args;
 
+pub use self::kinds::LogFormat;
 pub use self::options::Options;
 use super::error::Result;
 

@@ -1,147 +1,149 @@
-//! The settings of `serve`, as flags, variables or the file give them.
+//! The settings of `serve`: one table from which keys, flags and variables follow.
 
-use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
+use std::net::SocketAddr;
 use std::path::PathBuf;
-use std::time::Duration;
 
-use clap::builder::{PossibleValuesParser, TypedValueParser};
-use clap::{Arg, ArgMatches, Args, Command, FromArgMatches};
+use clap::Args;
 use tracing::Level;
 
-use crate::Config;
+use super::kinds::{Kind, LogFormat, Takes, Timeout};
+use super::limits::LimitFlags;
 use crate::cli::error::{Error, Result, error};
-use crate::cli::values;
-use crate::server::settings::{Chosen, SETTINGS, Setting};
+use crate::model::Name;
+use crate::server::Secret;
+use crate::server::settings::Setting;
+use crate::transport::LoginName;
 
-#[derive(Args, Default)]
-pub struct Options {
-    /// Only the file's. The flag belongs to [`Paths`](super::Paths).
-    #[arg(skip)]
-    pub(super) data_dir: Option<PathBuf>,
-    /// Where to listen for AMQP; port 0 picks a free one [default: 127.0.0.1:5672]
-    #[arg(long, value_name = "ADDR", env = "HUTCHMQ_AMQP", value_parser = address)]
-    amqp: Option<SocketAddr>,
-    /// Where to listen for HTTP [default: 127.0.0.1:15672]
-    #[arg(long, value_name = "ADDR", env = "HUTCHMQ_HTTP", value_parser = address)]
-    http: Option<SocketAddr>,
-    /// Close a channel that leaves a delivery unsettled for this long, such as 30m [default: never]
-    #[arg(long, value_name = "DURATION", env = "HUTCHMQ_CONSUMER_TIMEOUT", value_parser = consumer_timeout)]
-    consumer_timeout: Option<Timeout>,
-    /// How much to log to stderr [default: info]
-    #[arg(long, value_name = "LEVEL", env = "HUTCHMQ_LOG_LEVEL", ignore_case = true)]
-    #[arg(value_parser = PossibleValuesParser::new(LEVELS).try_map(|name| log_level(&name)))]
-    log_level: Option<Level>,
-    #[command(flatten)]
-    limits: LimitFlags,
-}
-
-/// None is never.
-type Timeout = Option<Duration>;
-
-const KEYS: [&str; 5] = ["data_dir", "amqp", "http", "consumer_timeout", "log_level"];
-const LEVELS: [&str; 5] = ["error", "warn", "info", "debug", "trace"];
+const DATA_DIR: &str = "data_dir";
 const FOLDER: &str = "the path of a folder";
 
-/// What a key in the file takes, in words.
-pub enum Takes {
-    Text(String),
-    /// Text with a unit, or a bare 0.
-    Quantity(String),
-    Number(String),
+const USERS: &str = "Users and definitions";
+const TLS: &str = "TLS";
+
+macro_rules! options {
+    ($($(#[$attribute:meta])* $key:ident: $kind:ty,)*) => {
+        #[derive(Args, Default)]
+        pub struct Options {
+            /// Only the file's. The flag belongs to [`Paths`](super::Paths).
+            #[arg(skip)]
+            pub(super) data_dir: Option<PathBuf>,
+            $(
+                #[arg(long, env = variable(stringify!($key)), value_parser = <$kind>::parse)]
+                #[arg(value_name = <$kind>::VALUE_NAME)]
+                $(#[$attribute])*
+                pub(super) $key: Option<$kind>,
+            )*
+            #[command(flatten)]
+            pub(super) limits: LimitFlags,
+        }
+
+        const KEYS: &[&str] = &[DATA_DIR, $(stringify!($key)),*];
+
+        impl Options {
+            pub(super) fn takes(key: &str) -> Result<Takes> {
+                Ok(match key {
+                    DATA_DIR => Takes::Text(FOLDER.into()),
+                    $(stringify!($key) => <$kind>::takes(),)*
+                    _ => match Setting::find(key, KEYS).map_err(Error)? {
+                        setting if setting.is_count() => Takes::Number(setting.takes()),
+                        setting => Takes::Quantity(setting.takes()),
+                    },
+                })
+            }
+
+            /// Sets one by its key in the file.
+            pub(super) fn set(&mut self, key: &str, text: &str) -> Result<()> {
+                let bad = |advice: Error| error!("{key} cannot be {text:?}: {advice}");
+                match key {
+                    DATA_DIR if text.is_empty() => return Err(bad(error!("it takes {FOLDER}"))),
+                    DATA_DIR => self.data_dir = Some(text.into()),
+                    $(stringify!($key) => self.$key = Some(<$kind>::parse(text).map_err(bad)?),)*
+                    _ => {
+                        let setting = Setting::find(key, KEYS).map_err(Error)?;
+                        self.limits.0.push(setting.parse(text).map_err(Error).map_err(bad)?);
+                    }
+                }
+                Ok(())
+            }
+
+            /// What these say, or else the others.
+            pub(super) fn or(self, others: Self) -> Self {
+                Self {
+                    data_dir: self.data_dir.or(others.data_dir),
+                    $($key: self.$key.or(others.$key),)*
+                    limits: LimitFlags([others.limits.0, self.limits.0].concat()),
+                }
+            }
+        }
+    };
+}
+
+options! {
+    /// Where to listen for AMQP; port 0 picks a free one [default: 127.0.0.1:5672]
+    amqp: SocketAddr,
+    /// Where to listen for HTTP [default: 127.0.0.1:15672]
+    http: SocketAddr,
+    /// Close a channel that leaves a delivery unsettled for this long, such as 30m [default: never]
+    consumer_timeout: Timeout,
+    /// How much to log to stderr: error, warn, info, debug or trace [default: info]
+    log_level: Level,
+    /// How to write the log: text, or json for an object a line [default: text]
+    log_format: LogFormat,
+
+    /// The administrator to create at the first start, in place of guest
+    #[arg(help_heading = USERS)]
+    default_user: Name,
+    /// That user's password; other users of the machine can see a flag, so prefer the variable
+    #[arg(help_heading = USERS, hide_env_values = true, allow_hyphen_values = true)]
+    default_pass: Secret,
+    /// The virtual host to create at the first start [default: /]
+    #[arg(help_heading = USERS)]
+    default_vhost: Name,
+    /// Let guest log in from other machines, for a test setup
+    #[arg(help_heading = USERS, num_args = 0..=1, default_missing_value = "true")]
+    allow_remote_guest: bool,
+
+    /// Where to listen for AMQP over TLS, such as 0.0.0.0:5671
+    #[arg(help_heading = TLS)]
+    amqps: SocketAddr,
+    /// Where to listen for HTTPS, such as 0.0.0.0:15671
+    #[arg(help_heading = TLS)]
+    https: SocketAddr,
+    /// The broker's certificate and those above it, in PEM; a change needs no restart
+    #[arg(help_heading = TLS)]
+    tls_cert: PathBuf,
+    /// Its private key, in PEM
+    #[arg(help_heading = TLS)]
+    tls_key: PathBuf,
+    /// The authorities whose certificates AMQP clients may log in with, in PEM
+    #[arg(help_heading = TLS)]
+    tls_client_ca: PathBuf,
+    /// Refuse an AMQP client that shows no such certificate
+    #[arg(help_heading = TLS, num_args = 0..=1, default_missing_value = "true")]
+    tls_require_client_cert: bool,
+    /// What in a certificate names its user: distinguished_name or common_name [default: distinguished_name]
+    #[arg(help_heading = TLS)]
+    tls_login_from: LoginName,
 }
 
 impl Options {
-    pub fn takes(key: &str) -> Result<Takes> {
-        Ok(match key {
-            "data_dir" => Takes::Text(FOLDER.into()),
-            "amqp" | "http" => Takes::Text("HOST:PORT, such as 127.0.0.1:5672".into()),
-            "consumer_timeout" => Takes::Text("a duration with a unit (ms, s, m, h), or never".into()),
-            "log_level" => Takes::Text(format!("one of {}", LEVELS.join(", "))),
-            _ => match Setting::find(key, &KEYS).map_err(Error)? {
-                setting if setting.is_count() => Takes::Number(setting.takes()),
-                setting => Takes::Quantity(setting.takes()),
-            },
-        })
-    }
-
-    /// Sets one by its key in the file.
-    pub fn set(&mut self, key: &str, text: &str) -> Result<()> {
-        let bad = |advice: Error| error!("{key} cannot be {text:?}: {advice}");
-        match key {
-            "data_dir" if text.is_empty() => return Err(bad(error!("it takes {FOLDER}"))),
-            "data_dir" => self.data_dir = Some(text.into()),
-            "amqp" => self.amqp = Some(address(text).map_err(bad)?),
-            "http" => self.http = Some(address(text).map_err(bad)?),
-            "consumer_timeout" => self.consumer_timeout = Some(consumer_timeout(text).map_err(bad)?),
-            "log_level" => self.log_level = Some(log_level(text).map_err(bad)?),
-            _ => {
-                let setting = Setting::find(key, &KEYS).map_err(Error)?;
-                self.limits.0.push(setting.parse(text).map_err(Error).map_err(bad)?);
-            }
-        }
-        Ok(())
-    }
-
-    /// What these say, or else the file, or else the defaults.
-    pub fn over(self, file: Self, data_dir: PathBuf) -> (Config, Level) {
-        let local = |port| (Ipv4Addr::LOCALHOST, port).into();
-        let mut config = Config::new(data_dir);
-        config.amqp = self.amqp.or(file.amqp).unwrap_or(local(5672));
-        config.http = self.http.or(file.http).unwrap_or(local(15672));
-        config.consumer_timeout = self.consumer_timeout.or(file.consumer_timeout).flatten();
-        config.chosen = [file.limits.0, self.limits.0].concat();
-        (config, self.log_level.or(file.log_level).unwrap_or(Level::INFO))
+    pub(super) fn paths(&mut self) -> impl Iterator<Item = &mut PathBuf> {
+        let Self { data_dir, tls_cert, tls_key, tls_client_ca, .. } = self;
+        [data_dir, tls_cert, tls_key, tls_client_ca].into_iter().flatten()
     }
 }
 
-/// Of a name's addresses this takes IPv4 first, which is where clients look for `localhost`.
-fn address(text: &str) -> Result<SocketAddr> {
-    let advice = "write it as HOST:PORT, such as 127.0.0.1:5672, or 0.0.0.0:5672 for every interface";
-    let found = text.to_socket_addrs().map_err(|cause| error!("{cause} ({advice})"))?;
-    found.min_by_key(SocketAddr::is_ipv6).ok_or_else(|| error!("the host has no address ({advice})"))
+pub fn variable(key: &str) -> String {
+    format!("HUTCHMQ_{}", key.to_uppercase())
 }
 
-fn consumer_timeout(text: &str) -> Result<Timeout> {
-    match (text != "never").then(|| values::duration(text)).transpose()? {
-        Some(Duration::ZERO) => Err(error!("no consumer could be that quick (write never for no timeout)")),
-        timeout => Ok(timeout),
-    }
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-fn log_level(text: &str) -> Result<Level> {
-    let known = LEVELS.iter().find(|level| level.eq_ignore_ascii_case(text));
-    known.and_then(|level| level.parse().ok()).ok_or_else(|| error!("it takes one of {}", LEVELS.join(", ")))
-}
-
-/// A flag and a variable for each limit.
-#[derive(Default)]
-struct LimitFlags(Vec<Chosen>);
-
-impl Args for LimitFlags {
-    fn augment_args(command: Command) -> Command {
-        command.args(SETTINGS.iter().map(|setting| {
-            Arg::new(setting.key)
-                .long(setting.key.replace('_', "-"))
-                .env(format!("HUTCHMQ_{}", setting.key.to_uppercase()))
-                .value_name(setting.value_name())
-                .value_parser(move |text: &str| setting.parse(text))
-                .help(format!("{} [default: {}]", setting.help, setting.default()))
-                .help_heading("Limits")
-                .hide_short_help(true)
-        }))
-    }
-
-    fn augment_args_for_update(command: Command) -> Command {
-        Self::augment_args(command)
-    }
-}
-
-impl FromArgMatches for LimitFlags {
-    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
-        Ok(Self(SETTINGS.iter().filter_map(|setting| matches.get_one(setting.key)).cloned().collect()))
-    }
-
-    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
-        Self::from_arg_matches(matches).map(|later| self.0.extend(later.0))
+    #[test]
+    fn the_manual_has_each_key() {
+        let manual = include_str!("../../../docs/configuration.md");
+        KEYS.iter().for_each(|key| assert!(manual.contains(&format!("| `{key}` |")), "{key}"));
     }
 }

@@ -93,7 +93,7 @@ fn transacting(script: &mut Script) {
 fn replying(script: &mut Script) {
     const REPLY_TO: &str = "amq.rabbitmq.reply-to";
     script.queue("q", []).consume(REPLY_TO, true, []).send(Method::ChannelFlow { active: true });
-    let (reply_to, user_id) = (Some(REPLY_TO.as_bytes()), Some(&b"guest"[..]));
+    let (reply_to, user_id) = (Some(REPLY_TO.as_bytes()), Some(&b"tester"[..]));
     script.publish("", "q", Properties { reply_to, user_id, ..Properties::default() });
     script.send(Method::BasicGet { queue: "q", no_ack: true });
     script.send(Method::BasicGet { queue: "missing", no_ack: true }).pause(0).send(Method::ChannelCloseOk {});

@@ -6,18 +6,18 @@
 mod conversations;
 
 use std::mem;
-use std::net::{Ipv4Addr, SocketAddr};
 
 use bytes::{BufMut, BytesMut};
 pub use conversations::samples;
 use tokio_util::codec::Decoder;
 
 use super::pieces;
-use crate::amqp::wire::{ContentHeader, FrameCodec, HEADER, METHOD, Method, ReplyCode};
-use crate::amqp::{Connection, Fault, Phase};
+use crate::amqp::wire::{ContentHeader, FrameCodec, HEADER, METHOD, Method};
+use crate::amqp::{Connection, Phase};
 use crate::broker::Limits;
 use crate::broker::tests::rig::{CLIENT, Rig, TINY};
-use crate::model::{Control, Properties};
+use crate::model::{Control, Properties, User};
+use crate::transport::Arrival;
 
 /// The rest of the piece goes to the socket as it is.
 const RAW: u8 = 0x80;
@@ -55,7 +55,6 @@ struct Session {
     rig: Rig,
     connection: Connection,
     input: BytesMut,
-    readable: bool,
     messages: usize,
 }
 
@@ -65,25 +64,21 @@ impl Session {
         rig.send(1, Control::CloseChannel);
         rig.finish();
         rig.events.clear();
-        let connection =
-            Connection::new(SocketAddr::from((Ipv4Addr::LOCALHOST, 1)), &Limits::within(1 << 30), false);
-        Self { rig, connection, input: BytesMut::new(), readable: true, messages: 0 }
+        let here = ([127, 0, 0, 1], 1).into();
+        let connection = Connection::new(Arrival::plain(here, here), &Limits::within(1 << 30), false);
+        Self { rig, connection, input: BytesMut::new(), messages: 0 }
     }
 
-    fn codec(&self) -> FrameCodec {
-        FrameCodec { frame_max: self.connection.output.frame_max }
-    }
-
+    /// Whoever the client claims to be, it is the rig's user.
     fn read(&mut self) {
-        while self.readable {
-            match self.codec().decode(&mut self.input) {
-                Ok(Some(frames)) => self.connection.handle_frames(frames.iter()),
-                Ok(None) => return,
-                Err(error) => {
-                    self.connection.dismiss(&Fault::new(ReplyCode::FrameError, error));
-                    self.readable = false;
-                }
-            }
+        self.connection.handle_input(&mut self.input);
+        if self.connection.terms.claim.take().is_some() {
+            self.connection.handle_login(Ok(User {
+                name: "tester".into(),
+                password: None,
+                tags: Vec::new(),
+            }));
+            self.connection.handle_input(&mut self.input);
         }
     }
 
@@ -91,7 +86,7 @@ impl Session {
         self.rig.requests.extend(self.connection.take_requests().0);
         self.rig.pass(milliseconds.into());
         self.connection.handle_events(mem::take(&mut self.rig.events));
-        self.readable &= self.connection.phase != Phase::Closed;
+        self.connection.is_readable &= self.connection.phase != Phase::Closed;
         self.check_output();
     }
 

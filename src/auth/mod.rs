@@ -1,0 +1,41 @@
+//! Who may log in, for every front end.
+
+mod doorkeeper;
+mod password;
+mod throttle;
+
+pub use doorkeeper::{Attempt, Doorkeeper, Glance};
+pub use password::{fast_hash, slow_hash};
+
+/// The user of a first start. Everybody knows its password, which is its name, so it stays local.
+pub const GUEST: &str = "guest";
+
+/// The text is for the log. A client learns only that its login was refused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum LoginError {
+    #[error("there is no such user")]
+    UnknownUser,
+    #[error("wrong password")]
+    WrongPassword,
+    #[error("the user has no password")]
+    NoPassword,
+    #[error("the user's password hash is malformed or too costly (set the password again)")]
+    UnusableHash,
+    #[error("it fails again, as it did the last time")]
+    Repeated,
+    #[error("too many logins from there have failed")]
+    Throttled,
+    #[error("it can only connect from loopback (add another user, or see allow_remote_guest)")]
+    GuestFromAfar,
+    #[error("the broker is stopping")]
+    Stopped,
+}
+
+/// A digest under a key that never leaves the process.
+type Fingerprint = [u8; 16];
+
+pub fn random<const N: usize>() -> [u8; N] {
+    let mut bytes = [0; N];
+    getrandom::fill(&mut bytes).expect("the system gave random bytes when the journal was opened");
+    bytes
+}

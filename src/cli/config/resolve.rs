@@ -1,0 +1,90 @@
+//! From settings in several places to one broker's configuration.
+
+use std::env::{self, VarError};
+use std::net::Ipv4Addr;
+use std::path::PathBuf;
+
+use tracing::Level;
+
+use super::kinds::LogFormat;
+use super::options::Options;
+use crate::Config;
+use crate::auth::GUEST;
+use crate::cli::error::{Context, Result, error};
+use crate::server::Access;
+use crate::transport::{ClientCertificates, TlsFiles};
+
+impl Options {
+    /// What these say, or else RabbitMQ's variables, or else the file, or else the defaults.
+    pub fn over(self, file: Self, data_dir: PathBuf) -> Result<(Config, Level, LogFormat)> {
+        let all = self.or(Self::of_rabbitmq()?).or(file);
+        all.check()?;
+
+        let local = |port| (Ipv4Addr::LOCALHOST, port).into();
+        let mut config = Config::new(data_dir);
+        config.amqp = all.amqp.unwrap_or(local(5672));
+        config.http = all.http.unwrap_or(local(15672));
+        config.consumer_timeout = all.consumer_timeout.and_then(|timeout| timeout.0);
+        config.chosen = all.limits.0;
+        config.access = Access {
+            default_user: all.default_user,
+            default_pass: all.default_pass,
+            default_vhost: all.default_vhost,
+            allow_remote_guest: all.allow_remote_guest == Some(true),
+        };
+        if let Some((cert, key)) = all.tls_cert.zip(all.tls_key) {
+            let files = TlsFiles { cert, key, clients: None };
+            let clients = all.tls_client_ca.map(|ca| ClientCertificates {
+                ca,
+                are_required: all.tls_require_client_cert == Some(true),
+                login_name: all.tls_login_from.unwrap_or_default(),
+            });
+            config.https = all.https.map(|address| (address, files.clone()));
+            config.amqps = all.amqps.map(|address| (address, TlsFiles { clients, ..files }));
+        }
+        Ok((config, all.log_level.unwrap_or(Level::INFO), all.log_format.unwrap_or(LogFormat::Text)))
+    }
+
+    /// So that a container that was set up for RabbitMQ needs only another image.
+    fn of_rabbitmq() -> Result<Self> {
+        let mut options = Self::default();
+        for key in ["default_user", "default_pass", "default_vhost"] {
+            let variable = format!("RABBITMQ_{}", key.to_uppercase());
+            match env::var(&variable) {
+                Ok(text) => options.set(key, &text).context(variable)?,
+                Err(VarError::NotUnicode(_)) => return Err(error!("{variable} is not UTF-8")),
+                Err(VarError::NotPresent) => {}
+            }
+        }
+        Ok(options)
+    }
+
+    /// A setting that could do nothing is a mistake, and with these a dangerous one.
+    fn check(&self) -> Result<()> {
+        macro_rules! set {
+            ($($key:ident)*) => { [$((stringify!($key), self.$key.is_some())),*] };
+        }
+        let [amqps, https, cert, key, ca, login_from, password] =
+            set!(amqps https tls_cert tls_key tls_client_ca tls_login_from default_pass);
+        let listener = ("amqps or https", amqps.1 || https.1);
+        let user = ("default_user", self.default_user.as_deref().is_some_and(|user| user != GUEST));
+        let require = ("tls_require_client_cert", self.tls_require_client_cert == Some(true));
+        let needs = [
+            (amqps, cert),
+            (https, cert),
+            (cert, key),
+            (key, cert),
+            (cert, listener),
+            (ca, amqps),
+            (require, ca),
+            (login_from, ca),
+            (user, password),
+        ];
+        match needs.into_iter().find(|((_, is_set), (_, is_met))| *is_set && !is_met) {
+            Some(((one, _), (other, _))) => {
+                Err(error!("{one} needs {other} too (`hutchmq serve --help` lists the settings)"))
+            }
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! What a broker is given before its first client: a virtual host and a user at the first start, and
+//! definitions at each.
+
+use base64::Engine as _;
+use base64::prelude::BASE64_URL_SAFE_NO_PAD;
+
+use super::Cause;
+use super::config::Access;
+use crate::auth::{self, GUEST};
+use crate::broker::{Broker, CallError};
+use crate::model::{
+    Admin, Call, DEFAULT_VHOST, Declaration, Entity, EntityKey, Import, Imported, Name, Parameter,
+    Permission, Query, Reply, User, Vhost,
+};
+
+const CLUSTER_ID: &str = "internal_cluster_id";
+
+pub struct Setup<'a> {
+    access: &'a Access,
+    /// Other machines can connect.
+    is_exposed: bool,
+}
+
+impl<'a> Setup<'a> {
+    /// Finds what it can of mistakes before the data folder is touched.
+    pub(super) fn read(access: &'a Access, is_exposed: bool) -> Result<Self, Cause> {
+        Ok(Self { access, is_exposed })
+    }
+
+    pub(super) async fn apply(self, broker: &Broker) -> Result<(), Cause> {
+        let is_marked = broker.entity(EntityKey::Parameter(CLUSTER_ID.into())).await?.is_some();
+        // The mark is a parameter, which an administrator can delete. That must not bring guest back.
+        let is_first = !is_marked && first_users(broker).await?.is_empty();
+        let mut entities = if is_first { self.first_entities(broker).await } else { Vec::new() };
+        if !is_marked {
+            let id = BASE64_URL_SAFE_NO_PAD.encode(auth::random::<16>());
+            let json = format!("\"hutchmq-cluster-id-{id}\"");
+            entities.push(Entity::Parameter(Parameter { name: CLUSTER_ID.into(), json }));
+        }
+        declare(broker, entities).await?;
+        Ok(self.advise(broker).await?)
+    }
+
+    /// Warns if clients will not find the user that they expect.
+    async fn advise(&self, broker: &Broker) -> Result<(), CallError> {
+        if let Some(name) = &self.access.default_user
+            && broker.entity(EntityKey::User(name.clone())).await?.is_none()
+        {
+            tracing::warn!(
+                "there is no user {name:?}: default_user counts only at a data folder's first start"
+            );
+        }
+        match &first_users(broker).await?[..] {
+            [] => tracing::warn!("there is no user, so nobody can log in (import one with --definitions)"),
+            [only] if **only == *GUEST && self.is_exposed && !self.access.allow_remote_guest => {
+                tracing::warn!(
+                    "the only user is guest, who can log in from this machine only: add another with `hutchmq user add`, \
+                 or before the first start with HUTCHMQ_DEFAULT_USER and HUTCHMQ_DEFAULT_PASS"
+                )
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    async fn first_entities(&self, broker: &Broker) -> Vec<Entity> {
+        let Access { default_user, default_pass, default_vhost, .. } = self.access;
+        let vhost = default_vhost.clone().unwrap_or(DEFAULT_VHOST.into());
+        let mut entities = vec![Entity::Vhost(Vhost { name: vhost.clone(), ..Vhost::default() })];
+        let password = match default_pass {
+            Some(password) => broker.hash_password(&password.0).await,
+            None => auth::fast_hash(GUEST.as_bytes()),
+        };
+        let user = default_user.clone().unwrap_or(GUEST.into());
+        tracing::info!("creating the administrator {user:?} and the virtual host {vhost:?}");
+        let tags = vec![User::ADMINISTRATOR.into()];
+        entities.push(Entity::User(User { name: user.clone(), password: Some(password), tags }));
+        let [configure, write, read] = [".*"; 3].map(String::from);
+        entities.push(Entity::Permission(Permission { user, vhost, configure, write, read }));
+        entities
+    }
+}
+
+/// One page of them.
+async fn first_users(broker: &Broker) -> Result<Vec<Name>, CallError> {
+    let query = Query::Entities { after: Some(EntityKey::User("".into())) };
+    let Reply::Listing(page) = broker.connect().call(Call::List(query)).await? else { return Ok(Vec::new()) };
+    let name = |entity| if let Entity::User(user) = entity { Some(user.name) } else { None };
+    Ok(page.entities().into_iter().filter_map(name).collect())
+}
+
+async fn declare(broker: &Broker, entities: Vec<Entity>) -> Result<(), CallError> {
+    if entities.is_empty() {
+        return Ok(());
+    }
+    let declarations = entities.into_iter().map(Declaration::Entity).collect();
+    let import = Admin::Import(Import { declarations, dry_run: false, skip_refused: false });
+    let Reply::Imported(outcomes) = broker.connect().call(import.into()).await? else { return Ok(()) };
+    outcomes.into_iter().try_for_each(|outcome| match outcome {
+        Imported::Refused(refusal) => Err(CallError::Refused(refusal)),
+        _ => Ok(()),
+    })
+}

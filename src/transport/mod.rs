@@ -1,0 +1,30 @@
+//! A client's socket, with or without TLS, for every front end.
+
+mod stream;
+mod subject;
+mod tls;
+
+use std::net::SocketAddr;
+
+pub use stream::{Reader, Stream, Writer};
+pub use subject::LoginName;
+pub use tls::{ClientCertificates, Tls, TlsFiles};
+
+use crate::model::{Name, TlsSession};
+
+/// What is known of a client before it has said anything in its own protocol.
+#[derive(Debug)]
+pub struct Arrival {
+    pub address: SocketAddr,
+    /// The broker's end.
+    pub local: SocketAddr,
+    pub tls: Option<Box<TlsSession>>,
+    /// The user that its certificate names.
+    pub certified: Option<Name>,
+}
+
+impl Arrival {
+    pub fn plain(address: SocketAddr, local: SocketAddr) -> Self {
+        Self { address, local, tls: None, certified: None }
+    }
+}
