@@ -1,8 +1,8 @@
 //! The data folder as a whole: its lock, its format version and its layout.
 
-use std::fs::{self, DirBuilder, File, TryLockError};
+use std::fs::{self, DirBuilder, File, Permissions, TryLockError};
 use std::io::{ErrorKind, Write};
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{self, Path};
 use std::sync::Arc;
 
@@ -48,7 +48,12 @@ impl DataFolder {
         let news = if established { "using" } else { "creating" };
         tracing::info!("HutchMQ {} is {news} the data folder {:?}", env!("CARGO_PKG_VERSION"), root.path);
 
+        // A folder that holds other things may be anybody's, such as /tmp.
+        if root.names()?.is_empty() {
+            make_private(&root.path);
+        }
         create_shard(&shard.path)?;
+        make_private(&shard.path);
         let catalog = shard.path.join(CATALOG);
         let store = Store::open(&shard, Box::new(SledCatalog::open(catalog)?), established, state)?;
 
@@ -155,6 +160,14 @@ pub fn create_folder(path: &Path) -> Result<()> {
     create_folder(parent)?;
     DirBuilder::new().recursive(true).mode(0o700).create(path).cannot("create the folder", path)?;
     File::open(parent).and_then(|parent| parent.sync_all()).cannot("sync", parent)
+}
+
+/// Only its owner can, and a container's volume often has another.
+fn make_private(folder: &Path) {
+    let is_open = fs::metadata(folder).is_ok_and(|found| found.permissions().mode() & 0o077 != 0);
+    if is_open && let Err(cause) = fs::set_permissions(folder, Permissions::from_mode(0o700)) {
+        tracing::warn!("cannot make {} private to its owner: {cause}", folder.display());
+    }
 }
 
 /// The lock is on the folder itself, so there is no file whose deletion would let a second broker in.
