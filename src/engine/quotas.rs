@@ -2,6 +2,8 @@
 
 use crate::model::Refusal;
 
+pub const MEMORY_HIGH_PERCENT: u64 = 80;
+
 /// `docs/limits.md` says what happens past each of these. Sizes are in bytes.
 #[derive(Clone, Copy, Debug)]
 pub struct Quotas {
@@ -39,6 +41,13 @@ impl Default for Quotas {
             unread_deliveries: 1 << 20,
             unread_answers: 16 << 20,
         }
+    }
+}
+
+impl Quotas {
+    /// The memory in use from which publishers wait.
+    pub fn memory_watermark(&self) -> u64 {
+        self.memory as u64 / 100 * MEMORY_HIGH_PERCENT
     }
 }
 

@@ -113,6 +113,8 @@ pub struct VhostStatus {
 #[derive(Clone, Debug, Default)]
 pub struct Totals {
     pub flow: Flow,
+    /// The copies of clients' messages that were routed to queues.
+    pub routed: u64,
     pub connections: Churn,
     pub channels: Churn,
     pub queues: Churn,

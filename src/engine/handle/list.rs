@@ -25,6 +25,7 @@ impl Engine {
             ),
             Query::Totals => Listing::Totals(Box::new(Totals {
                 flow: self.hosts.flow(self.now),
+                routed: self.routed,
                 connections: self.clients.seating.connections,
                 channels: self.clients.seating.channels,
                 queues: self.queue_churn,

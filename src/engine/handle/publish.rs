@@ -64,6 +64,7 @@ impl Engine {
 
     #[inline]
     fn count_publish(&mut self, origin: Origin, host: HostId, confirms: bool, mandatory: bool) {
+        self.routed += self.route.len() as u64;
         let unroutable = if mandatory { Count::ReturnUnroutable } else { Count::DropUnroutable };
         let channel = self.clients.touch(origin.connection).channel(origin.channel);
         for flow in [&mut channel.flow, &mut self.hosts[host].flow] {

@@ -14,11 +14,11 @@ use bytesize::ByteSize;
 
 use super::Storage;
 use crate::engine::Quotas;
+use crate::engine::quotas::MEMORY_HIGH_PERCENT;
 use crate::model::{Alarm, Message, SHARED_FROM};
 
 const MEMORY_TIGHT_PERCENT: u64 = 60;
 const MEMORY_EASED_PERCENT: u64 = 75;
-const MEMORY_HIGH_PERCENT: u64 = 80;
 const MEMORY_EXHAUSTED_PERCENT: u64 = 90;
 
 /// The disk alarm ends only with this much to spare, or it would come and go with every message.
