@@ -22,6 +22,7 @@ mod definitions;
 mod engine;
 mod files;
 mod http;
+mod metrics;
 mod model;
 mod server;
 mod store;

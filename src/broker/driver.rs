@@ -4,6 +4,9 @@
 use std::collections::{BTreeSet, VecDeque};
 use std::mem;
 use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
 
 use foldhash::HashMap;
 use tokio::sync::{mpsc, watch};
@@ -12,10 +15,11 @@ use tokio::time::{Instant, sleep_until};
 
 use super::backup::{Answer, Backups};
 use super::clock::Clock;
+use super::latency::Awaited;
 use super::link::Ticket;
 use super::monitor::{Monitor, return_freed_memory};
 use super::workers::Workers;
-use super::{StoreError, blocking};
+use super::{StoreError, Vitals, blocking};
 use crate::engine::Engine;
 use crate::model::{
     Alarm, Checkpoint, ConnectionId, Event, EventKind, Index, Label, Loaded, Refusal, Request, RunInfo,
@@ -34,7 +38,8 @@ pub enum Input {
     Taken(ConnectionId, Weight),
     Disconnected(ConnectionId),
 
-    Committed(Index),
+    /// With the time that the sync took.
+    Committed(Index, Duration),
     Loaded(Loaded),
     Checkpointed(Index, Option<RunInfo>),
     Postponed(Box<(Checkpoint, StoreError)>),
@@ -61,6 +66,8 @@ pub struct Driver {
     workers: Workers,
     monitor: Monitor,
     alarm: watch::Sender<Option<Alarm>>,
+    vitals: Arc<Vitals>,
+    awaited: Awaited,
     backups: Backups,
     clients: HashMap<ConnectionId, Client>,
     /// The clients with requests to serve, longest waiting first.
@@ -75,6 +82,7 @@ impl Driver {
         workers: Workers,
         monitor: Monitor,
         alarm: watch::Sender<Option<Alarm>>,
+        vitals: Arc<Vitals>,
     ) -> Self {
         let (clock, clients) = (Clock::new(engine.now()), HashMap::default());
         Self {
@@ -83,6 +91,8 @@ impl Driver {
             workers,
             monitor,
             alarm,
+            vitals,
+            awaited: Awaited::default(),
             backups: Backups::default(),
             clients,
             waiting: VecDeque::new(),
@@ -155,7 +165,10 @@ impl Driver {
         if self.engine.is_memory_tight() {
             return_freed_memory();
         }
-        self.engine.handle_sample(self.monitor.sample()?);
+        let sample = self.monitor.sample()?;
+        self.vitals.used_memory.store(sample.used_memory, Ordering::Relaxed);
+        self.vitals.free_disk.store(sample.free_disk, Ordering::Relaxed);
+        self.engine.handle_sample(sample);
         self.alarm.send_replace(self.engine.alarm());
         if self.engine.alarm() == Some(Alarm::Disk) {
             self.workers.reclaim(u64::MAX);
@@ -165,7 +178,11 @@ impl Driver {
 
     fn handle(&mut self, input: Input) -> Result<(), StoreError> {
         match input {
-            Input::Committed(index) => self.engine.handle_committed(index),
+            Input::Committed(index, took) => {
+                self.engine.handle_committed(index);
+                self.vitals.sync.record(took);
+                self.awaited.commit(index, self.engine.now(), &self.vitals.confirm);
+            }
             Input::Loaded(loaded) => self.engine.handle_loaded(loaded),
             Input::Checkpointed(index, run) => {
                 self.engine.handle_checkpointed(run);
@@ -261,6 +278,7 @@ impl Driver {
 
     fn hand_on(&mut self) {
         while let Some(batch) = self.engine.poll_batch() {
+            self.awaited.add(&batch, self.engine.now());
             self.workers.append(batch);
         }
         while let Some((id, batch)) = self.engine.poll_events() {

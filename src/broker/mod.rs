@@ -5,13 +5,16 @@ mod clock;
 mod driver;
 mod entities;
 mod intake;
+mod latency;
 mod limits;
 mod link;
 mod login;
 mod monitor;
 pub mod offline;
+mod pages;
 #[cfg(test)]
 mod tests;
+mod vitals;
 mod workers;
 
 /// The part of the tests that the fuzzers need.
@@ -32,6 +35,7 @@ pub use backup::{Backup, BackupError};
 use driver::{Driver, Input};
 use intake::Intake;
 pub use intake::Share;
+pub use latency::Histogram;
 pub use limits::Limits;
 pub use link::{CallError, Link};
 use login::Logins;
@@ -39,6 +43,7 @@ use monitor::Monitor;
 pub use monitor::available_memory;
 use tokio::sync::{mpsc, watch};
 use tokio::task::{self, JoinHandle};
+pub use vitals::{Vitals, node_name};
 
 use crate::engine::Engine;
 use crate::model::{Alarm, ConnectionId};
@@ -55,6 +60,7 @@ struct Shared {
     limits: Limits,
     intake: Arc<Intake>,
     alarm: watch::Receiver<Option<Alarm>>,
+    vitals: Arc<Vitals>,
     backing_up: Arc<tokio::sync::Mutex<()>>,
     connections_made: AtomicU64,
     logins: Logins,
@@ -79,11 +85,12 @@ impl Broker {
         let (inputs, receiver) = mpsc::unbounded_channel();
         let workers = workers::Workers::start(folder, store, &inputs);
         let (raise, alarm) = watch::channel(None);
-        let task = task::spawn(Driver::new(engine, workers, monitor, raise).run(receiver));
+        let vitals = Arc::new(Vitals::new());
+        let task = task::spawn(Driver::new(engine, workers, monitor, raise, vitals.clone()).run(receiver));
         let intake = Arc::new(Intake::new(limits.intake));
         let (backing_up, connections_made) = Default::default();
         let logins = Logins::new(allows_remote_guest, limits.quotas.memory);
-        let shared = Shared { inputs, limits, intake, alarm, backing_up, connections_made, logins };
+        let shared = Shared { inputs, limits, intake, alarm, vitals, backing_up, connections_made, logins };
         Ok((Self(Arc::new(shared)), task))
     }
 
@@ -94,6 +101,10 @@ impl Broker {
     /// The alarm that holds every publisher just now, if any.
     pub fn alarm(&self) -> Option<Alarm> {
         *self.0.alarm.borrow()
+    }
+
+    pub fn vitals(&self) -> &Vitals {
+        &self.0.vitals
     }
 
     /// A new connection's part of the budget for input.

@@ -125,7 +125,11 @@ fn write_journal(
             JournalJob::Trim(checkpoint) => journal.trim(checkpoint)?,
         }
     }
-    if awaited { journal.sync().map(Input::Committed).map(tell) } else { journal.flush() }
+    if !awaited {
+        return journal.flush();
+    }
+    let began = Instant::now();
+    journal.sync().map(|index| tell(Input::Committed(index, began.elapsed())))
 }
 
 fn serve_catalog(

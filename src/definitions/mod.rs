@@ -1,7 +1,10 @@
 //! Definitions in RabbitMQ's JSON: a whole file, and one user, policy or queue at a time.
 
+mod export;
 mod fields;
 mod file;
+mod import;
+mod mirroring;
 mod notes;
 mod plan;
 pub mod read;
@@ -9,15 +12,30 @@ pub mod read;
 mod tests;
 pub mod write;
 
+pub use export::export;
 pub use fields::{Fields, Invalid};
-pub use file::Unreadable;
+pub use import::{ImportError, Options, import};
+
+use crate::model::QueueDefinition;
 
 /// The version of RabbitMQ whose JSON this is.
 pub const RABBITMQ_VERSION: &str = "4.2.0";
+
+/// The global parameter that tells one installation from all others, and so never travels.
+pub const CLUSTER_ID: &str = "internal_cluster_id";
 
 /// The components of `parameters` that mean something here.
 const OPERATOR_POLICY: &str = "operator_policy";
 const VHOST_LIMITS: &str = "vhost-limits";
 
-/// Queues and exchanges whose names start with this are made by a broker, and no import can declare them.
+/// Names that start with this are a broker's to give.
 const RESERVED: &str = "amq.";
+
+fn is_built_in(exchange: &str) -> bool {
+    exchange.is_empty() || exchange.starts_with(RESERVED)
+}
+
+/// Its client gets a new name when it connects again, so an imported one would fill with nobody to read it.
+fn is_temporary(queue: &QueueDefinition) -> bool {
+    queue.name.starts_with(RESERVED) && (queue.auto_delete || !queue.durable)
+}

@@ -5,15 +5,10 @@ use std::collections::BTreeSet;
 use super::fields::{Fields, Invalid, Result, must_be};
 use super::file::Section;
 use super::notes::Notes;
-use super::{OPERATOR_POLICY, RESERVED, VHOST_LIMITS, read};
-use crate::model::{
-    Author, Declaration, Entity, Limit, Name, Parameter, Policy, Resource, TableBuf, resource_name,
-};
+use super::{CLUSTER_ID, OPERATOR_POLICY, VHOST_LIMITS, is_built_in, is_temporary, mirroring, read};
+use crate::model::{Author, Declaration, Entity, Limit, Name, Parameter, Resource, resource_name};
 
-/// Tells one RabbitMQ cluster from all others, so it must not travel.
-pub const CLUSTER_ID: &str = "internal_cluster_id";
-
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub struct Plan {
     steps: Vec<Step>,
     /// They come last, since a vhost may have more queues than it can now declare.
@@ -22,9 +17,10 @@ pub struct Plan {
     pub problems: Notes,
     pub warnings: Notes,
     unknown_fields: BTreeSet<(Section, String)>,
+    /// The queues that are left out with their bindings, by virtual host.
+    temporary: BTreeSet<(Name, Resource)>,
 }
 
-#[derive(Debug)]
 pub struct Step {
     pub declaration: Declaration,
     /// The entry that it comes from, as a note names it.
@@ -36,6 +32,7 @@ pub struct Step {
 impl Plan {
     /// Each comes after whatever it refers to.
     pub fn take_steps(&mut self) -> Vec<Step> {
+        mirroring::remove(&mut self.steps, &mut self.warnings);
         self.steps.append(&mut self.limits);
         std::mem::take(&mut self.steps)
     }
@@ -92,7 +89,7 @@ impl Plan {
                 match &*fields.need("component", Fields::name)? {
                     OPERATOR_POLICY => {
                         *fields = fields.need("value", Fields::object)?;
-                        self.policy(subject, read::policy(vhost, Author::Operator, name, fields)?)
+                        entity(Entity::Policy(read::policy(vhost, Author::Operator, name, fields)?))
                     }
                     VHOST_LIMITS => {
                         limits = read::limits(&vhost, true, fields.need("value", Fields::object)?)?;
@@ -103,26 +100,31 @@ impl Plan {
             }
             Section::Policies => {
                 let (vhost, name) = (vhost(fields)?, name(fields, "name")?);
-                self.policy(subject, read::policy(vhost, Author::User, name, fields)?)
+                entity(Entity::Policy(read::policy(vhost, Author::User, name, fields)?))
             }
             Section::Exchanges => {
-                match (vhost(fields)?, resource_name(&fields.need("name", Fields::name)?)) {
-                    (_, name) if name.is_empty() || name.starts_with(RESERVED) => {
-                        self.reserved(subject, fields)
-                    }
-                    (vhost, name) => Some(Declaration::Exchange(vhost, read::exchange(name, fields)?)),
+                let (vhost, name) = (vhost(fields)?, resource_name(&fields.need("name", Fields::name)?));
+                if is_built_in(&name) {
+                    fields.0.clear();
+                    self.leave_out(subject, "only a broker makes such an exchange")
+                } else {
+                    Some(Declaration::Exchange(vhost, read::exchange(name, fields)?))
                 }
             }
-            Section::Queues => match (vhost(fields)?, resource_name(&name(fields, "name")?)) {
-                (_, name) if name.starts_with(RESERVED) => self.reserved(subject, fields),
-                (vhost, name) => Some(Declaration::Queue(vhost, read::queue(name, fields)?)),
-            },
+            Section::Queues => {
+                let vhost = vhost(fields)?;
+                let queue = read::queue(resource_name(&name(fields, "name")?), fields)?;
+                if is_temporary(&queue) {
+                    self.temporary.insert((vhost, Resource::Queue(queue.name)));
+                    self.leave_out(subject, "it is a client's temporary queue")
+                } else {
+                    Some(Declaration::Queue(vhost, queue))
+                }
+            }
             Section::Bindings => {
                 let (vhost, binding) = (vhost(fields)?, read::binding(fields)?);
-                match &binding.destination {
-                    Resource::Queue(name) if name.starts_with(RESERVED) => self.reserved(subject, fields),
-                    _ => Some(Declaration::Binding(vhost, binding)),
-                }
+                let is_kept = !self.temporary.contains(&(vhost.clone(), binding.destination.clone()));
+                is_kept.then_some(Declaration::Binding(vhost, binding))
             }
         };
         let step = |declaration, password| Step { declaration, subject: subject.to_owned(), password };
@@ -132,29 +134,9 @@ impl Plan {
         Ok(())
     }
 
-    /// RabbitMQ exports queues that it has named itself, and passes over them in an import.
-    fn reserved(&mut self, subject: &str, fields: &mut Fields) -> Option<Declaration> {
-        self.warnings.add(format_args!("{subject} is left out: only a broker gives such a name"));
-        fields.0.clear();
+    fn leave_out(&mut self, subject: &str, why: &str) -> Option<Declaration> {
+        self.warnings.add(format_args!("{subject} is left out: {why}"));
         None
-    }
-
-    /// Takes out the keys that mirrored classic queues, which RabbitMQ 4.0 has dropped too.
-    fn policy(&mut self, subject: &str, policy: Policy) -> Option<Declaration> {
-        let (obsolete, definition): (TableBuf, TableBuf) =
-            policy.definition.as_table().iter().partition(|(key, _)| key.starts_with(b"ha-"));
-        let keys: Vec<_> = obsolete.as_table().iter().map(|(key, _)| String::from_utf8_lossy(key)).collect();
-        if !keys.is_empty() && definition.as_table().is_empty() {
-            self.warnings.add(format_args!(
-                "{subject} is left out, so one of lower priority may apply: it has only obsolete keys ({})",
-                keys.join(", ")
-            ));
-            return None;
-        }
-        if !keys.is_empty() {
-            self.warnings.add(format_args!("{subject}: obsolete keys are left out ({})", keys.join(", ")));
-        }
-        Some(Declaration::Entity(Entity::Policy(Policy { definition, ..policy })))
     }
 }
 

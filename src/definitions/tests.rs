@@ -55,7 +55,7 @@ fn unreadable_file_is_refused_with_the_place() {
         (b"{\"queues\": {}}", "expected a sequence at line 1"),
         (b"{\"queues\": [], \"queues\": []}", "duplicate field `queues`"),
     ] {
-        let error = parse(bytes, None).unwrap_err().to_string();
+        let error = parse(bytes, None).err().unwrap().to_string();
         assert!(error.contains(cause), "{error}");
     }
 }
@@ -139,31 +139,52 @@ fn endless_problems_are_counted() {
 
 #[test]
 fn what_has_no_effect_only_warns() {
-    let policy =
-        |name, definition| json!({"vhost": "/", "name": name, "pattern": "", "definition": definition});
     let queue = |name| json!({"vhost": "/", "name": name});
     let misspelt = |name| json!({"vhost": "/", "name": name, "durabel": false});
+    let temporary = json!({"vhost": "/", "name": "amq.gen-1", "auto_delete": true});
     let file = parsed(json!({
         "exchange": [],
         "global_parameters": [{"name": "internal_cluster_id", "value": "1"}],
-        "policies": [policy("both", json!({"ha-mode": "all", "expires": 5})), policy("ha", json!({"ha-mode": "all"}))],
-        "queues": [misspelt("a"), misspelt("b"), queue("amq.gen-1")],
+        "exchanges": [{"vhost": "/", "name": "amq.rabbitmq.log", "type": "topic"}],
+        "queues": [misspelt("a"), misspelt("amq.gen-2"), temporary],
         "bindings": [{"vhost": "/", "source": "x", "destination": "amq.gen-1", "destination_type": "queue"}],
     }));
-    let meant =
-        json!({"policies": [policy("both", json!({"expires": 5}))], "queues": [queue("a"), queue("b")]});
-    assert_eq!((file.declarations, file.problems), (parsed(meant).declarations, Vec::new()));
+    let meant = parsed(json!({"queues": [queue("a"), queue("amq.gen-2")]})).declarations;
+    assert_eq!(meant.len(), 2);
+    assert_eq!((file.declarations, file.problems), (meant, Vec::new()));
     assert_eq!(
         file.warnings,
         [
             "'exchange' is no part of definitions, and is ignored",
-            "policy 'both' in vhost '/': obsolete keys are left out (ha-mode)",
-            "policy 'ha' in vhost '/' is left out, so one of lower priority may apply: it has only obsolete \
-             keys (ha-mode)",
+            "exchange 'amq.rabbitmq.log' in vhost '/' is left out: only a broker makes such an exchange",
             "the field 'durabel' of 'queues' is ignored",
-            "queue 'amq.gen-1' in vhost '/' is left out: only a broker gives such a name",
-            "binding from 'x' to 'amq.gen-1' with key '' in vhost '/' is left out: only a broker gives such a name",
+            "queue 'amq.gen-1' in vhost '/' is left out: it is a client's temporary queue",
         ]
+    );
+}
+
+#[test]
+fn every_queue_keeps_its_policy_when_mirroring_goes() {
+    let policy = |name, priority, to, definition| {
+        json!({"vhost": "/", "name": name, "pattern": "", "priority": priority, "apply-to": to,
+            "definition": definition})
+    };
+    let file = parsed(json!({"policies": [
+        policy("idle", 0, "all", json!({"ha-mode": "all"})),
+        policy("ttl", 1, "queues", json!({"ha-mode": "exactly", "ha-params": 2, "message-ttl": 5})),
+        policy("shield", 2, "all", json!({"ha-mode": "all"})),
+        policy("mixed", 3, "all", json!({"ha-mode": "all", "alternate-exchange": "x"})),
+    ]}));
+    let meant = json!({"policies": [
+        policy("ttl", 1, "classic_queues", json!({"message-ttl": 5})),
+        policy("shield", 2, "classic_queues", json!({})),
+        policy("mixed", 3, "all", json!({"alternate-exchange": "x"})),
+    ]});
+    assert_eq!((file.declarations, file.problems), (parsed(meant).declarations, Vec::new()));
+    assert_eq!(file.warnings.len(), 4);
+    assert_eq!(
+        file.warnings[0],
+        "policy 'idle' in vhost '/': obsolete keys (ha-mode) are left out, and so is the policy"
     );
 }
 

@@ -1,0 +1,32 @@
+//! What the driver knows of the process and its disk, for operators to see.
+
+use std::sync::LazyLock;
+use std::sync::atomic::AtomicU64;
+use std::time::Instant;
+
+use super::latency::Histogram;
+
+pub struct Vitals {
+    pub started: Instant,
+    /// In bytes, as of the last sample. Any call to the engine brings them up to date.
+    pub used_memory: AtomicU64,
+    pub free_disk: AtomicU64,
+    /// Of each sync of the journal, with the write that it finishes.
+    pub sync: Histogram,
+    /// Of each batch that needs a sync, from the turn that made it to the turn that hears of its commit.
+    pub confirm: Histogram,
+}
+
+impl Vitals {
+    pub(super) fn new() -> Self {
+        let (used_memory, free_disk, sync, confirm) = Default::default();
+        Self { started: Instant::now(), used_memory, free_disk, sync, confirm }
+    }
+}
+
+/// In the form of RabbitMQ's names for nodes.
+pub fn node_name() -> &'static str {
+    static NAME: LazyLock<String> =
+        LazyLock::new(|| format!("hutchmq@{}", rustix::system::uname().nodename().to_string_lossy()));
+    &NAME
+}

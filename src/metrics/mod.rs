@@ -1,0 +1,76 @@
+//! Metrics for Prometheus, at the routes and under the names of RabbitMQ's plugin.
+
+mod catalog;
+mod scrape;
+mod sheet;
+mod text;
+
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use axum::Router;
+use axum::body::Body;
+use axum::extract::{Query, State};
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use futures_util::stream;
+use scrape::View;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use crate::broker::Broker;
+
+/// How many scrapes may hold a row for each object at once. They need no login, and hold them until read.
+const LARGE_SCRAPES: usize = 8;
+
+#[derive(Clone)]
+struct Plugin {
+    broker: Broker,
+    large_scrapes: Arc<Semaphore>,
+}
+
+/// The routes that ask for no login.
+pub fn routes(broker: Broker) -> Router {
+    Router::new()
+        .route("/metrics", get(async |State(plugin): State<Plugin>| aggregated(&plugin.broker).await))
+        .route("/metrics/per-object", get(async |State(plugin)| large(plugin, View::PerObject).await))
+        .route("/metrics/detailed", get(detailed))
+        .with_state(Plugin { broker, large_scrapes: Arc::new(Semaphore::new(LARGE_SCRAPES)) })
+}
+
+/// The answer to `/metrics`, whose size does not depend on the number of objects.
+pub async fn aggregated(broker: &Broker) -> Response {
+    respond(broker, View::Aggregated, None).await
+}
+
+async fn detailed(State(plugin): State<Plugin>, Query(query): Query<Vec<(String, String)>>) -> Response {
+    let all =
+        |wanted| query.iter().filter(|(key, _)| key == wanted).map(|(_, value)| value.clone()).collect();
+    large(plugin, View::Detailed { families: all("family"), vhosts: all("vhost") }).await
+}
+
+async fn large(plugin: Plugin, view: View) -> Response {
+    match plugin.large_scrapes.try_acquire_owned() {
+        Ok(permit) => respond(&plugin.broker, view, Some(permit)).await,
+        Err(_) => unavailable(format!("{LARGE_SCRAPES} scrapes of single objects are under way")),
+    }
+}
+
+/// The text is made as the scraper reads it.
+async fn respond(broker: &Broker, view: View, permit: Option<OwnedSemaphorePermit>) -> Response {
+    match scrape::take(broker, &view).await {
+        Ok(chunks) => {
+            let chunks = chunks.map(move |chunk| {
+                let _until_the_end = &permit;
+                Ok::<_, Infallible>(chunk)
+            });
+            ([(header::CONTENT_TYPE, text::CONTENT_TYPE)], Body::from_stream(stream::iter(chunks)))
+                .into_response()
+        }
+        Err(error) => unavailable(error.to_string()),
+    }
+}
+
+fn unavailable(reason: String) -> Response {
+    (StatusCode::SERVICE_UNAVAILABLE, reason + "\n").into_response()
+}
