@@ -1,9 +1,9 @@
-//! Field tables as JSON, for the HTTP API and the command line.
+//! Field tables and properties as JSON, for the HTTP API and the command line.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Map, Value as Json};
 
-use super::{ArrayBuf, MAX_SHORT, Malformed, Table, TableBuf, Value};
+use super::{ArrayBuf, MAX_SHORT, Malformed, Properties, Table, TableBuf, Value};
 
 impl TableBuf {
     pub fn from_json(fields: &Map<String, Json>) -> Result<Self, Malformed> {
@@ -48,6 +48,30 @@ fn with_value(json: &Json, put: &mut dyn FnMut(Value<'_>)) -> Result<(), Malform
 impl Table<'_> {
     pub fn to_json(self) -> Json {
         self.iter().map(|(key, value)| (String::from_utf8_lossy(key), value.to_json())).collect()
+    }
+}
+
+impl Properties<'_> {
+    /// Those that are set, by RabbitMQ's names.
+    pub fn to_json(self) -> Json {
+        let text = |bytes| Json::from(String::from_utf8_lossy(bytes));
+        let fields = [
+            ("content_type", self.content_type.map(text)),
+            ("content_encoding", self.content_encoding.map(text)),
+            ("headers", self.headers.map(Table::to_json)),
+            ("delivery_mode", self.delivery_mode.map(Json::from)),
+            ("priority", self.priority.map(Json::from)),
+            ("correlation_id", self.correlation_id.map(text)),
+            ("reply_to", self.reply_to.map(text)),
+            ("expiration", self.expiration.map(text)),
+            ("message_id", self.message_id.map(text)),
+            ("timestamp", self.timestamp.map(Json::from)),
+            ("type", self.kind.map(text)),
+            ("user_id", self.user_id.map(text)),
+            ("app_id", self.app_id.map(text)),
+            ("cluster_id", self.cluster_id.map(text)),
+        ];
+        fields.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
     }
 }
 

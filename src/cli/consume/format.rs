@@ -1,11 +1,11 @@
 //! A delivery as the bytes that stdout or a handler gets.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use serde_json::{Map, Value as Json, json};
+use serde_json::{Value as Json, json};
 
 use crate::cli::client::Delivery;
 use crate::cli::terminal;
-use crate::model::{Properties, Table};
+use crate::model::Properties;
 
 #[derive(Clone, Copy)]
 pub enum Format {
@@ -36,30 +36,10 @@ fn message(delivery: Delivery) -> Json {
         "exchange": text(&delivery.exchange),
         "routing_key": text(&delivery.routing_key),
         "redelivered": delivery.redelivered,
-        "properties": Properties::parse(&delivery.properties).ok().map(properties),
+        "properties": Properties::parse(&delivery.properties).ok().map(Properties::to_json),
         "payload": payload,
         "payload_encoding": encoding,
     })
-}
-
-fn properties(properties: Properties<'_>) -> Map<String, Json> {
-    let fields = [
-        ("content_type", properties.content_type.map(text)),
-        ("content_encoding", properties.content_encoding.map(text)),
-        ("headers", properties.headers.map(Table::to_json)),
-        ("delivery_mode", properties.delivery_mode.map(Json::from)),
-        ("priority", properties.priority.map(Json::from)),
-        ("correlation_id", properties.correlation_id.map(text)),
-        ("reply_to", properties.reply_to.map(text)),
-        ("expiration", properties.expiration.map(text)),
-        ("message_id", properties.message_id.map(text)),
-        ("timestamp", properties.timestamp.map(Json::from)),
-        ("type", properties.kind.map(text)),
-        ("user_id", properties.user_id.map(text)),
-        ("app_id", properties.app_id.map(text)),
-        ("cluster_id", properties.cluster_id.map(text)),
-    ];
-    fields.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))).collect()
 }
 
 fn text(bytes: &[u8]) -> Json {
