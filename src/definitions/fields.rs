@@ -9,7 +9,7 @@ use crate::model::{MAX_SHORT, Name, TableBuf};
 #[error("{0}")]
 pub struct Invalid(pub String);
 
-pub(super) type Result<T> = std::result::Result<T, Invalid>;
+pub type Result<T> = std::result::Result<T, Invalid>;
 
 pub(super) fn must_be<T>(key: &str, what: impl std::fmt::Display) -> Result<T> {
     Err(Invalid(format!("'{key}' must be {what}")))
@@ -20,16 +20,16 @@ pub(super) fn must_be<T>(key: &str, what: impl std::fmt::Display) -> Result<T> {
 pub struct Fields(pub Map<String, Json>);
 
 impl Fields {
-    pub(super) fn take(&mut self, key: &str) -> Option<Json> {
+    pub fn take(&mut self, key: &str) -> Option<Json> {
         self.0.remove(key).filter(|value| !value.is_null())
     }
 
     /// Reads a field that has to be there.
-    pub(super) fn need<T>(&mut self, key: &str, read: fn(&mut Self, &str) -> Result<Option<T>>) -> Result<T> {
+    pub fn need<T>(&mut self, key: &str, read: fn(&mut Self, &str) -> Result<Option<T>>) -> Result<T> {
         read(self, key)?.ok_or_else(|| Invalid(format!("'{key}' is missing")))
     }
 
-    pub(super) fn text(&mut self, key: &str) -> Result<Option<String>> {
+    pub fn text(&mut self, key: &str) -> Result<Option<String>> {
         match self.take(key) {
             None => Ok(None),
             Some(Json::String(text)) => Ok(Some(text)),
@@ -38,7 +38,7 @@ impl Fields {
     }
 
     /// Text that fits where AMQP would carry it.
-    pub(super) fn name(&mut self, key: &str) -> Result<Option<Name>> {
+    pub fn name(&mut self, key: &str) -> Result<Option<Name>> {
         self.text(key)?.map(|text| short(key, &text)).transpose()
     }
 
@@ -53,11 +53,11 @@ impl Fields {
         meaning(&word).map_or_else(unknown, Ok).map(Some)
     }
 
-    pub(super) fn flag(&mut self, key: &str) -> Result<Option<bool>> {
+    pub fn flag(&mut self, key: &str) -> Result<Option<bool>> {
         self.quotable(key, Json::as_bool, "true or false")
     }
 
-    pub(super) fn integer(&mut self, key: &str) -> Result<Option<i64>> {
+    pub fn integer(&mut self, key: &str) -> Result<Option<i64>> {
         self.quotable(key, Json::as_i64, "a whole number")
     }
 
@@ -73,7 +73,7 @@ impl Fields {
         read.map_or_else(|| must_be(key, what), Ok).map(Some)
     }
 
-    pub(super) fn object(&mut self, key: &str) -> Result<Option<Self>> {
+    pub fn object(&mut self, key: &str) -> Result<Option<Self>> {
         match self.take(key) {
             None => Ok(None),
             Some(Json::Object(fields)) => Ok(Some(Self(fields))),
@@ -83,7 +83,7 @@ impl Fields {
         }
     }
 
-    pub(super) fn table(&mut self, key: &str) -> Result<Option<TableBuf>> {
+    pub fn table(&mut self, key: &str) -> Result<Option<TableBuf>> {
         let convert = |fields: Self| {
             TableBuf::from_json(&fields.0).map_err(|cause| Invalid(format!("in '{key}', {}", cause.0)))
         };

@@ -91,7 +91,7 @@ pub fn topic_permission(user: Name, vhost: Name, fields: &mut Fields) -> Result<
 }
 
 /// An object with a number for each limit.
-pub(super) fn limits(holder: &Name, is_vhost: bool, mut fields: Fields) -> Result<Vec<Limit>> {
+pub fn limits(holder: &Name, is_vhost: bool, mut fields: Fields) -> Result<Vec<Limit>> {
     let mut limits = Vec::new();
     for kind in LimitKind::ALL.into_iter().filter(|kind| kind.is_for_vhosts() == is_vhost) {
         let value = fields.integer(kind.as_str())?;

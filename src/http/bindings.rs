@@ -1,20 +1,19 @@
 //! `/api/bindings`, and the bindings of one exchange or queue.
 
-use axum::Json;
 use axum::http::{StatusCode, header};
-use axum::response::IntoResponse;
-use base64::Engine as _;
-use base64::prelude::BASE64_URL_SAFE_NO_PAD;
+use axum::response::{IntoResponse, Response};
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use futures_util::{StreamExt, TryStreamExt, stream};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
-use serde_json::{Value, json};
 
-use super::body::Body;
+use super::body::{Body, arguments};
 use super::client::Client;
+use super::describe::{Describe, Object};
 use super::error::{ApiError, Result};
-use super::queues;
-use crate::model::{
-    Binding, BindingFilter, DEFAULT_VHOST, Listing, Lookup, Name, Resource, TableBuf, Topology,
-};
+use super::pages::{self, In, Pages};
+use super::{exchanges, list, queues, vhosts};
+use crate::broker::Broker;
+use crate::model::{Binding, BindingFilter, Listing, Lookup, Name, Query, Resource, TableBuf, Topology};
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_');
 
@@ -35,16 +34,17 @@ fn properties_key(binding: &Binding) -> String {
     }
 }
 
-fn to_json(binding: &Binding) -> Value {
-    json!({
-        "source": binding.source,
-        "vhost": DEFAULT_VHOST,
-        "destination": binding.destination.name(),
-        "destination_type": binding.destination.kind(),
-        "routing_key": binding.key,
-        "arguments": binding.arguments.as_table().to_json(),
-        "properties_key": properties_key(binding),
-    })
+impl Describe for In<Binding> {
+    fn describe(&self, out: &mut Object<'_>) {
+        let Self(vhost, binding) = self;
+        out.put("source", &binding.source);
+        out.put("vhost", vhost);
+        out.put("destination", binding.destination.name());
+        out.put("destination_type", binding.destination.kind());
+        out.put("routing_key", &binding.key);
+        out.put_with("arguments", || binding.arguments.as_table().to_json());
+        out.put_with("properties_key", || properties_key(binding).into());
+    }
 }
 
 /// The default exchange's binding to a queue.
@@ -58,84 +58,94 @@ fn implied(queue: Name) -> Binding {
 }
 
 /// The bindings that pass `filter`, the default exchange's first.
-async fn find(client: &mut Client, filter: BindingFilter) -> Result<Vec<Binding>> {
+fn find(broker: &Broker, vhost: Name, filter: BindingFilter) -> Pages<In<Binding>> {
     let queues = match &filter {
-        BindingFilter::From(source) if !source.is_empty() => Vec::new(),
-        BindingFilter::All | BindingFilter::From(_) => queues::all(client).await?,
-        BindingFilter::To(Resource::Queue(name)) => {
-            client.list(Lookup::Queue(name.clone())).await.map(Listing::queues).unwrap_or_default()
-        }
-        BindingFilter::To(Resource::Exchange(_)) => Vec::new(),
+        BindingFilter::From(source) if !source.is_empty() => None,
+        BindingFilter::All | BindingFilter::From(_) => Some(Lookup::Queues { after: None }),
+        BindingFilter::To(Resource::Queue(name)) => Some(Lookup::Queue(name.clone())),
+        BindingFilter::To(Resource::Exchange(_)) => None,
     };
-    let query = |last: Option<&Binding>| Lookup::Bindings { filter: filter.clone(), after: last.cloned() };
-    let made = client.list_all(query, Listing::bindings).await?;
-    Ok(queues.into_iter().map(|queue| implied(queue.definition.name)).chain(made).collect())
+    let queues = queues.map(|queues| pages::all(broker, Query::In(vhost.clone(), queues), Listing::queues));
+    let implied =
+        pages::map(stream::iter(queues).flatten().boxed(), |queue| Some(implied(queue.definition.name)));
+    let made = Query::In(vhost.clone(), Lookup::Bindings { filter, after: None });
+    let both = implied.chain(pages::all(broker, made, Listing::bindings));
+    pages::map(both.boxed(), move |binding| Some(In(vhost.clone(), binding)))
 }
 
-async fn respond(mut client: Client, filter: BindingFilter) -> Result<Json<Value>> {
-    Ok(Json(find(&mut client, filter).await?.iter().map(to_json).collect()))
+async fn respond(client: &Client, filter: BindingFilter) -> Result<Response> {
+    list::respond(client, find(&client.broker, client.vhost(), filter)).await
 }
 
-pub async fn list(client: Client) -> Result<Json<Value>> {
-    respond(client, BindingFilter::All).await
+pub async fn list(mut client: Client) -> Result<Response> {
+    let (vhosts, broker) = (vhosts::in_scope(&mut client).await?, client.broker.clone());
+    let bindings = stream::iter(vhosts).flat_map(move |vhost| find(&broker, vhost, BindingFilter::All));
+    list::respond(&client, bindings.boxed()).await
 }
 
-pub async fn from_exchange(mut client: Client) -> Result<Json<Value>> {
-    let name = client.exchange("exchange")?;
-    client.list(Lookup::Exchange(name.clone())).await?;
-    respond(client, BindingFilter::From(name)).await
+pub async fn from_exchange(mut client: Client) -> Result<Response> {
+    let name = exchanges::find(&mut client).await?.definition.name;
+    respond(&client, BindingFilter::From(name)).await
 }
 
-pub async fn to_exchange(mut client: Client) -> Result<Json<Value>> {
-    let name = client.exchange("exchange")?;
-    client.list(Lookup::Exchange(name.clone())).await?;
-    respond(client, BindingFilter::To(Resource::Exchange(name))).await
+pub async fn to_exchange(mut client: Client) -> Result<Response> {
+    let name = exchanges::find(&mut client).await?.definition.name;
+    respond(&client, BindingFilter::To(Resource::Exchange(name))).await
 }
 
-pub async fn to_queue(mut client: Client) -> Result<Json<Value>> {
-    let name = client.queue("queue")?;
-    client.list(Lookup::Queue(name.clone())).await?;
-    respond(client, BindingFilter::To(Resource::Queue(name))).await
+pub async fn to_queue(mut client: Client) -> Result<Response> {
+    let name = queues::find(&mut client).await?.0.definition.name;
+    respond(&client, BindingFilter::To(Resource::Queue(name))).await
 }
 
 fn ends(client: &Client) -> Result<(Name, Resource)> {
-    let destination = match client.parameter("kind") {
-        "q" => Resource::Queue(client.queue("destination")?),
-        "e" => Resource::Exchange(client.exchange("destination")?),
+    let destination = match &*client.parameter("kind") {
+        "q" => Resource::Queue(client.queue("to")),
+        "e" => Resource::Exchange(client.exchange("to")),
         _ => return Err(ApiError::NoSuchObject),
     };
-    Ok((client.exchange("exchange")?, destination))
+    Ok((client.exchange("exchange"), destination))
 }
 
-async fn find_between(client: &mut Client) -> Result<Vec<Binding>> {
+async fn find_between(client: &mut Client) -> Result<Pages<In<Binding>>> {
     let (source, destination) = ends(client)?;
-    let mut bindings = find(client, BindingFilter::To(destination)).await?;
-    bindings.retain(|binding| binding.source == source);
-    Ok(bindings)
+    vhosts::in_scope(client).await?;
+    let to_destination = find(&client.broker, client.vhost(), BindingFilter::To(destination));
+    Ok(pages::map(to_destination, move |binding| (binding.1.source == source).then_some(binding)))
 }
 
-async fn find_one(client: &mut Client) -> Result<Binding> {
-    let bindings = find_between(client).await?;
-    let wanted = client.parameter("properties_key");
+async fn find_one(client: &mut Client) -> Result<In<Binding>> {
+    let (mut pages, wanted) = (find_between(client).await?, client.parameter("key"));
     // Tools put the key in the path both escaped once more, as they should, and as it is.
-    let exact = bindings.iter().find(|binding| properties_key(binding) == wanted);
-    let unescaped = |binding: &&Binding| percent_decode_str(&properties_key(binding)).eq(wanted.bytes());
-    exact.or_else(|| bindings.iter().find(unescaped)).cloned().ok_or(ApiError::NoSuchObject)
+    let mut unescaped = None;
+    while let Some(page) = pages.try_next().await? {
+        for binding in page {
+            let key = properties_key(&binding.1);
+            if key == *wanted {
+                return Ok(binding);
+            } else if percent_decode_str(&key).eq(wanted.bytes()) {
+                unescaped.get_or_insert(binding);
+            }
+        }
+    }
+    unescaped.ok_or(ApiError::NoSuchObject)
 }
 
-pub async fn between(mut client: Client) -> Result<Json<Value>> {
-    Ok(Json(find_between(&mut client).await?.iter().map(to_json).collect()))
+pub async fn between(mut client: Client) -> Result<Response> {
+    let bindings = find_between(&mut client).await?;
+    list::respond(&client, bindings).await
 }
 
-pub async fn show(mut client: Client) -> Result<Json<Value>> {
-    Ok(Json(to_json(&find_one(&mut client).await?)))
+pub async fn show(mut client: Client) -> Result<Response> {
+    let binding = find_one(&mut client).await?;
+    list::one(&client, binding).await
 }
 
-pub async fn create(mut client: Client, body: Body) -> Result<impl IntoResponse> {
+pub async fn create(mut client: Client, Body(mut body): Body) -> Result<impl IntoResponse> {
     let (source, destination) = ends(&client)?;
-    let (key, arguments) =
-        (body.text("routing_key")?.unwrap_or_default().into(), body.arguments()?.as_table().sorted());
-    let binding = Binding { source, destination, key, arguments };
+    client.enter().await?;
+    let key = body.name("routing_key")?.unwrap_or_default();
+    let binding = Binding { source, destination, key, arguments: arguments(&mut body)?.as_table().sorted() };
     let location = format!(
         "{}/{}",
         escape(binding.destination.name()),
@@ -146,7 +156,8 @@ pub async fn create(mut client: Client, body: Body) -> Result<impl IntoResponse>
 }
 
 pub async fn delete(mut client: Client) -> Result<StatusCode> {
-    let binding = find_one(&mut client).await?;
+    let In(_, binding) = find_one(&mut client).await?;
+    client.enter().await?;
     client.call(Topology::Unbind(binding)).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -3,28 +3,16 @@
 use axum::body::Bytes;
 use axum::extract::{FromRequest, Request};
 use axum::http::StatusCode;
-use serde_json::{Map, Value as Json};
+use serde_json::Value;
 use tokio::time::timeout;
 
-use super::error::{ApiError, Result};
+use super::error::{ApiError, Result, bad};
 use crate::broker::Broker;
-use crate::model::{MAX_SHORT, TableBuf};
-
-fn bad(reason: impl Into<String>) -> ApiError {
-    ApiError::BadRequest(reason.into())
-}
-
-/// Checks that `text` fits where AMQP would carry it.
-pub fn short<'a>(what: &str, text: &'a str) -> Result<&'a str> {
-    if text.len() <= MAX_SHORT {
-        Ok(text)
-    } else {
-        Err(bad(format!("{what} is at most {MAX_SHORT} bytes long")))
-    }
-}
+use crate::definitions::{Fields, Invalid};
+use crate::model::TableBuf;
 
 /// A JSON object, whatever the content type says. An empty body is an empty object.
-pub struct Body(Map<String, Json>);
+pub struct Body(pub Fields);
 
 impl FromRequest<Broker> for Body {
     type Rejection = ApiError;
@@ -44,39 +32,25 @@ impl FromRequest<Broker> for Body {
 
 impl Body {
     fn parse(bytes: &[u8]) -> Result<Self> {
-        serde_json::from_slice(if bytes.is_empty() { b"{}" } else { bytes })
-            .map(Self)
-            .map_err(|_| bad("not_json"))
+        // Windows tools start a file with a byte order mark.
+        let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
+        let object: Option<_> = serde_json::from_slice(if bytes.is_empty() { b"{}" } else { bytes })
+            .map_err(|_| bad("not_json"))?;
+        Ok(Self(Fields(object.unwrap_or_default())))
     }
+}
 
-    /// False unless it is given. Tools send both booleans and their names.
-    pub fn flag(&self, key: &str) -> Result<bool> {
-        match self.0.get(key) {
-            None => Ok(false),
-            Some(Json::Bool(flag)) => Ok(*flag),
-            Some(other) => other
-                .as_str()
-                .and_then(|text| text.parse().ok())
-                .ok_or_else(|| bad(format!("'{key}' must be true or false"))),
-        }
+/// Those of a declare or a bind.
+pub fn arguments(body: &mut Fields) -> Result<TableBuf> {
+    let given = body.0.get("arguments").and_then(Value::as_object);
+    if given.is_some_and(|arguments| arguments.values().any(Value::is_null)) {
+        return Err(bad("null_not_allowed"));
     }
+    Ok(body.table("arguments")?.unwrap_or_default())
+}
 
-    pub fn text(&self, key: &str) -> Result<Option<&str>> {
-        let text = self
-            .0
-            .get(key)
-            .map(|value| value.as_str().ok_or_else(|| bad(format!("'{key}' must be a string"))));
-        text.map(|text| short(key, text?)).transpose()
-    }
-
-    pub fn arguments(&self) -> Result<TableBuf> {
-        match self.0.get("arguments") {
-            Some(Json::Object(fields)) if fields.values().any(Json::is_null) => Err(bad("null_not_allowed")),
-            Some(Json::Object(fields)) => TableBuf::from_json(fields).map_err(|cause| bad(cause.0)),
-            // An empty list is how some languages write an empty map.
-            Some(Json::Array(items)) if items.is_empty() => Ok(TableBuf::default()),
-            None | Some(Json::Null) => Ok(TableBuf::default()),
-            Some(_) => Err(bad("'arguments' must be an object")),
-        }
-    }
+/// A whole number that fits in `T`.
+pub fn number<T: TryFrom<i64>>(body: &mut Fields, key: &str) -> Result<Option<T>, Invalid> {
+    let fit = |number: i64| number.try_into().map_err(|_| Invalid(format!("'{key}' is out of range")));
+    body.integer(key)?.map(fit).transpose()
 }

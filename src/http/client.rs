@@ -1,106 +1,135 @@
-//! What every handler starts from: a caller who has logged in, and the names in the path.
+//! What every handler starts from: a caller who has been let in, and the names in the path.
 
 use std::collections::HashMap;
-use std::net::SocketAddr;
 
-use axum::extract::{ConnectInfo, FromRequestParts, Path, Query as QueryString};
+use axum::extract::{FromRequestParts, Path, Query as QueryString};
+use axum::http::Method;
 use axum::http::request::Parts;
-use axum::http::{HeaderMap, Method, header};
-use base64::Engine as _;
-use base64::prelude::BASE64_STANDARD;
 
-use super::body::short;
-use super::error::{ApiError, Result};
-use crate::broker::{Broker, Link};
-use crate::model::{Call, DEFAULT_VHOST, Listing, Lookup, Name, Reply, resource_name};
+use super::error::{ApiError, Result, bad};
+use crate::broker::{Broker, CallError, Link};
+use crate::model::{
+    Call, Command, EntityKey, Entry, Label, Listing, Lookup, MAX_SHORT, Name, Query, Refusal, RefusalKind,
+    Reply, Request, User, resource_name,
+};
 
 /// How a path names the default exchange, whose real name is empty.
 const DEFAULT_EXCHANGE: &str = "amq.default";
 
+/// What the guard of a route has found.
+#[derive(Clone)]
+pub struct Caller {
+    pub user: User,
+    pub path: HashMap<String, Name>,
+}
+
 pub struct Client {
     pub broker: Broker,
-    link: Link,
-    path: HashMap<String, String>,
+    pub user: User,
+    pub link: Link,
+    method: Method,
+    path: HashMap<String, Name>,
     query: HashMap<String, String>,
+}
+
+/// A value that the server or a layer gives every request.
+pub fn extension<T: Send + Sync + 'static>(parts: &Parts) -> &T {
+    parts.extensions.get().expect("every request has it")
+}
+
+/// The parameters of the route.
+pub async fn path(parts: &mut Parts) -> Result<HashMap<String, Name>> {
+    let path = Path::<HashMap<String, Name>>::from_request_parts(parts, &()).await;
+    let Path(path) = path.map_err(|error| bad(error.body_text()))?;
+    // The key of a binding is escaped, and so can be longer.
+    if path.iter().any(|(parameter, name)| name.len() > MAX_SHORT && parameter != "key") {
+        return Err(bad(format!("a name is at most {MAX_SHORT} bytes long")));
+    }
+    Ok(path)
 }
 
 impl FromRequestParts<Broker> for Client {
     type Rejection = ApiError;
 
     async fn from_request_parts(parts: &mut Parts, broker: &Broker) -> Result<Self> {
-        let ConnectInfo(address) =
-            *parts.extensions.get::<ConnectInfo<SocketAddr>>().ok_or(ApiError::NotLoggedIn)?;
-        let user = login(broker, &parts.headers, address).await.ok_or(ApiError::NotLoggedIn)?;
-
-        let path = Path::<HashMap<String, String>>::from_request_parts(parts, broker).await;
-        let Path(path) = path.map_err(|error| ApiError::BadRequest(error.body_text()))?;
+        let Caller { user, path } = parts.extensions.remove().ok_or(ApiError::NotLoggedIn)?;
         let QueryString(query) =
-            QueryString::try_from_uri(&parts.uri).map_err(|error| ApiError::BadRequest(error.body_text()))?;
-        if path.get("vhost").is_some_and(|vhost| vhost != DEFAULT_VHOST) {
-            let creates = [Method::PUT, Method::POST].contains(&parts.method);
-            return Err(if creates { ApiError::NoSuchVhost } else { ApiError::NoSuchObject });
-        }
-        let mut link = broker.connect();
-        link.call(Call::Enter(crate::model::Entry { vhost: DEFAULT_VHOST.into(), user, peer: None })).await?;
-        Ok(Self { broker: broker.clone(), link, path, query })
+            QueryString::try_from_uri(&parts.uri).map_err(|error| bad(error.body_text()))?;
+        let (link, method) = (broker.connect(), parts.method.clone());
+        Ok(Self { broker: broker.clone(), user, link, method, path, query })
     }
-}
-
-async fn login(broker: &Broker, headers: &HeaderMap, address: SocketAddr) -> Option<Name> {
-    let (scheme, encoded) = headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
-    let credentials =
-        BASE64_STANDARD.decode(encoded).ok().filter(|_| scheme.eq_ignore_ascii_case("basic"))?;
-    let mut fields = credentials.splitn(2, |byte| *byte == b':');
-    broker.login(fields.next()?, fields.next()?, address.ip()).await.ok().map(|user| user.name)
 }
 
 impl Client {
     /// A parameter that the route has.
-    pub fn parameter(&self, name: &str) -> &str {
-        &self.path[name]
+    pub fn parameter(&self, name: &str) -> Name {
+        self.path[name].clone()
     }
 
-    pub fn queue(&self, parameter: &str) -> Result<Name> {
-        short("a name", self.parameter(parameter)).map(resource_name)
+    /// A parameter that only some of a handler's routes have.
+    pub fn named(&self, name: &str) -> Option<Name> {
+        self.path.get(name).cloned()
     }
 
-    pub fn exchange(&self, parameter: &str) -> Result<Name> {
-        self.queue(parameter).map(|name| if &*name == DEFAULT_EXCHANGE { "".into() } else { name })
+    pub fn vhost(&self) -> Name {
+        self.parameter("vhost")
+    }
+
+    pub fn queue(&self, parameter: &str) -> Name {
+        resource_name(&self.parameter(parameter))
+    }
+
+    pub fn exchange(&self, parameter: &str) -> Name {
+        Some(self.queue(parameter)).filter(|name| &**name != DEFAULT_EXCHANGE).unwrap_or_default()
+    }
+
+    /// From the query string. An empty one counts as absent.
+    pub fn option(&self, name: &str) -> Option<&str> {
+        self.query.get(name).map(String::as_str).filter(|value| !value.is_empty())
     }
 
     pub fn flag(&self, name: &str) -> bool {
-        self.query.get(name).is_some_and(|value| value == "true")
+        self.option(name) == Some("true")
+    }
+
+    /// Takes the user's seat in the virtual host, so that their permissions apply to what follows.
+    pub async fn enter(&mut self) -> Result<()> {
+        let entry = Entry { vhost: self.vhost(), user: self.user.name.clone(), peer: None };
+        self.call(Call::Enter(entry)).await.map(drop)
     }
 
     pub async fn call(&mut self, call: impl Into<Call>) -> Result<Reply> {
-        Ok(self.link.call(call.into()).await?)
+        self.link.call(call.into()).await.map_err(|error| match error {
+            CallError::Refused(refusal) => self.refused(&refusal),
+            other => other.into(),
+        })
     }
 
-    pub async fn list(&mut self, query: Lookup) -> Result<Listing> {
-        match self
-            .call(Call::List(crate::model::Query::In(DEFAULT_VHOST.into(), query)))
-            .await
-            .map_err(ApiError::about_path)?
-        {
+    /// Sends commands on the channel that calls use, and does not wait for what comes of them.
+    pub async fn send(&mut self, commands: impl IntoIterator<Item = Command>) {
+        let request = |command| Request { channel: 1, label: Label::default(), command };
+        self.link.send(commands.into_iter().map(request).collect(), self.link.permits.acquire().await, None);
+    }
+
+    pub fn refused(&self, refusal: &Refusal) -> ApiError {
+        let creates = [Method::PUT, Method::POST].contains(&self.method);
+        match refusal {
+            _ if refusal.kind() == RefusalKind::NotFound && !creates => ApiError::NoSuchObject,
+            Refusal::NoSuchEntity(EntityKey::Vhost(_)) => ApiError::NotFound("vhost_not_found".into()),
+            Refusal::ProtectedVhost(name) => ApiError::Protected(name.clone()),
+            _ => ApiError::refused(refusal, &self.named("vhost").unwrap_or_default()),
+        }
+    }
+
+    pub async fn list(&mut self, query: Query) -> Result<Listing> {
+        match self.call(Call::List(query)).await? {
             Reply::Listing(listing) => Ok(listing),
             other => unreachable!("{other:?} does not answer a query"),
         }
     }
 
-    /// Collects a listing page by page. `query` is given the last item so far.
-    pub async fn list_all<T>(
-        &mut self,
-        query: impl Fn(Option<&T>) -> Lookup,
-        items: fn(Listing) -> Vec<T>,
-    ) -> Result<Vec<T>> {
-        let mut all = Vec::new();
-        loop {
-            let next = query(all.last());
-            let page = items(self.list(next).await?);
-            if page.is_empty() {
-                return Ok(all);
-            }
-            all.extend(page);
-        }
+    /// Asks about the virtual host in the path.
+    pub async fn look_up(&mut self, lookup: Lookup) -> Result<Listing> {
+        self.list(Query::In(self.vhost(), lookup)).await
     }
 }

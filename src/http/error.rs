@@ -7,54 +7,94 @@ use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use serde_json::json;
 
+use crate::auth::LoginError;
 use crate::broker::{BackupError, CallError};
-use crate::model::{Refusal, RefusalKind};
+use crate::definitions::Invalid;
+use crate::model::{Name, Refusal, RefusalKind};
 
 pub type Result<T, E = ApiError> = std::result::Result<T, E>;
 
-#[derive(Debug)]
+/// The text is the `reason` of the answer.
+#[derive(Debug, thiserror::Error)]
 pub enum ApiError {
+    #[error("Not_Authorized")]
     NotLoggedIn,
+    /// The user's tags do not allow it.
+    #[error("{0}")]
+    Forbidden(&'static str),
+    /// The engine does not allow it.
+    #[error("{0}")]
+    AccessRefused(String),
     /// The thing that the path names is not there.
+    #[error("Not Found")]
     NoSuchObject,
-    NoSuchVhost,
+    /// Something else that the request needs is not there.
+    #[error("{0}")]
+    NotFound(String),
+    #[error("{0}")]
     BadRequest(String),
-    /// The body passed this limit.
+    /// With the word for what is wrong.
+    #[error("{1}")]
+    BadPage(&'static str, String),
+    #[error("{0}")]
+    Conflict(String),
+    #[error("Refusing to delete virtual host '{0}' because it is protected from deletion")]
+    Protected(Name),
+    #[error("the body is larger than {0} bytes")]
     TooLarge(usize),
+    #[error("the body did not arrive within {}", humantime::format_duration(*.0))]
     TooSlow(Duration),
-    Refused(Box<Refusal>),
-    Backup(BackupError),
-    Stopped,
+    #[error("{0}")]
+    Unavailable(String),
+}
+
+pub fn bad(reason: impl Into<String>) -> ApiError {
+    ApiError::BadRequest(reason.into())
 }
 
 impl ApiError {
-    /// For a request whose path names the only thing that could be missing.
-    pub fn about_path(self) -> Self {
-        match self {
-            Self::Refused(refusal) if refusal.kind() == RefusalKind::NotFound => Self::NoSuchObject,
-            other => other,
+    pub const NOT_THEIRS: Self = Self::Forbidden("User not authorised to access object");
+
+    pub fn refused(refusal: &Refusal, vhost: &str) -> Self {
+        let text = refusal.text(vhost).to_string();
+        match refusal.kind() {
+            RefusalKind::NotFound => Self::NotFound(text),
+            RefusalKind::AccessRefused | RefusalKind::NotAllowed => Self::AccessRefused(text),
+            RefusalKind::Internal => Self::Unavailable(text),
+            _ => Self::BadRequest(text),
         }
     }
 }
 
-impl From<Refusal> for ApiError {
-    fn from(refusal: Refusal) -> Self {
-        Self::Refused(Box::new(refusal))
-    }
-}
-
+/// For a call that is about no virtual host.
 impl From<CallError> for ApiError {
     fn from(error: CallError) -> Self {
         match error {
-            CallError::Refused(refusal) => Self::Refused(refusal),
-            CallError::Stopped => Self::Stopped,
+            CallError::Refused(refusal) => Self::refused(&refusal, ""),
+            CallError::Stopped => Self::Unavailable(error.to_string()),
         }
+    }
+}
+
+/// The log has the cause. A client learns only that it was refused.
+impl From<LoginError> for ApiError {
+    fn from(error: LoginError) -> Self {
+        if error == LoginError::Stopped { CallError::Stopped.into() } else { Self::NotLoggedIn }
+    }
+}
+
+impl From<Invalid> for ApiError {
+    fn from(Invalid(reason): Invalid) -> Self {
+        Self::BadRequest(reason)
     }
 }
 
 impl From<BackupError> for ApiError {
     fn from(error: BackupError) -> Self {
-        Self::Backup(error)
+        match error {
+            BackupError::Busy => Self::Conflict(error.to_string()),
+            _ => Self::Unavailable(error.to_string()),
+        }
     }
 }
 
@@ -62,35 +102,20 @@ impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
         let challenge = matches!(self, Self::NotLoggedIn)
             .then_some([(header::WWW_AUTHENTICATE, "Basic realm=\"HutchMQ\"")]);
-        let (status, error, reason) = match self {
-            Self::NotLoggedIn => (StatusCode::UNAUTHORIZED, "not_authorized", "Not_Authorized".to_owned()),
-            Self::NoSuchObject => (StatusCode::NOT_FOUND, "Object Not Found", "Not Found".to_owned()),
-            Self::NoSuchVhost => (StatusCode::NOT_FOUND, "not_found", "vhost_not_found".to_owned()),
-            Self::BadRequest(reason) => (StatusCode::BAD_REQUEST, "bad_request", reason),
-            Self::TooLarge(limit) => {
-                (StatusCode::PAYLOAD_TOO_LARGE, "too_large", format!("the body is larger than {limit} bytes"))
-            }
-            Self::TooSlow(limit) => {
-                let reason = format!("the body did not arrive within {}", humantime::format_duration(limit));
-                (StatusCode::REQUEST_TIMEOUT, "timeout", reason)
-            }
-            Self::Backup(error @ BackupError::Busy) => (StatusCode::CONFLICT, "conflict", error.to_string()),
-            Self::Backup(error) => {
-                (StatusCode::SERVICE_UNAVAILABLE, "service_unavailable", error.to_string())
-            }
-            Self::Stopped => {
-                (StatusCode::SERVICE_UNAVAILABLE, "service_unavailable", CallError::Stopped.to_string())
-            }
-            Self::Refused(refusal) => match refusal.kind() {
-                RefusalKind::NotFound => {
-                    (StatusCode::NOT_FOUND, "not_found", refusal.text(crate::model::DEFAULT_VHOST))
-                }
-                RefusalKind::AccessRefused => {
-                    (StatusCode::UNAUTHORIZED, "not_authorised", refusal.text(crate::model::DEFAULT_VHOST))
-                }
-                _ => (StatusCode::BAD_REQUEST, "bad_request", refusal.text(crate::model::DEFAULT_VHOST)),
-            },
+        // The two spellings are RabbitMQ's, and tell a failed login from a missing right.
+        let (status, error) = match self {
+            Self::NotLoggedIn => (StatusCode::UNAUTHORIZED, "not_authorized"),
+            Self::Forbidden(_) | Self::AccessRefused(_) => (StatusCode::UNAUTHORIZED, "not_authorised"),
+            Self::NoSuchObject => (StatusCode::NOT_FOUND, "Object Not Found"),
+            Self::NotFound(_) => (StatusCode::NOT_FOUND, "not_found"),
+            Self::BadRequest(_) => (StatusCode::BAD_REQUEST, "bad_request"),
+            Self::BadPage(error, _) => (StatusCode::BAD_REQUEST, error),
+            Self::Conflict(_) => (StatusCode::CONFLICT, "conflict"),
+            Self::Protected(_) => (StatusCode::PRECONDITION_FAILED, "precondition_failed"),
+            Self::TooLarge(_) => (StatusCode::PAYLOAD_TOO_LARGE, "too_large"),
+            Self::TooSlow(_) => (StatusCode::REQUEST_TIMEOUT, "timeout"),
+            Self::Unavailable(_) => (StatusCode::SERVICE_UNAVAILABLE, "service_unavailable"),
         };
-        (status, challenge, Json(json!({"error": error, "reason": reason}))).into_response()
+        (status, challenge, Json(json!({ "error": error, "reason": self.to_string() }))).into_response()
     }
 }

@@ -1,58 +1,71 @@
 //! `/api/exchanges`
 
-use axum::Json;
 use axum::http::StatusCode;
-use serde_json::{Value, json};
+use axum::response::Response;
 
-use super::body::Body;
+use super::body::{Body, arguments};
 use super::client::Client;
+use super::describe::{Describe, Object};
+use super::entities::created;
 use super::error::{ApiError, Result};
-use crate::model::{DEFAULT_VHOST, ExchangeDefinition, Listing, Lookup, Reply, Topology};
+use super::pages::{self, In};
+use super::{list, vhosts};
+use crate::model::{ExchangeDefinition, ExchangeStatus, Listing, Lookup, Reply, Topology};
 
-fn to_json(status: &crate::model::ExchangeStatus) -> Value {
-    let exchange = &status.definition;
-    json!({
-        "name": exchange.name,
-        "vhost": DEFAULT_VHOST,
-        "type": exchange.kind.as_str(),
-        "durable": exchange.durable,
-        "auto_delete": exchange.auto_delete,
-        "internal": exchange.internal,
-        "arguments": exchange.arguments.as_table().to_json(),
-    })
+impl Describe for In<ExchangeStatus> {
+    fn describe(&self, out: &mut Object<'_>) {
+        let Self(vhost, ExchangeStatus { definition, applied, published, routed }) = self;
+        out.put("name", &definition.name);
+        out.put("vhost", vhost);
+        out.put("type", definition.kind.as_str());
+        out.put("durable", definition.durable);
+        out.put("auto_delete", definition.auto_delete);
+        out.put("internal", definition.internal);
+        out.put_with("arguments", || definition.arguments.as_table().to_json());
+        if let Some(applied) = applied {
+            out.put("policy", &applied.policy);
+        }
+        out.nest("message_stats", |out| {
+            out.reading("publish_in", *published);
+            out.reading("publish_out", *routed);
+        });
+    }
 }
 
-pub async fn list(mut client: Client) -> Result<Json<Value>> {
-    let query = |last: Option<&crate::model::ExchangeStatus>| Lookup::Exchanges {
-        after: last.map(|exchange| exchange.definition.name.clone()),
-    };
-    Ok(Json(client.list_all(query, Listing::exchanges).await?.iter().map(to_json).collect()))
+pub async fn list(mut client: Client) -> Result<Response> {
+    let (vhosts, first) = (vhosts::in_scope(&mut client).await?, Lookup::Exchanges { after: None });
+    list::respond(&client, pages::within(&client.broker, vhosts, first, Listing::exchanges)).await
 }
 
-pub async fn show(mut client: Client) -> Result<Json<Value>> {
-    let found = client.list(Lookup::Exchange(client.exchange("exchange")?)).await?.exchanges();
-    found.first().map(to_json).map(Json).ok_or(ApiError::NoSuchObject)
+/// The exchange that the path names.
+pub async fn find(client: &mut Client) -> Result<ExchangeStatus> {
+    let found = client.look_up(Lookup::Exchange(client.exchange("exchange"))).await?;
+    found.exchanges().pop().ok_or(ApiError::NoSuchObject)
 }
 
-pub async fn declare(mut client: Client, body: Body) -> Result<StatusCode> {
+pub async fn show(mut client: Client) -> Result<Response> {
+    let exchange = find(&mut client).await?;
+    list::one(&client, In(client.vhost(), exchange)).await
+}
+
+pub async fn declare(mut client: Client, Body(mut body): Body) -> Result<StatusCode> {
+    client.enter().await?;
+    let kind = body.name("type")?;
     let definition = ExchangeDefinition {
-        name: client.exchange("exchange")?,
-        kind: body.text("type")?.unwrap_or("direct").parse()?,
-        durable: body.flag("durable")?,
-        auto_delete: body.flag("auto_delete")?,
-        internal: body.flag("internal")?,
-        arguments: body.arguments()?,
+        name: client.exchange("exchange"),
+        kind: kind.as_deref().unwrap_or("direct").parse().map_err(|refusal| client.refused(&refusal))?,
+        durable: body.flag("durable")?.unwrap_or(false),
+        auto_delete: body.flag("auto_delete")?.unwrap_or(false),
+        internal: body.flag("internal")?.unwrap_or(false),
+        arguments: arguments(&mut body)?,
     };
-    let created = matches!(
-        client.call(Topology::DeclareExchange(definition)).await?,
-        Reply::Exchange { created: true }
-    );
-    Ok(if created { StatusCode::CREATED } else { StatusCode::NO_CONTENT })
+    let reply = client.call(Topology::DeclareExchange(definition)).await?;
+    Ok(created(matches!(reply, Reply::Exchange { created: true })))
 }
 
 pub async fn delete(mut client: Client) -> Result<StatusCode> {
-    let name = client.exchange("exchange")?;
-    client.list(Lookup::Exchange(name.clone())).await?;
+    let name = find(&mut client).await?.definition.name;
+    client.enter().await?;
     client.call(Topology::DeleteExchange { name, if_unused: client.flag("if-unused") }).await?;
     Ok(StatusCode::NO_CONTENT)
 }

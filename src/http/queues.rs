@@ -1,109 +1,144 @@
 //! `/api/queues`
 
-use axum::Json;
 use axum::http::StatusCode;
+use axum::response::Response;
 use serde_json::{Value, json};
 
-use super::body::Body;
+use super::body::{Body, arguments};
+use super::channels::Consumers;
 use super::client::Client;
-use super::error::{ApiError, Result};
+use super::describe::{Describe, Object};
+use super::entities::created;
+use super::error::{ApiError, Result, bad};
+use super::pages::{self, In, Pages};
+use super::{list, node, vhosts};
+use crate::broker::Broker;
 use crate::model::{
-    Call, ConsumerStatus, DEFAULT_VHOST, Listing, Lookup, QUEUE_TYPE, QueueDefinition, QueueStatus, Reply,
-    Topology,
+    Call, ConsumerStatus, Count, Listing, Lookup, Name, QueueDefinition, QueueKind, QueueStatus, Reading,
+    Reply, Topology,
 };
 
-fn to_json(status: &QueueStatus) -> Value {
-    let queue = &status.definition;
-    let arguments = queue.arguments.as_table().to_json();
-    json!({
-        "name": queue.name,
-        "vhost": DEFAULT_VHOST,
-        "type": arguments[QUEUE_TYPE],
-        "state": "running",
-        "durable": queue.durable,
-        "auto_delete": queue.auto_delete,
-        "exclusive": status.exclusive,
-        "arguments": arguments,
-        "consumers": status.consumers,
-        "messages": status.ready + status.unacked + status.dead_letters,
-        "messages_dlx": status.dead_letters,
-        "messages_ready": status.ready,
-        "messages_unacknowledged": status.unacked,
-        "message_bytes": status.ready_bytes + status.unacked_bytes,
-        "message_bytes_ready": status.ready_bytes,
-        "message_bytes_unacknowledged": status.unacked_bytes,
-    })
+/// The messages in one queue or in many, and how fast publishes, deliveries and acks change their number.
+#[derive(Clone, Copy, Default)]
+pub struct Depth {
+    all: Reading,
+    ready: Reading,
+    unacked: Reading,
 }
 
-fn consumer_to_json(queue: &QueueStatus, consumer: &ConsumerStatus) -> Value {
-    let channel = consumer.peer.as_ref().map_or(json!({}), |peer| {
-        json!({
-            "number": consumer.channel,
-            "peer_host": peer.address.ip(),
-            "peer_port": peer.address.port(),
-            "user": consumer.user,
-        })
-    });
-    json!({
-        "consumer_tag": consumer.tag,
-        "active": consumer.activity != crate::model::Activity::Waiting,
-        "ack_required": !consumer.no_ack,
-        "exclusive": consumer.exclusive,
-        "prefetch_count": consumer.prefetch,
-        "queue": {"name": queue.definition.name, "vhost": DEFAULT_VHOST},
-        "channel_details": channel,
-    })
+impl Depth {
+    pub fn add(&mut self, queue: &QueueStatus) {
+        let rate = |count| queue.flow.of(count).rate;
+        let lent = rate(Count::Deliver) + rate(Count::Get) - rate(Count::Redeliver);
+        let given = rate(Count::DeliverNoAck) + rate(Count::GetNoAck);
+        let (ready, unacked) = (rate(Count::Publish) - lent - given, lent - rate(Count::Ack));
+        self.ready += Reading { total: queue.ready, rate: ready };
+        self.unacked += Reading { total: queue.unacked, rate: unacked };
+        self.all +=
+            Reading { total: queue.ready + queue.unacked + queue.dead_letters, rate: ready + unacked };
+    }
 }
 
-pub async fn all(client: &mut Client) -> Result<Vec<QueueStatus>> {
-    let query = |last: Option<&QueueStatus>| Lookup::Queues {
-        after: last.map(|queue| queue.definition.name.clone()),
-    };
-    client.list_all(query, Listing::queues).await
+impl Describe for Depth {
+    fn describe(&self, out: &mut Object<'_>) {
+        out.reading("messages", self.all);
+        out.reading("messages_ready", self.ready);
+        out.reading("messages_unacknowledged", self.unacked);
+    }
 }
 
-pub async fn list(mut client: Client) -> Result<Json<Value>> {
-    Ok(Json(all(&mut client).await?.iter().map(to_json).collect()))
+impl Describe for In<QueueStatus> {
+    fn describe(&self, out: &mut Object<'_>) {
+        let (Self(vhost, status), definition) = (self, &self.1.definition);
+        out.put("name", &definition.name);
+        out.put("vhost", vhost);
+        out.put("node", node::name());
+        out.put("type", status.kind.as_str());
+        out.put("state", "running");
+        out.put("durable", definition.durable);
+        out.put("auto_delete", definition.auto_delete);
+        out.put("exclusive", status.exclusive);
+        out.put_with("arguments", || definition.arguments.as_table().to_json());
+
+        let applied = status.applied.as_deref();
+        out.put("policy", applied.and_then(|applied| applied.policy.as_ref()));
+        out.put("operator_policy", applied.and_then(|applied| applied.operator_policy.as_ref()));
+        out.put_with("effective_policy_definition", || {
+            applied.map_or(json!({}), |applied| applied.definition.as_table().to_json())
+        });
+        let is_quorum = status.kind == QueueKind::Quorum;
+        if is_quorum || status.delivery_limit.is_some() {
+            out.put_with("delivery_limit", || status.delivery_limit.map_or("unlimited".into(), Value::from));
+        }
+        if is_quorum {
+            out.put("leader", node::name());
+            out.put("members", [node::name()]);
+            out.put("online", [node::name()]);
+        }
+
+        let mut depth = Depth::default();
+        depth.add(status);
+        depth.describe(out);
+        out.put("messages_dlx", status.dead_letters);
+        out.put("message_bytes", status.ready_bytes + status.unacked_bytes);
+        out.put("message_bytes_ready", status.ready_bytes);
+        out.put("message_bytes_unacknowledged", status.unacked_bytes);
+        if let Some(age) = status.age {
+            out.put("oldest_message_age", age.as_millis() as f64 / 1000.0);
+        }
+        out.put("consumers", status.consumers);
+        out.message_stats(&status.flow, Count::Publish as usize + 1);
+    }
 }
 
-pub async fn show(mut client: Client) -> Result<Json<Value>> {
-    let Listing::Queue(status, consumers) = client.list(Lookup::Queue(client.queue("queue")?)).await? else {
-        return Err(ApiError::NoSuchObject);
-    };
-    let mut queue = to_json(&status);
-    queue["consumer_details"] =
-        consumers.iter().map(|consumer| consumer_to_json(&status, consumer)).collect();
-    Ok(Json(queue))
+pub fn within(broker: &Broker, vhosts: Vec<Name>) -> Pages<In<QueueStatus>> {
+    pages::within(broker, vhosts, Lookup::Queues { after: None }, Listing::queues)
 }
 
-pub async fn declare(mut client: Client, body: Body) -> Result<StatusCode> {
+pub async fn list(mut client: Client) -> Result<Response> {
+    let vhosts = vhosts::in_scope(&mut client).await?;
+    list::respond(&client, within(&client.broker, vhosts)).await
+}
+
+/// The queue that the path names.
+pub async fn find(client: &mut Client) -> Result<(QueueStatus, Vec<ConsumerStatus>)> {
+    match client.look_up(Lookup::Queue(client.queue("queue"))).await? {
+        Listing::Queue(status, consumers) => Ok((*status, consumers)),
+        _ => Err(ApiError::NoSuchObject),
+    }
+}
+
+pub async fn show(mut client: Client) -> Result<Response> {
+    let (status, consumers) = find(&mut client).await?;
+    list::one(&client, (In(client.vhost(), status), Consumers::new(&client.vhost(), consumers))).await
+}
+
+pub async fn declare(mut client: Client, Body(mut body): Body) -> Result<StatusCode> {
+    client.enter().await?;
     let definition = QueueDefinition {
-        name: client.queue("queue")?,
-        durable: body.flag("durable")?,
-        auto_delete: body.flag("auto_delete")?,
-        arguments: body.arguments()?,
+        name: client.queue("queue"),
+        durable: body.flag("durable")?.unwrap_or(false),
+        auto_delete: body.flag("auto_delete")?.unwrap_or(false),
+        arguments: arguments(&mut body)?,
     };
     if definition.name.is_empty() {
-        return Err(ApiError::BadRequest("a queue needs a name".into()));
+        return Err(bad("a queue needs a name"));
     }
     let reply =
         client.call(Topology::DeclareQueue { definition, exclusive: false, server_named: false }).await?;
-    Ok(if matches!(reply, Reply::Queue { created: true, .. }) {
-        StatusCode::CREATED
-    } else {
-        StatusCode::NO_CONTENT
-    })
+    Ok(created(matches!(reply, Reply::Queue { created: true, .. })))
 }
 
 pub async fn delete(mut client: Client) -> Result<StatusCode> {
-    let (name, if_unused, if_empty) =
-        (client.queue("queue")?, client.flag("if-unused"), client.flag("if-empty"));
-    client.list(Lookup::Queue(name.clone())).await?;
+    let name = find(&mut client).await?.0.definition.name;
+    let (if_unused, if_empty) = (client.flag("if-unused"), client.flag("if-empty"));
+    client.enter().await?;
     client.call(Topology::DeleteQueue { name, if_unused, if_empty }).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
 pub async fn purge(mut client: Client) -> Result<StatusCode> {
-    client.call(Call::Purge(client.queue("queue")?)).await.map_err(ApiError::about_path)?;
+    client.enter().await?;
+    client.call(Call::Purge(client.queue("queue"))).await?;
     Ok(StatusCode::NO_CONTENT)
 }

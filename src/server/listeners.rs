@@ -56,7 +56,8 @@ impl Listeners {
         let (tasks, limits) = (Tasks::default(), broker.limits());
         let for_amqp = Places::new("max_connections", limits.connections, SURPLUS);
         let for_http = Places::new("max_http_connections", limits.http_connections, 0);
-        let (amqp, http, api) = (sockets.amqp.address, sockets.http.address, http::routes(broker.clone()));
+        let (amqp, http) = (sockets.amqp.address, sockets.http.address);
+        let api = http::routes(broker.clone(), sockets.protocols());
         for Socket { listener, address, service, tls } in sockets.into_iter() {
             let (name, places, routes) = match service {
                 Service::Amqp => ("AMQP", &for_amqp, None),

@@ -60,6 +60,18 @@ impl Sockets {
         all.any(|socket| !socket.address.ip().to_canonical().is_loopback())
     }
 
+    /// Each address, with RabbitMQ's word for what it serves.
+    pub fn protocols(&self) -> Vec<(&'static str, SocketAddr)> {
+        let word = |socket: &Socket| match (socket.service, socket.tls.is_some()) {
+            (Service::Amqp, false) => "amqp",
+            (Service::Amqp, true) => "amqp/ssl",
+            (Service::Http, false) => "http",
+            (Service::Http, true) => "https",
+        };
+        let all = [&self.amqp, &self.http].into_iter().chain(&self.others);
+        all.map(|socket| (word(socket), socket.address)).collect()
+    }
+
     pub fn into_iter(self) -> impl Iterator<Item = Socket> {
         self.others.into_iter().chain([self.amqp, self.http])
     }

@@ -1,7 +1,10 @@
 //! A client for the HTTP API.
 
+use std::io::Read;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
+use sha2::{Digest, Sha256};
 use ureq::Agent;
 use ureq::http::{HeaderMap, Request};
 
@@ -12,20 +15,23 @@ pub struct Api {
     url: String,
     /// `user:password`, or nothing to send no credentials.
     pub login: Option<&'static str>,
+    /// Sent with every request.
+    pub headers: Vec<(&'static str, String)>,
 }
 
 #[derive(Debug)]
 pub struct Reply {
     pub status: u16,
     pub headers: HeaderMap,
-    /// Null if the body is empty.
+    /// Null unless the body is JSON.
     pub json: Value,
 }
 
 impl Api {
     pub fn new(url: String) -> Self {
         let config = Agent::config_builder().http_status_as_error(false).proxy(None);
-        Self { agent: config.timeout_global(Some(PATIENCE)).build().into(), url, login: Some("guest:guest") }
+        let agent = config.timeout_global(Some(PATIENCE)).build().into();
+        Self { agent, url, login: Some("guest:guest"), headers: Vec::new() }
     }
 
     #[track_caller]
@@ -51,16 +57,32 @@ impl Api {
     /// `path` is what follows `/api/`.
     #[track_caller]
     pub fn request(&self, method: &str, path: &str, body: &str) -> Reply {
+        self.request_at(method, &format!("/api/{path}"), body)
+    }
+
+    #[track_caller]
+    pub fn request_at(&self, method: &str, path: &str, body: &str) -> Reply {
         let mut request = Request::builder()
             .method(method)
-            .uri(format!("{}/api/{path}", self.url))
+            .uri(format!("{}{path}", self.url))
             .header("content-type", "application/json");
         if let Some(login) = self.login {
             request = request.header("authorization", format!("Basic {}", BASE64_STANDARD.encode(login)));
         }
-        let (head, mut body) = self.agent.run(request.body(body).unwrap()).unwrap().into_parts();
-        let text = body.read_to_string().unwrap();
-        let json = if text.is_empty() { Value::Null } else { serde_json::from_str(&text).expect(&text) };
+        for (name, value) in &self.headers {
+            request = request.header(*name, value);
+        }
+        let (head, body) = self.agent.run(request.body(body).unwrap()).unwrap().into_parts();
+        let mut bytes = Vec::new();
+        body.into_reader().read_to_end(&mut bytes).unwrap();
+        let is_json = head.headers.get("content-type").is_some_and(|kind| kind == "application/json");
+        let json = if is_json { serde_json::from_slice(&bytes).unwrap() } else { Value::Null };
         Reply { status: head.status.as_u16(), headers: head.headers, json }
     }
+}
+
+/// A `password_hash` as RabbitMQ makes it, which is quick to check.
+pub fn password_hash(password: &str) -> String {
+    const SALT: &[u8] = b"salt";
+    BASE64_STANDARD.encode([SALT, &Sha256::digest([SALT, password.as_bytes()].concat())].concat())
 }

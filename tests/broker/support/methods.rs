@@ -31,7 +31,7 @@ methods! {
     Connection connection: Start StartOk Tune TuneOk Open OpenOk Close CloseOk Blocked Unblocked
         UpdateSecret UpdateSecretOk;
     Channel channel: Open OpenOk Flow FlowOk Close CloseOk;
-    Exchange exchange: Declare DeclareOk Delete DeleteOk;
+    Exchange exchange: Declare DeclareOk Delete DeleteOk Bind Unbind;
     Queue queue: Declare DeclareOk Bind BindOk Unbind UnbindOk Purge PurgeOk Delete DeleteOk;
     Basic basic: Qos QosOk Consume ConsumeOk Cancel CancelOk Publish Return Deliver Get GetOk GetEmpty
         Ack Reject Nack Recover RecoverAsync RecoverOk;

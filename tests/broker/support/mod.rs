@@ -17,7 +17,7 @@ mod wait;
 pub use binary::hutchmq;
 pub use broker::{Broker, Endpoints};
 pub use client::{Client, deaths, headers, label, numbered, persistent, transient};
-pub use http::{Api, Reply};
+pub use http::{Api, Reply, password_hash};
 pub use process::Process;
 pub use raw::{
     BODY, Content, HEADER, HEARTBEAT, METHOD, NO_PROPERTIES, PERSISTENT_ONLY, Raw, encoded, frame,

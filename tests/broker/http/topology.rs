@@ -1,29 +1,9 @@
-//! The HTTP API for exchanges, queues and bindings, at RabbitMQ's routes.
+//! Exchanges, queues and bindings.
 
 use serde_json::{Value, json};
 
-use crate::support::{Broker, Reply, persistent, wait_for};
-
-/// Checks the fields that `expected` names, and lets others be.
-#[track_caller]
-fn assert_fields(object: &Value, expected: Value) {
-    for (name, value) in expected.as_object().unwrap() {
-        assert_eq!(&object[name], value, "{name} in {object}");
-    }
-}
-
-#[track_caller]
-fn assert_bad_request(reply: Reply, reason: &str) {
-    assert_eq!((reply.status, reply.json), (400, json!({ "error": "bad_request", "reason": reason })));
-}
-
-/// One field of each item of a listing, sorted.
-fn column(listing: Reply, name: &str) -> Vec<String> {
-    let items = listing.json.as_array().unwrap();
-    let mut column: Vec<_> = items.iter().map(|item| item[name].as_str().unwrap().to_owned()).collect();
-    column.sort();
-    column
-}
+use super::{assert_bad_request, assert_fields, column};
+use crate::support::{Broker, persistent, wait_for};
 
 #[test]
 fn requests_without_the_right_password_get_401_and_change_nothing() {

@@ -1,0 +1,79 @@
+//! Health checks. One that fails answers 503.
+
+use std::sync::Arc;
+
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::{Extension, Json};
+use serde_json::{Value, json};
+
+use super::client::Client;
+use super::error::{Result, bad};
+use super::node::{self, Node};
+use crate::broker::Broker;
+use crate::model::{Call, Listing, Query, Reply};
+
+type Verdict = (StatusCode, Json<Value>);
+
+fn ok(mut details: Value) -> Verdict {
+    details["status"] = "ok".into();
+    (StatusCode::OK, Json(details))
+}
+
+fn failed(reason: &str, mut details: Value) -> Verdict {
+    (details["status"], details["reason"]) = ("failed".into(), reason.into());
+    (StatusCode::SERVICE_UNAVAILABLE, Json(details))
+}
+
+/// Asks the engine, and so shows that it answers.
+async fn open_connections(broker: &Broker) -> Result<u64> {
+    match broker.connect().call(Call::List(Query::Totals)).await? {
+        Reply::Listing(Listing::Totals(totals)) => Ok(totals.connections.created - totals.connections.closed),
+        other => unreachable!("{other:?} does not answer a query for the totals"),
+    }
+}
+
+/// An engine that answers serves every virtual host and queue.
+pub async fn serving(State(broker): State<Broker>) -> Result<Verdict> {
+    open_connections(&broker).await.map(|_| ok(json!({})))
+}
+
+pub async fn has_room(State(broker): State<Broker>) -> Result<Verdict> {
+    let has_room = open_connections(&broker).await? < broker.limits().connections as u64;
+    Ok(if has_room { ok(json!({})) } else { failed("node connection limit is reached", json!({})) })
+}
+
+pub async fn aliveness(mut client: Client) -> Result<Verdict> {
+    client.enter().await.map(|()| ok(json!({})))
+}
+
+pub async fn alarms(State(broker): State<Broker>) -> Verdict {
+    let Some(resource) = node::alarm(&broker) else { return ok(json!({})) };
+    let alarms = json!([{ "node": node::name(), "resource": resource }]);
+    failed("There are alarms in effect in the cluster", json!({ "alarms": alarms }))
+}
+
+pub async fn port(client: Client, Extension(node): Extension<Arc<Node>>) -> Result<Verdict> {
+    let port: u16 = client.parameter("port").parse().map_err(|_| bad("Invalid port"))?;
+    let ports = Vec::from_iter(node.listeners.iter().map(|(_, address)| address.port()));
+    Ok(if ports.contains(&port) {
+        ok(json!({ "port": port }))
+    } else {
+        failed("No active listener", json!({ "missing": port, "ports": ports }))
+    })
+}
+
+pub async fn protocols(client: Client, Extension(node): Extension<Arc<Node>>) -> Verdict {
+    let protocols = Vec::from_iter(node.listeners.iter().map(|(protocol, _)| *protocol));
+    let wanted = client.parameter("protocols").to_lowercase();
+    let wanted = wanted.split(',').map(|word| match word {
+        "amqp091" | "amqp0-9-1" | "amqp0.9.1" | "amqp0_9_1" => "amqp",
+        "amqps" => "amqp/ssl",
+        "http_api" | "management" => "http",
+        other => other,
+    });
+    match Vec::from_iter(wanted.filter(|word| !protocols.contains(word))) {
+        missing if missing.is_empty() => ok(json!({ "protocols": protocols })),
+        missing => failed("No active listener", json!({ "missing": missing, "protocols": protocols })),
+    }
+}

@@ -1,0 +1,42 @@
+//! The HTTP API. Who may use each route is in `access`.
+
+mod entities;
+mod lists;
+mod messages;
+mod sessions;
+mod status;
+mod topology;
+
+use serde_json::{Value, json};
+
+use crate::support::{Api, Reply, password_hash};
+
+/// Checks the fields that `expected` names, and lets others be.
+#[track_caller]
+fn assert_fields(object: &Value, expected: Value) {
+    for (name, value) in expected.as_object().unwrap() {
+        assert_eq!(&object[name], value, "{name} in {object}");
+    }
+}
+
+#[track_caller]
+fn assert_bad_request(reply: Reply, reason: &str) {
+    assert_eq!((reply.status, reply.json), (400, json!({ "error": "bad_request", "reason": reason })));
+}
+
+/// One field of each item of a listing, sorted.
+fn column(listing: Reply, name: &str) -> Vec<String> {
+    let items = listing.json.as_array().unwrap();
+    let mut column: Vec<_> = items.iter().map(|item| item[name].as_str().unwrap().to_owned()).collect();
+    column.sort();
+    column
+}
+
+/// Adds a user with the password `secret` and all permissions in `/`.
+#[track_caller]
+fn add_user(api: &Api, name: &str, tags: &str) {
+    let user = json!({ "password_hash": password_hash("secret"), "tags": tags });
+    assert_eq!(api.put(&format!("users/{name}"), user).status, 201);
+    let everything = json!({ "configure": ".*", "write": ".*", "read": ".*" });
+    assert_eq!(api.put(&format!("permissions/%2F/{name}"), everything).status, 201);
+}
