@@ -4,21 +4,16 @@ use std::net::IpAddr;
 use std::num::NonZero;
 use std::sync::Arc;
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-use tokio::time::sleep;
 
-use super::monitor::return_freed_memory;
 use super::{Broker, blocking};
 use crate::auth::{self, Attempt, Doorkeeper, Glance, LoginError};
 use crate::model::{Entity, EntityKey, PasswordHash, User};
 
 const MAX_HASHERS: usize = 4;
 const MEMORY_PER_HASHER: usize = 256 << 20;
-
-/// Longer than the allocator keeps freed memory for reuse.
-const TIDY_AFTER: Duration = Duration::from_millis(200);
 
 pub struct Logins {
     keeper: Doorkeeper,
@@ -83,19 +78,15 @@ impl Broker {
     }
 }
 
-/// The work keeps its permit, and its memory is given back, even if the caller goes away.
+/// The work keeps its permit even if the caller goes away. On an idle broker the allocator gives its memory back
+/// as its thread ends, ten seconds later.
 async fn hash<T: Send + 'static>(
     permit: OwnedSemaphorePermit,
     work: impl FnOnce() -> T + Send + 'static,
 ) -> T {
     blocking(move || {
-        let outcome = work();
-        drop(permit);
-        tokio::spawn(async {
-            sleep(TIDY_AFTER).await;
-            return_freed_memory();
-        });
-        outcome
+        let _permit = permit;
+        work()
     })
     .await
 }

@@ -24,6 +24,7 @@ Examples:
   hutchmq serve
   hutchmq serve --data-dir /var/lib/hutchmq
   hutchmq serve --config /etc/hutchmq.toml --min-free-disk 2GiB
+  hutchmq serve --definitions rabbit.json                      # with the users and queues of an export
   hutchmq serve --amqps 0.0.0.0:5671 --tls-cert cert.pem --tls-key key.pem
   hutchmq serve --consumer-timeout 30m                         # take messages back from stuck consumers
   hutchmq serve --amqp 127.0.0.1:5673 --http 127.0.0.1:15673   # beside another broker")]

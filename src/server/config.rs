@@ -27,6 +27,7 @@ pub struct Config {
     pub(crate) chosen: Vec<Chosen>,
     pub(crate) amqps: Option<(SocketAddr, TlsFiles)>,
     pub(crate) https: Option<(SocketAddr, TlsFiles)>,
+    pub(crate) metrics: Option<SocketAddr>,
     pub(crate) access: Access,
 }
 
@@ -37,6 +38,8 @@ pub(crate) struct Access {
     pub default_pass: Option<Secret>,
     pub default_vhost: Option<Name>,
     pub allow_remote_guest: bool,
+    pub definitions: Option<PathBuf>,
+    pub definitions_skip_unsupported: bool,
 }
 
 /// Text that is never shown.
@@ -67,6 +70,7 @@ impl Config {
             chosen: Vec::new(),
             amqps: None,
             https: None,
+            metrics: None,
             access: Access::default(),
         }
     }

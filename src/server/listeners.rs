@@ -17,7 +17,7 @@ use super::gate::{Gate, Places, Visitor};
 use super::sockets::{Service, Socket, Sockets};
 use crate::broker::Broker;
 use crate::transport::{Arrival, Stream, Tls};
-use crate::{amqp, http};
+use crate::{amqp, http, metrics};
 
 /// How many AMQP clients past the limit are being told so at once. Any more are simply closed.
 const SURPLUS: usize = 64;
@@ -62,6 +62,7 @@ impl Listeners {
             let (name, places, routes) = match service {
                 Service::Amqp => ("AMQP", &for_amqp, None),
                 Service::Http => ("HTTP", &for_http, Some(api.clone())),
+                Service::Metrics => ("metrics", &for_http, Some(metrics::routes(broker.clone()))),
             };
             tracing::info!(
                 "listening for {name}{} on {address}",

@@ -1,22 +1,29 @@
 //! What a broker is given before its first client: a virtual host and a user at the first start, and
 //! definitions at each.
 
+use std::mem;
+use std::path::Path;
+
 use base64::Engine as _;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
+use bytes::Bytes;
 
 use super::Cause;
 use super::config::Access;
 use crate::auth::{self, GUEST};
 use crate::broker::{Broker, CallError};
+use crate::definitions::{self, CLUSTER_ID, ImportError};
+use crate::files::read_up_to;
 use crate::model::{
     Admin, Call, DEFAULT_VHOST, Declaration, Entity, EntityKey, Import, Imported, Name, Parameter,
     Permission, Query, Reply, User, Vhost,
 };
 
-const CLUSTER_ID: &str = "internal_cluster_id";
+const MAX_DEFINITIONS_MIB: u64 = 256;
 
 pub struct Setup<'a> {
     access: &'a Access,
+    definitions: Option<(&'a Path, Bytes)>,
     /// Other machines can connect.
     is_exposed: bool,
 }
@@ -24,14 +31,19 @@ pub struct Setup<'a> {
 impl<'a> Setup<'a> {
     /// Finds what it can of mistakes before the data folder is touched.
     pub(super) fn read(access: &'a Access, is_exposed: bool) -> Result<Self, Cause> {
-        Ok(Self { access, is_exposed })
+        let definitions = access.definitions.as_deref().map(|path| read(path).map(|file| (path, file)));
+        Ok(Self { access, definitions: definitions.transpose()?, is_exposed })
     }
 
-    pub(super) async fn apply(self, broker: &Broker) -> Result<(), Cause> {
+    pub(super) async fn apply(mut self, broker: &Broker) -> Result<(), Cause> {
         let is_marked = broker.entity(EntityKey::Parameter(CLUSTER_ID.into())).await?.is_some();
         // The mark is a parameter, which an administrator can delete. That must not bring guest back.
         let is_first = !is_marked && first_users(broker).await?.is_empty();
         let mut entities = if is_first { self.first_entities(broker).await } else { Vec::new() };
+        if let Some((path, file)) = self.definitions.take() {
+            declare(broker, mem::take(&mut entities)).await?;
+            import(broker, path, file, self.access.definitions_skip_unsupported).await?;
+        }
         if !is_marked {
             let id = BASE64_URL_SAFE_NO_PAD.encode(auth::random::<16>());
             let json = format!("\"hutchmq-cluster-id-{id}\"");
@@ -69,6 +81,7 @@ impl<'a> Setup<'a> {
         let mut entities = vec![Entity::Vhost(Vhost { name: vhost.clone(), ..Vhost::default() })];
         let password = match default_pass {
             Some(password) => broker.hash_password(&password.0).await,
+            None if self.definitions.is_some() => return entities,
             None => auth::fast_hash(GUEST.as_bytes()),
         };
         let user = default_user.clone().unwrap_or(GUEST.into());
@@ -100,4 +113,26 @@ async fn declare(broker: &Broker, entities: Vec<Entity>) -> Result<(), CallError
         Imported::Refused(refusal) => Err(CallError::Refused(refusal)),
         _ => Ok(()),
     })
+}
+
+async fn import(broker: &Broker, path: &Path, file: Bytes, skip_unsupported: bool) -> Result<(), Cause> {
+    let options = definitions::Options { skip_unsupported, ..Default::default() };
+    let report = definitions::import(broker, file, options).await.map_err(|error| match error {
+        ImportError::Problems(_) => {
+            unusable(path, format_args!("{error}\n(--definitions-skip-unsupported imports the rest)"))
+        }
+        _ => unusable(path, error),
+    })?;
+    report.skipped.iter().for_each(|line| tracing::warn!("skipped in the definitions: {line}"));
+    report.warnings.iter().for_each(|line| tracing::warn!("in the definitions: {line}"));
+    tracing::info!("imported the definitions in {path:?}, of which {} were new", report.created);
+    Ok(())
+}
+
+fn read(path: &Path) -> Result<Bytes, Cause> {
+    read_up_to(path, MAX_DEFINITIONS_MIB).map(Bytes::from).map_err(|cause| unusable(path, cause))
+}
+
+fn unusable(path: &Path, cause: impl std::fmt::Display) -> Cause {
+    Cause::Setting(format!("cannot import the definitions in {}: {cause}", path.display()))
 }

@@ -33,6 +33,7 @@ pub struct Socket {
 pub enum Service {
     Amqp,
     Http,
+    Metrics,
 }
 
 impl Sockets {
@@ -51,13 +52,18 @@ impl Sockets {
                 others.push(bind(address, flag, service, Some(Tls::load(files).map_err(Cause::Setting)?))?);
             }
         }
+        if let Some(address) = config.metrics {
+            others.push(bind(address, "--metrics", Service::Metrics, None)?);
+        }
         Ok(Self { amqp, http, others })
     }
 
     /// Whether other machines can try to log in.
     pub fn are_exposed(&self) -> bool {
         let mut all = self.others.iter().chain([&self.amqp, &self.http]);
-        all.any(|socket| !socket.address.ip().to_canonical().is_loopback())
+        all.any(|socket| {
+            socket.service != Service::Metrics && !socket.address.ip().to_canonical().is_loopback()
+        })
     }
 
     /// Each address, with RabbitMQ's word for what it serves.

@@ -25,7 +25,7 @@ pub fn read(path: &Path) -> Result<Options> {
         // Quoted with escapes, since the fault may be a character that no editor shows.
         let line = match may_show(line) {
             true => format!("{:?}", String::from_iter(line.chars().take(QUOTED_CHARS))),
-            false => "the password".into(),
+            false => "the line".into(),
         };
         error!("{}: cannot parse {line}: {} ({FORM})", at(offset), cause.message())
     })?;
@@ -42,6 +42,7 @@ pub fn read(path: &Path) -> Result<Options> {
     Ok(options)
 }
 
+/// It may be the one with the password.
 fn may_show(line: &str) -> bool {
     !line.to_lowercase().contains("pass")
 }

@@ -83,6 +83,8 @@ options! {
     amqp: SocketAddr,
     /// Where to listen for HTTP [default: 127.0.0.1:15672]
     http: SocketAddr,
+    /// Where to serve Prometheus's metrics without a login, such as 0.0.0.0:15692
+    metrics: SocketAddr,
     /// Close a channel that leaves a delivery unsettled for this long, such as 30m [default: never]
     consumer_timeout: Timeout,
     /// How much to log to stderr: error, warn, info, debug or trace [default: info]
@@ -102,6 +104,12 @@ options! {
     /// Let guest log in from other machines, for a test setup
     #[arg(help_heading = USERS, num_args = 0..=1, default_missing_value = "true")]
     allow_remote_guest: bool,
+    /// Definitions in RabbitMQ's format, to import at each start; guest is then not created
+    #[arg(help_heading = USERS)]
+    definitions: PathBuf,
+    /// Leave out those of the definitions that cannot be honoured, instead of refusing to start
+    #[arg(help_heading = USERS, num_args = 0..=1, default_missing_value = "true")]
+    definitions_skip_unsupported: bool,
 
     /// Where to listen for AMQP over TLS, such as 0.0.0.0:5671
     #[arg(help_heading = TLS)]
@@ -128,8 +136,8 @@ options! {
 
 impl Options {
     pub(super) fn paths(&mut self) -> impl Iterator<Item = &mut PathBuf> {
-        let Self { data_dir, tls_cert, tls_key, tls_client_ca, .. } = self;
-        [data_dir, tls_cert, tls_key, tls_client_ca].into_iter().flatten()
+        let Self { data_dir, definitions, tls_cert, tls_key, tls_client_ca, .. } = self;
+        [data_dir, definitions, tls_cert, tls_key, tls_client_ca].into_iter().flatten()
     }
 }
 

@@ -24,6 +24,7 @@ impl Options {
         let mut config = Config::new(data_dir);
         config.amqp = all.amqp.unwrap_or(local(5672));
         config.http = all.http.unwrap_or(local(15672));
+        config.metrics = all.metrics;
         config.consumer_timeout = all.consumer_timeout.and_then(|timeout| timeout.0);
         config.chosen = all.limits.0;
         config.access = Access {
@@ -31,6 +32,8 @@ impl Options {
             default_pass: all.default_pass,
             default_vhost: all.default_vhost,
             allow_remote_guest: all.allow_remote_guest == Some(true),
+            definitions: all.definitions,
+            definitions_skip_unsupported: all.definitions_skip_unsupported == Some(true),
         };
         if let Some((cert, key)) = all.tls_cert.zip(all.tls_key) {
             let files = TlsFiles { cert, key, clients: None };
@@ -64,11 +67,12 @@ impl Options {
         macro_rules! set {
             ($($key:ident)*) => { [$((stringify!($key), self.$key.is_some())),*] };
         }
-        let [amqps, https, cert, key, ca, login_from, password] =
-            set!(amqps https tls_cert tls_key tls_client_ca tls_login_from default_pass);
+        let [amqps, https, cert, key, ca, login_from, password, definitions] =
+            set!(amqps https tls_cert tls_key tls_client_ca tls_login_from default_pass definitions);
         let listener = ("amqps or https", amqps.1 || https.1);
         let user = ("default_user", self.default_user.as_deref().is_some_and(|user| user != GUEST));
         let require = ("tls_require_client_cert", self.tls_require_client_cert == Some(true));
+        let skip = ("definitions_skip_unsupported", self.definitions_skip_unsupported == Some(true));
         let needs = [
             (amqps, cert),
             (https, cert),
@@ -79,6 +83,7 @@ impl Options {
             (require, ca),
             (login_from, ca),
             (user, password),
+            (skip, definitions),
         ];
         match needs.into_iter().find(|((_, is_set), (_, is_met))| *is_set && !is_met) {
             Some(((one, _), (other, _))) => {
