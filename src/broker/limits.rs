@@ -23,6 +23,8 @@ pub struct Limits {
     pub http_connections: usize,
     pub http_head: usize,
     pub http_body: usize,
+    /// The body of an import.
+    pub definitions: usize,
 
     pub handshake: Duration,
     pub heartbeat: Duration,
@@ -56,6 +58,7 @@ impl Limits {
             http_connections: part(1000, 2 << 20),
             http_head: 64 << 10,
             http_body: part(2 << 20, 1 << 10),
+            definitions: part(256 << 20, 16),
             handshake: Duration::from_secs(10),
             heartbeat: Duration::from_secs(60),
             keepalive: Duration::from_secs(120),

@@ -1,7 +1,7 @@
 //! Request bodies.
 
 use axum::body::Bytes;
-use axum::extract::{FromRequest, Request};
+use axum::extract::{DefaultBodyLimit, FromRequest, Request};
 use axum::http::StatusCode;
 use serde_json::Value;
 use tokio::time::timeout;
@@ -18,15 +18,19 @@ impl FromRequest<Broker> for Body {
     type Rejection = ApiError;
 
     async fn from_request(request: Request, broker: &Broker) -> Result<Self> {
-        let limits = broker.limits();
-        match timeout(limits.http_timeout, Bytes::from_request(request, broker)).await {
-            Ok(Ok(bytes)) => Self::parse(&bytes),
-            Ok(Err(error)) if error.status() == StatusCode::PAYLOAD_TOO_LARGE => {
-                Err(ApiError::TooLarge(limits.http_body))
-            }
-            Ok(Err(error)) => Err(bad(error.body_text())),
-            Err(_) => Err(ApiError::TooSlow(limits.http_timeout)),
-        }
+        Self::parse(&read(request, broker, broker.limits().http_body).await?)
+    }
+}
+
+/// A whole body of at most `limit` bytes.
+pub async fn read(mut request: Request, broker: &Broker, limit: usize) -> Result<Bytes> {
+    DefaultBodyLimit::max(limit).apply(&mut request);
+    let patience = broker.limits().http_timeout;
+    match timeout(patience, Bytes::from_request(request, broker)).await {
+        Ok(Ok(bytes)) => Ok(bytes),
+        Ok(Err(error)) if error.status() == StatusCode::PAYLOAD_TOO_LARGE => Err(ApiError::TooLarge(limit)),
+        Ok(Err(error)) => Err(bad(error.body_text())),
+        Err(_) => Err(ApiError::TooSlow(patience)),
     }
 }
 

@@ -7,6 +7,7 @@ mod body;
 mod channels;
 mod client;
 mod connections;
+mod definitions;
 mod describe;
 mod entities;
 mod error;

@@ -3,7 +3,6 @@
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use axum::extract::DefaultBodyLimit;
 use axum::middleware::{from_fn, from_fn_with_state};
 use axum::routing::{MethodFilter, MethodRouter, on};
 use axum::{Extension, Router};
@@ -39,6 +38,12 @@ table! {
     GET    "/api/deprecated-features"                           Management    list::empty;
     GET    "/api/deprecated-features/used"                      Management    list::empty;
     POST   "/api/backup"                                        Administrator backup::take;
+    GET    "/metrics"                                           Monitoring    crate::metrics::aggregated;
+
+    GET    "/api/definitions"                                   Administrator definitions::export;
+    GET    "/api/definitions/{vhost}"                           Administrator definitions::export;
+    POST   "/api/definitions"                                   Administrator definitions::import;
+    POST   "/api/definitions/{vhost}"                           Administrator definitions::import;
 
     GET    "/api/vhosts"                                        Management    vhosts::list;
     GET    "/api/vhosts/{vhost}"                                Administrator vhosts::show;
@@ -165,7 +170,6 @@ pub fn routes(broker: Broker, listeners: Vec<(&'static str, SocketAddr)>) -> Rou
     Router::new()
         .fallback_service(router)
         .layer(from_fn(access::shield))
-        .layer(DefaultBodyLimit::max(broker.limits().http_body))
         .layer(Extension(Arc::new(Sessions::default())))
         .layer(Extension(Arc::new(Node::new(listeners))))
 }

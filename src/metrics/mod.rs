@@ -32,15 +32,15 @@ struct Plugin {
 /// The routes that ask for no login.
 pub fn routes(broker: Broker) -> Router {
     Router::new()
-        .route("/metrics", get(async |State(plugin): State<Plugin>| aggregated(&plugin.broker).await))
+        .route("/metrics", get(async |State(plugin): State<Plugin>| aggregated(State(plugin.broker)).await))
         .route("/metrics/per-object", get(async |State(plugin)| large(plugin, View::PerObject).await))
         .route("/metrics/detailed", get(detailed))
         .with_state(Plugin { broker, large_scrapes: Arc::new(Semaphore::new(LARGE_SCRAPES)) })
 }
 
 /// The answer to `/metrics`, whose size does not depend on the number of objects.
-pub async fn aggregated(broker: &Broker) -> Response {
-    respond(broker, View::Aggregated, None).await
+pub async fn aggregated(State(broker): State<Broker>) -> Response {
+    respond(&broker, View::Aggregated, None).await
 }
 
 async fn detailed(State(plugin): State<Plugin>, Query(query): Query<Vec<(String, String)>>) -> Response {

@@ -77,6 +77,7 @@ settings! {
     max_http_connections: Count(http_connections) 1..=100_000_000, "HTTP connections";
     max_http_head_size: Size(http_head) 8 * KIB..=MIB, "An HTTP request's line and headers";
     max_http_body_size: Size(http_body) KIB..=GIB, "An HTTP request's body";
+    max_definitions_size: Size(definitions) KIB..=GIB, "Definitions that are imported over HTTP";
     http_timeout: Time(http_timeout) 100..=24 * HOUR, "The time for an HTTP head or body, or to be idle";
 
     input_buffer_size: Size(intake) MIB..=ANY, "Input of all connections that has not been served";
