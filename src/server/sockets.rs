@@ -73,6 +73,7 @@ impl Sockets {
             (Service::Amqp, true) => "amqp/ssl",
             (Service::Http, false) => "http",
             (Service::Http, true) => "https",
+            (Service::Metrics, _) => "http/prometheus",
         };
         let all = [&self.amqp, &self.http].into_iter().chain(&self.others);
         all.map(|socket| (word(socket), socket.address)).collect()
