@@ -23,7 +23,7 @@ impl Broker {
 }
 
 /// The query for the page after `page`, unless that was the last.
-fn following(query: Query, page: &Listing) -> Option<Query> {
+pub fn following(query: Query, page: &Listing) -> Option<Query> {
     let name = |name: &Name| Some(name.clone());
     Some(match (query, page) {
         (Query::Entities { .. }, Listing::Entities(page)) => {

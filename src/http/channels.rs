@@ -10,7 +10,8 @@ use super::client::Client;
 use super::describe::{Columns, Describe, Object};
 use super::error::{ApiError, Result};
 use super::pages::{self, In};
-use super::{connections, list, node};
+use super::{connections, list};
+use crate::broker::node_name;
 use crate::model::{
     Activity, ChannelNumber, ChannelStatus, ConnectionStatus, ConsumerStatus, Count, Name, Peer,
 };
@@ -33,7 +34,7 @@ impl Describe for Channel {
         out.put("number", channel.number);
         out.put("vhost", &connection.vhost);
         out.put("user", &connection.user);
-        out.put("node", node::name());
+        out.put("node", node_name());
         out.put("state", "running");
         out.nest("connection_details", |out| {
             out.put("name", peer.name());
@@ -79,7 +80,7 @@ impl Describe for In<ConsumerStatus> {
             out.put("name", name(peer, consumer.channel));
             out.put("number", consumer.channel);
             out.put("connection_name", peer.name());
-            out.put("node", node::name());
+            out.put("node", node_name());
             out.put("peer_host", peer.address.ip());
             out.put("peer_port", peer.address.port());
             out.put("user", &consumer.user);

@@ -10,8 +10,9 @@ use super::access::Role;
 use super::client::Client;
 use super::describe::{Describe, Object};
 use super::error::{ApiError, Result};
+use super::list;
 use super::pages::{self, Pages};
-use super::{list, node};
+use crate::broker::node_name;
 use crate::model::{Admin, ConnectionId, ConnectionStatus, Listing, Query, Value};
 
 impl Describe for ConnectionStatus {
@@ -20,7 +21,7 @@ impl Describe for ConnectionStatus {
         out.put_with("name", || peer.name().into());
         out.put("vhost", &self.vhost);
         out.put("user", &self.user);
-        out.put("node", node::name());
+        out.put("node", node_name());
         out.put("type", "network");
         out.put("state", if self.is_held { "blocked" } else { "running" });
         out.put("connected_at", self.since.0 / 1000);

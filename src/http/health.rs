@@ -1,7 +1,5 @@
 //! Health checks. One that fails answers 503.
 
-use std::sync::Arc;
-
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::{Extension, Json};
@@ -9,8 +7,8 @@ use serde_json::{Value, json};
 
 use super::client::Client;
 use super::error::{Result, bad};
-use super::node::{self, Node};
-use crate::broker::Broker;
+use super::node::{self, Listeners};
+use crate::broker::{Broker, node_name};
 use crate::model::{Call, Listing, Query, Reply};
 
 type Verdict = (StatusCode, Json<Value>);
@@ -49,13 +47,13 @@ pub async fn aliveness(mut client: Client) -> Result<Verdict> {
 
 pub async fn alarms(State(broker): State<Broker>) -> Verdict {
     let Some(resource) = node::alarm(&broker) else { return ok(json!({})) };
-    let alarms = json!([{ "node": node::name(), "resource": resource }]);
+    let alarms = json!([{ "node": node_name(), "resource": resource }]);
     failed("There are alarms in effect in the cluster", json!({ "alarms": alarms }))
 }
 
-pub async fn port(client: Client, Extension(node): Extension<Arc<Node>>) -> Result<Verdict> {
+pub async fn port(client: Client, Extension(listeners): Extension<Listeners>) -> Result<Verdict> {
     let port: u16 = client.parameter("port").parse().map_err(|_| bad("Invalid port"))?;
-    let ports = Vec::from_iter(node.listeners.iter().map(|(_, address)| address.port()));
+    let ports = Vec::from_iter(listeners.iter().map(|(_, address)| address.port()));
     Ok(if ports.contains(&port) {
         ok(json!({ "port": port }))
     } else {
@@ -63,8 +61,8 @@ pub async fn port(client: Client, Extension(node): Extension<Arc<Node>>) -> Resu
     })
 }
 
-pub async fn protocols(client: Client, Extension(node): Extension<Arc<Node>>) -> Verdict {
-    let protocols = Vec::from_iter(node.listeners.iter().map(|(protocol, _)| *protocol));
+pub async fn protocols(client: Client, Extension(listeners): Extension<Listeners>) -> Verdict {
+    let protocols = Vec::from_iter(listeners.iter().map(|(protocol, _)| *protocol));
     let wanted = client.parameter("protocols").to_lowercase();
     let wanted = wanted.split(',').map(|word| match word {
         "amqp091" | "amqp0-9-1" | "amqp0.9.1" | "amqp0_9_1" => "amqp",

@@ -71,13 +71,14 @@ fn message(client: &Client, routing_key: &str, mut given: Fields, body: &[u8]) -
     draft.map(Draft::finish).map_err(|refusal| client.refused(&refusal))
 }
 
-/// RabbitMQ has one word for a missing thing, whether or not its virtual host is there.
+/// Puts RabbitMQ's word in place of the engine's text for what is missing.
 fn missing(word: &'static str) -> impl Fn(ApiError) -> ApiError {
     move |error| if matches!(error, ApiError::NotFound(_)) { ApiError::NotFound(word.into()) } else { error }
 }
 
 /// Answers once the message is as safe as a confirm says.
 pub async fn publish(mut client: Client, Body(mut body): Body) -> Result<Json<Value>> {
+    client.check_path().await?;
     exchanges::find(&mut client).await.map_err(missing("exchange_not_found"))?;
     let payload = match (body.need("payload", Fields::text)?, &*body.need("payload_encoding", Fields::text)?)
     {
@@ -118,6 +119,7 @@ pub async fn publish(mut client: Client, Body(mut body): Body) -> Result<Json<Va
 }
 
 pub async fn get(mut client: Client, Body(mut body): Body) -> Result<Response> {
+    client.check_path().await?;
     let queue = queues::find(&mut client).await.map_err(missing("queue_not_found"))?.0.definition.name;
     let verdict = match &*body.need("ackmode", Fields::text)? {
         "ack_requeue_true" | "reject_requeue_true" => Verdict::Requeue,

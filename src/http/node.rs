@@ -2,20 +2,20 @@
 
 use std::net::SocketAddr;
 use std::num::NonZero;
-use std::sync::{Arc, LazyLock};
-use std::time::Instant;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::{process, thread};
 
+use axum::Json;
 use axum::http::StatusCode;
 use axum::response::Response;
-use axum::{Extension, Json};
 use rustix::process::{Resource, getrlimit};
 use serde_json::{Value, json};
 
 use super::client::Client;
 use super::error::{ApiError, Result, bad};
 use super::list;
-use crate::broker::Broker;
+use crate::broker::{Broker, node_name};
 use crate::definitions::RABBITMQ_VERSION;
 use crate::model::Alarm;
 
@@ -30,44 +30,32 @@ const FEATURE_FLAGS: [(&str, &str); 7] = [
     ("virtual_host_metadata", "A description and tags for each virtual host"),
 ];
 
-pub struct Node {
-    /// Each with RabbitMQ's word for its protocol.
-    pub listeners: Vec<(&'static str, SocketAddr)>,
-    started: Instant,
-}
+/// The broker's addresses, each with RabbitMQ's word for its protocol.
+pub type Listeners = Arc<[(&'static str, SocketAddr)]>;
 
-impl Node {
-    pub fn new(listeners: Vec<(&'static str, SocketAddr)>) -> Self {
-        Self { listeners, started: Instant::now() }
-    }
-
-    fn to_json(&self, broker: &Broker) -> Value {
-        let quotas = &broker.limits().quotas;
-        json!({
-            "name": name(),
-            "type": "disc",
-            "running": true,
-            "being_drained": false,
-            "partitions": [],
-            "enabled_plugins": [],
-            "rabbitmq_version": RABBITMQ_VERSION,
-            "rates_mode": "basic",
-            "os_pid": process::id().to_string(),
-            "uptime": self.started.elapsed().as_millis() as u64,
-            "processors": thread::available_parallelism().map_or(1, NonZero::get),
-            "fd_total": getrlimit(Resource::Nofile).current,
-            "mem_limit": quotas.memory,
-            "mem_alarm": broker.alarm() == Some(Alarm::Memory),
-            "disk_free_limit": quotas.min_free_disk,
-            "disk_free_alarm": broker.alarm() == Some(Alarm::Disk),
-        })
-    }
-}
-
-pub fn name() -> &'static str {
-    static NAME: LazyLock<String> =
-        LazyLock::new(|| format!("hutchmq@{}", rustix::system::uname().nodename().to_string_lossy()));
-    &NAME
+/// It is called after the engine has served the login, and so has a fresh sample.
+fn to_json(broker: &Broker) -> Value {
+    let (quotas, vitals) = (&broker.limits().quotas, broker.vitals());
+    json!({
+        "name": node_name(),
+        "type": "disc",
+        "running": true,
+        "being_drained": false,
+        "partitions": [],
+        "enabled_plugins": [],
+        "rabbitmq_version": RABBITMQ_VERSION,
+        "rates_mode": "basic",
+        "os_pid": process::id().to_string(),
+        "uptime": vitals.started.elapsed().as_millis() as u64,
+        "processors": thread::available_parallelism().map_or(1, NonZero::get),
+        "fd_total": getrlimit(Resource::Nofile).current,
+        "mem_used": vitals.used_memory.load(Relaxed),
+        "mem_limit": quotas.memory_watermark(),
+        "mem_alarm": broker.alarm() == Some(Alarm::Memory),
+        "disk_free": vitals.free_disk.load(Relaxed),
+        "disk_free_limit": quotas.min_free_disk,
+        "disk_free_alarm": broker.alarm() == Some(Alarm::Disk),
+    })
 }
 
 /// The word for the alarm that is on, if one is.
@@ -82,15 +70,15 @@ pub async fn version() -> Json<&'static str> {
     Json(RABBITMQ_VERSION)
 }
 
-pub async fn list(client: Client, Extension(node): Extension<Arc<Node>>) -> Result<Response> {
-    list::of(&client, vec![node.to_json(&client.broker)]).await
+pub async fn list(client: Client) -> Result<Response> {
+    list::of(&client, vec![to_json(&client.broker)]).await
 }
 
-pub async fn show(client: Client, Extension(node): Extension<Arc<Node>>) -> Result<Response> {
-    if *client.parameter("node") != *name() {
+pub async fn show(client: Client) -> Result<Response> {
+    if *client.parameter("node") != *node_name() {
         return Err(ApiError::NoSuchObject);
     }
-    list::one(&client, node.to_json(&client.broker)).await
+    list::one(&client, to_json(&client.broker)).await
 }
 
 pub async fn feature_flags(client: Client) -> Result<Response> {

@@ -1,7 +1,5 @@
 //! `/api/overview`: the sums of all that the caller sees.
 
-use std::sync::Arc;
-
 use axum::Extension;
 use axum::response::Response;
 use futures_util::TryStreamExt;
@@ -11,9 +9,10 @@ use super::access::Role;
 use super::client::Client;
 use super::describe::{Describe, Object};
 use super::error::Result;
-use super::node::{self, Node};
+use super::node::{self, Listeners};
 use super::queues::{self, Depth};
 use super::{connections, list, vhosts};
+use crate::broker::node_name;
 use crate::definitions::RABBITMQ_VERSION;
 use crate::model::{Count, ExchangeKind, Flow, Listing, Query, Totals};
 
@@ -22,7 +21,7 @@ struct Overview {
     cluster_name: String,
     alarm: Option<&'static str>,
     /// Only monitors see where it listens.
-    node: Option<Arc<Node>>,
+    listeners: Listeners,
     totals: Totals,
     depth: Depth,
     connections: usize,
@@ -42,7 +41,7 @@ impl Describe for Overview {
         out.put("erlang_version", "");
         out.put("erlang_full_version", "");
         out.put("cluster_name", &self.cluster_name);
-        out.put("node", node::name());
+        out.put("node", node_name());
         out.put("alarms", self.alarm.as_slice());
         out.put("disable_stats", false);
         out.put("rates_mode", "basic");
@@ -52,10 +51,9 @@ impl Describe for Overview {
         let kind = |kind: ExchangeKind| json!({ "name": kind.as_str(), "description": "", "enabled": true });
         out.put("exchange_types", ExchangeKind::ALL.map(kind));
         out.put_with("listeners", || {
-            let listeners = self.node.iter().flat_map(|node| &node.listeners);
-            Value::from_iter(listeners.map(|(protocol, address)| {
+            Value::from_iter(self.listeners.iter().map(|(protocol, address)| {
                 let (ip, port, tls) = (address.ip(), address.port(), ["amqp/ssl", "https"].contains(protocol));
-                json!({ "node": node::name(), "protocol": protocol, "ip_address": ip, "port": port, "tls": tls })
+                json!({ "node": node_name(), "protocol": protocol, "ip_address": ip, "port": port, "tls": tls })
             }))
         });
 
@@ -81,28 +79,29 @@ impl Describe for Overview {
     }
 }
 
-pub async fn show(mut client: Client, Extension(node): Extension<Arc<Node>>) -> Result<Response> {
+pub async fn show(mut client: Client, Extension(listeners): Extension<Listeners>) -> Result<Response> {
     let (cluster_name, alarm) = (client.broker.cluster_name().await, node::alarm(&client.broker));
     let mut sum = Overview { cluster_name, alarm, ..Overview::default() };
     if let Listing::Totals(totals) = client.list(Query::Totals).await? {
         sum.totals = *totals;
     }
 
-    let (names, mut own_flow) = (vhosts::visible(&client, Role::Observer).await?, Flow::default());
-    let mut pages = vhosts::statuses(&client.broker, names.clone());
+    let (mut with_queues, mut own_flow) = (Vec::new(), Flow::default());
+    let mut pages = vhosts::statuses(&client.broker, vhosts::visible(&client, Role::Observer).await?);
     while let Some(page) = pages.try_next().await? {
         for vhost in page {
             own_flow += &vhost.flow;
             sum.exchanges += vhost.exchanges;
+            with_queues.extend(vhosts::if_it_has_queues(&vhost));
         }
     }
     if Role::Monitoring.is_held_by(&client.user) {
-        sum.node = Some(node);
+        sum.listeners = listeners;
     } else {
         sum.totals.flow = own_flow;
     }
 
-    let mut pages = queues::within(&client.broker, names);
+    let mut pages = queues::within(&client.broker, with_queues);
     while let Some(page) = pages.try_next().await? {
         sum.queues += page.len();
         for queue in page {

@@ -4,7 +4,7 @@ use futures_util::stream::{self, BoxStream};
 use futures_util::{StreamExt, TryStreamExt};
 
 use super::error::Result;
-use crate::broker::{Broker, CallError};
+use crate::broker::{Broker, CallError, following};
 use crate::model::{Call, Listing, Lookup, Name, Query, Reply};
 
 pub type Pages<T> = BoxStream<'static, Result<Vec<T>>>;
@@ -55,22 +55,4 @@ pub fn map<T: 'static, I: IntoIterator>(
 pub fn of<T: Send + 'static>(items: Vec<T>) -> Pages<T> {
     const PAGE: usize = 256;
     stream::iter(items).chunks(PAGE).map(Ok).boxed()
-}
-
-fn following(query: Query, page: &Listing) -> Option<Query> {
-    Some(match (query, page) {
-        (_, Listing::Entities(page)) => Query::Entities { after: Some(page.last()?.key()) },
-        (_, Listing::Vhosts(page)) => Query::Vhosts { after: Some(page.last()?.vhost.name.clone()) },
-        (_, Listing::Connections(page)) => Query::Connections { after: Some(page.last()?.id) },
-        (Query::In(vhost, _), Listing::Exchanges(page)) => {
-            Query::In(vhost, Lookup::Exchanges { after: Some(page.last()?.definition.name.clone()) })
-        }
-        (Query::In(vhost, _), Listing::Queues(page)) => {
-            Query::In(vhost, Lookup::Queues { after: Some(page.last()?.definition.name.clone()) })
-        }
-        (Query::In(vhost, Lookup::Bindings { filter, .. }), Listing::Bindings(page)) => {
-            Query::In(vhost, Lookup::Bindings { filter, after: Some(page.last()?.clone()) })
-        }
-        _ => return None,
-    })
 }

@@ -20,7 +20,7 @@ pub async fn of(client: &Client, user: Option<Name>) -> Result<Vec<Permission>> 
     client.entities(after, pick).await
 }
 
-/// The topic permissions that go with all that the path names.
+/// The topic permissions that go with the user and the virtual host in the path.
 async fn topics(client: &mut Client) -> Result<Vec<Entity>> {
     client.check_path().await?;
     let (user, none) = (client.named("user"), Name::default());
@@ -30,13 +30,12 @@ async fn topics(client: &mut Client) -> Result<Vec<Entity>> {
         exchange: none,
     };
     let pick = |entity| match entity {
-        Entity::TopicPermission(one) if user.as_ref().is_none_or(|user| *user == one.user) => Some(one),
+        Entity::TopicPermission(ref one) if user.as_ref().is_none_or(|user| *user == one.user) => {
+            Some(entity)
+        }
         _ => None,
     };
-    let found = client.entities(after, pick).await?;
-    let exchange = client.named("exchange").map(|_| client.exchange("exchange"));
-    let found = found.into_iter().filter(|one| exchange.as_ref().is_none_or(|name| *name == one.exchange));
-    Ok(of_vhost(client, found.map(Entity::TopicPermission)))
+    Ok(of_vhost(client, client.entities(after, pick).await?.into_iter()))
 }
 
 fn of_vhost(client: &Client, entities: impl Iterator<Item = Entity>) -> Vec<Entity> {
@@ -84,15 +83,23 @@ pub async fn show_topics(mut client: Client) -> Result<Response> {
     if found.is_empty() { Err(ApiError::NoSuchObject) } else { list::of(&client, found).await }
 }
 
+/// As in RabbitMQ, the status is about the user's topic permissions in the virtual host as a whole.
 pub async fn put_topic(mut client: Client, Body(mut body): Body) -> Result<StatusCode> {
     let permission = read::topic_permission(client.parameter("user"), client.vhost(), &mut body)?;
-    grant(&mut client, Entity::TopicPermission(permission)).await
+    let status = grant(&mut client, Entity::TopicPermission(permission)).await?;
+    Ok(if topics(&mut client).await?.len() == 1 { status } else { StatusCode::NO_CONTENT })
 }
 
 pub async fn delete_topics(mut client: Client) -> Result<StatusCode> {
-    let mut outcome = Err(ApiError::NoSuchObject);
-    for permission in topics(&mut client).await? {
-        outcome = Ok(client.clear(permission.key()).await?);
+    let mut keys = Vec::from_iter(topics(&mut client).await?.iter().map(Entity::key));
+    if keys.is_empty() {
+        return Err(ApiError::NoSuchObject);
+    } else if client.named("exchange").is_some() {
+        let (user, vhost, exchange) = (client.parameter("user"), client.vhost(), client.exchange("exchange"));
+        keys = vec![EntityKey::TopicPermission { user, vhost, exchange }];
     }
-    outcome
+    for key in keys {
+        client.clear(key).await?;
+    }
+    Ok(StatusCode::NO_CONTENT)
 }

@@ -5,7 +5,7 @@ use axum::response::Response;
 
 use super::body::Body;
 use super::client::Client;
-use super::error::Result;
+use super::error::{Result, bad};
 use super::{list, vhosts};
 use crate::definitions::read;
 use crate::model::{Author, Entity, EntityKey, Name};
@@ -39,6 +39,9 @@ pub async fn show<const OPERATOR: bool>(client: Client) -> Result<Response> {
 
 pub async fn put<const OPERATOR: bool>(mut client: Client, Body(mut body): Body) -> Result<StatusCode> {
     let policy = read::policy(client.vhost(), author(OPERATOR), client.parameter("name"), &mut body)?;
+    if policy.definition.as_table().is_empty() {
+        return Err(bad("'definition' must have at least one key"));
+    }
     client.put(Entity::Policy(policy)).await
 }
 

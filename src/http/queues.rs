@@ -11,8 +11,8 @@ use super::describe::{Describe, Object};
 use super::entities::created;
 use super::error::{ApiError, Result, bad};
 use super::pages::{self, In, Pages};
-use super::{list, node, vhosts};
-use crate::broker::Broker;
+use super::{list, vhosts};
+use crate::broker::{Broker, node_name};
 use crate::model::{
     Call, ConsumerStatus, Count, Listing, Lookup, Name, QueueDefinition, QueueKind, QueueStatus, Reading,
     Reply, Topology,
@@ -52,7 +52,7 @@ impl Describe for In<QueueStatus> {
         let (Self(vhost, status), definition) = (self, &self.1.definition);
         out.put("name", &definition.name);
         out.put("vhost", vhost);
-        out.put("node", node::name());
+        out.put("node", node_name());
         out.put("type", status.kind.as_str());
         out.put("state", "running");
         out.put("durable", definition.durable);
@@ -71,9 +71,9 @@ impl Describe for In<QueueStatus> {
             out.put_with("delivery_limit", || status.delivery_limit.map_or("unlimited".into(), Value::from));
         }
         if is_quorum {
-            out.put("leader", node::name());
-            out.put("members", [node::name()]);
-            out.put("online", [node::name()]);
+            out.put("leader", node_name());
+            out.put("members", [node_name()]);
+            out.put("online", [node_name()]);
         }
 
         let mut depth = Depth::default();

@@ -9,7 +9,7 @@ use axum::{Extension, Router};
 
 use super::access::{self, Role};
 use super::error::ApiError;
-use super::node::Node;
+use super::node::Listeners;
 use super::sessions::Sessions;
 use super::*;
 use crate::broker::Broker;
@@ -171,5 +171,5 @@ pub fn routes(broker: Broker, listeners: Vec<(&'static str, SocketAddr)>) -> Rou
         .fallback_service(router)
         .layer(from_fn(access::shield))
         .layer(Extension(Arc::new(Sessions::default())))
-        .layer(Extension(Arc::new(Node::new(listeners))))
+        .layer(Extension(Listeners::from(listeners)))
 }

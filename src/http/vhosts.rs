@@ -12,8 +12,8 @@ use super::describe::{Describe, Object};
 use super::error::{ApiError, Result, bad};
 use super::pages::{self, Pages};
 use super::queues::Depth;
-use super::{list, node, permissions, queues};
-use crate::broker::Broker;
+use super::{list, permissions, queues};
+use crate::broker::{Broker, node_name};
 use crate::definitions::{read, write};
 use crate::model::{Count, Entity, EntityKey, Listing, Name, Permission, Query, Vhost, VhostStatus};
 
@@ -23,7 +23,7 @@ impl Describe for VhostStatus {
         out.put("default_queue_type", self.vhost.default_queue_type.as_str());
         out.put("protected_from_deletion", self.vhost.is_protected);
         out.put("tracing", false);
-        out.put_with("cluster_state", || json!({ node::name(): "running" }));
+        out.put_with("cluster_state", || json!({ node_name(): "running" }));
         out.message_stats(&self.flow, Count::ALL);
     }
 }
@@ -52,9 +52,14 @@ pub fn statuses(broker: &Broker, names: Vec<Name>) -> Pages<VhostStatus> {
     pages::map(all, move |status| names.binary_search(&status.vhost.name).is_ok().then_some(status))
 }
 
+/// Its name, so that a pass over all queues can leave out the virtual hosts that have none.
+pub fn if_it_has_queues(status: &VhostStatus) -> Option<Name> {
+    (status.queues > 0).then(|| status.vhost.name.clone())
+}
+
 async fn with_depth(broker: Broker, status: VhostStatus) -> Result<(VhostStatus, Depth)> {
     let mut depth = Depth::default();
-    let mut pages = queues::within(&broker, vec![status.vhost.name.clone()]);
+    let mut pages = queues::within(&broker, Vec::from_iter(if_it_has_queues(&status)));
     while let Some(page) = pages.try_next().await? {
         page.iter().for_each(|queue| depth.add(&queue.1));
     }
@@ -86,23 +91,17 @@ async fn find(client: &Client) -> Result<Option<Vhost>> {
     Ok(if let Some(Entity::Vhost(vhost)) = found { Some(vhost) } else { None })
 }
 
-/// Whoever makes a virtual host gets every permission in it.
+/// Whoever makes a virtual host gets every permission in it. Its protection stays unless the body names it.
 pub async fn put(mut client: Client, Body(mut body): Body) -> Result<StatusCode> {
     if body.flag("tracing")? == Some(true) {
         return Err(bad("tracing is not supported"));
     }
-    let old = find(&client).await?.unwrap_or_default();
-    let kept = [
-        ("default_queue_type", json!(old.default_queue_type.as_str())),
-        ("protected_from_deletion", json!(old.is_protected)),
-    ];
-    for (key, value) in kept {
-        // rabbit-hole sends an empty type for none.
-        let given = body.take(key).filter(|given| given != "");
-        let nested = body.0.get("metadata").and_then(|metadata| metadata.get(key)).cloned();
-        body.0.insert(key.into(), given.or(nested).unwrap_or(value));
-    }
-    let status = client.put(Entity::Vhost(read::vhost(client.vhost(), &mut body)?)).await?;
+    // rabbit-hole sends an empty type for none.
+    body.0.retain(|key, value| key != "default_queue_type" || value != "");
+    let says_protection = body.0.contains_key("protected_from_deletion");
+    let mut vhost = read::vhost(client.vhost(), &mut body)?;
+    vhost.is_protected |= !says_protection && find(&client).await?.is_some_and(|old| old.is_protected);
+    let status = client.put(Entity::Vhost(vhost)).await?;
     if status == StatusCode::CREATED {
         let (user, vhost, [configure, write, read]) =
             (client.user.name.clone(), client.vhost(), [".*"; 3].map(String::from));

@@ -67,7 +67,7 @@ fn ackmode_keeps_drops_or_dead_letters() {
     assert_eq!(bodies(1, "ack_requeue_false"), json!(["a"]));
     assert_eq!(bodies(1, "reject_requeue_false"), json!(["b"]));
     client.wait_for_ready("dead", 1);
-    assert_eq!([client.drain("jobs"), client.drain("dead")], [["c"], ["b"]]);
+    assert_eq!([client.drain("jobs"), client.drain("dead")], [["c again"], ["b"]]);
 }
 
 #[test]

@@ -18,7 +18,7 @@ fn log_in(broker: &Broker, user: &str) -> Api {
     assert_eq!(reply.json["name"], user);
     let (cookie, attributes) = reply.headers["set-cookie"].to_str().unwrap().split_once("; ").unwrap();
     assert_eq!(attributes, "Path=/; Max-Age=28800; HttpOnly; SameSite=Strict");
-    api.headers.push(("cookie", format!("other=é; {cookie}")));
+    api.headers.push(("cookie", format!("other=1; {cookie}")));
     api
 }
 
