@@ -3,6 +3,7 @@
 mod bench;
 mod config;
 mod consume;
+mod first_start;
 mod handler;
 mod publish;
 mod recovery;

@@ -12,7 +12,7 @@ use super::run::{Cli, Running, cli, offline};
 use crate::support::{Endpoints, wait_until};
 
 /// `serve` in `folder`, on free ports unless `flags` say otherwise.
-fn serve(folder: &TempDir, flags: &str) -> Cli {
+pub fn serve(folder: &TempDir, flags: &str) -> Cli {
     let mut serve = offline(&format!("serve {flags}"));
     serve.command.current_dir(folder);
     serve.env("HUTCHMQ_AMQP", "127.0.0.1:0").env("HUTCHMQ_HTTP", "localhost:0")

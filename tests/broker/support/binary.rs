@@ -5,7 +5,7 @@ use std::process::Command;
 
 const PROGRAM: &str = env!("CARGO_BIN_EXE_hutchmq");
 
-/// The `hutchmq` binary, out of reach of the `HUTCHMQ_*` variables of whoever runs the tests.
+/// The `hutchmq` binary, out of reach of the variables of whoever runs the tests.
 pub fn hutchmq() -> Command {
     without_settings(Command::new(PROGRAM))
 }
@@ -20,7 +20,8 @@ pub fn capped(mebibytes: usize) -> Command {
 }
 
 fn without_settings(mut command: Command) -> Command {
-    for (name, _) in env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"HUTCHMQ_")) {
+    let is_setting = |name: &[u8]| name.starts_with(b"HUTCHMQ_") || name.starts_with(b"RABBITMQ_DEFAULT_");
+    for (name, _) in env::vars_os().filter(|(name, _)| is_setting(name.as_encoded_bytes())) {
         command.env_remove(name);
     }
     command

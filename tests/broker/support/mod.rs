@@ -6,8 +6,10 @@
 mod binary;
 mod broker;
 mod client;
+mod definitions;
 mod http;
 pub mod methods;
+mod pki;
 mod process;
 mod raw;
 mod table;
@@ -17,7 +19,9 @@ mod wait;
 pub use binary::hutchmq;
 pub use broker::{Broker, Endpoints};
 pub use client::{Client, deaths, headers, label, numbered, persistent, transient};
+pub use definitions::Definitions;
 pub use http::{Api, Reply, password_hash};
+pub use pki::{Authority, TlsClient};
 pub use process::Process;
 pub use raw::{
     BODY, Content, HEADER, HEARTBEAT, METHOD, NO_PROPERTIES, PERSISTENT_ONLY, Raw, encoded, frame,

@@ -18,7 +18,7 @@ pub struct Process {
     run: Run,
     endpoints: Endpoints,
     folder: TempDir,
-    flags: &'static [&'static str],
+    flags: Vec<String>,
 }
 
 impl Process {
@@ -28,30 +28,36 @@ impl Process {
     }
 
     #[track_caller]
-    pub fn start_with(flags: &'static [&'static str]) -> Self {
-        let folder = TempDir::new().unwrap();
-        let mut run = Run::spawn(folder.path(), flags);
+    pub fn start_with(flags: &[&str]) -> Self {
+        let (folder, flags) = (TempDir::new().unwrap(), owned(flags));
+        let mut run = Run::spawn(folder.path(), &flags);
         Self { endpoints: run.endpoints(), run, folder, flags }
     }
 
     /// Starts under a cap on its memory that the system enforces.
     #[track_caller]
-    pub fn start_capped(mebibytes: usize, flags: &'static [&'static str]) -> Self {
-        let folder = TempDir::new().unwrap();
-        let mut run = Run::spawn_as(capped(mebibytes), folder.path(), flags);
+    pub fn start_capped(mebibytes: usize, flags: &[&str]) -> Self {
+        let (folder, flags) = (TempDir::new().unwrap(), owned(flags));
+        let mut run = Run::spawn_as(capped(mebibytes), folder.path(), &flags);
         Self { endpoints: run.endpoints(), run, folder, flags }
     }
 
     /// Stops, and starts on the same folder with other flags.
     #[track_caller]
-    pub fn restart_with(&mut self, flags: &'static [&'static str]) {
-        self.flags = flags;
+    pub fn restart_with(&mut self, flags: &[&str]) {
+        self.flags = owned(flags);
         self.restart();
     }
 
     #[track_caller]
     pub fn wait_for_log(&self, text: &str) {
         wait_until(text, || self.log().contains(text));
+    }
+
+    /// Where the log says that it listens for this.
+    #[track_caller]
+    pub fn address(&self, service: &str) -> SocketAddr {
+        self.run.address(service).unwrap()
     }
 
     /// The path of a file or folder in the data folder.
@@ -97,14 +103,14 @@ impl Process {
     /// Starts on the same folder, and on new ports, once the last run has ended.
     #[track_caller]
     pub fn start_again(&mut self) {
-        self.run = Run::spawn(self.folder.path(), self.flags);
+        self.run = Run::spawn(self.folder.path(), &self.flags);
         self.endpoints = self.run.endpoints();
     }
 
     /// The same, but returns whether it came to listen.
     #[track_caller]
     pub fn try_start_again(&mut self) -> bool {
-        self.run = Run::spawn(self.folder.path(), self.flags);
+        self.run = Run::spawn(self.folder.path(), &self.flags);
         let run = &mut self.run;
         wait_until("the broker listens or exits", || {
             run.child.try_wait().unwrap().is_some() || run.address("HTTP").is_some()
@@ -128,7 +134,7 @@ impl Process {
     /// What another broker on the same folder says as it fails to start.
     #[track_caller]
     pub fn failed_start(&self) -> String {
-        let mut run = Run::spawn(self.folder.path(), self.flags);
+        let mut run = Run::spawn(self.folder.path(), &self.flags);
         assert_eq!(run.wait().code(), Some(1));
         run.log()
     }
@@ -142,17 +148,21 @@ impl Deref for Process {
     }
 }
 
+fn owned(flags: &[&str]) -> Vec<String> {
+    flags.iter().map(ToString::to_string).collect()
+}
+
 struct Run {
     child: Child,
     log: NamedTempFile,
 }
 
 impl Run {
-    fn spawn(data_dir: &Path, flags: &[&str]) -> Self {
+    fn spawn(data_dir: &Path, flags: &[String]) -> Self {
         Self::spawn_as(hutchmq(), data_dir, flags)
     }
 
-    fn spawn_as(mut program: Command, data_dir: &Path, flags: &[&str]) -> Self {
+    fn spawn_as(mut program: Command, data_dir: &Path, flags: &[String]) -> Self {
         let log = NamedTempFile::new().unwrap();
         let child = program
             .args(["serve", "--amqp", "127.0.0.1:0", "--http", "127.0.0.1:0", "--data-dir"])

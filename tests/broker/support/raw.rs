@@ -5,14 +5,15 @@
 
 use std::any::type_name;
 use std::io::{BufReader, ErrorKind, Read, Write};
-use std::net::{SocketAddr, TcpStream};
+use std::net::{IpAddr, SocketAddr, TcpStream};
 use std::time::Duration;
 
 use lapin::BasicProperties;
 use lapin::protocol::{AMQPClass, gen_class, parse_class};
+use tokio::net::TcpSocket;
 
-use super::PATIENCE;
 use super::methods::{Method, basic, channel, connection, get, open, start_ok};
+use super::{PATIENCE, block_on};
 
 pub const METHOD: u8 = 1;
 pub const HEADER: u8 = 2;
@@ -72,7 +73,20 @@ pub struct Raw {
 impl Raw {
     #[track_caller]
     pub fn dial(address: SocketAddr) -> Self {
-        let socket = TcpStream::connect(address).unwrap();
+        Self::over(TcpStream::connect(address).unwrap())
+    }
+
+    /// From another address of the loopback interface.
+    #[track_caller]
+    pub fn dial_from(from: IpAddr, address: SocketAddr) -> Self {
+        let socket = TcpSocket::new_v4().unwrap();
+        socket.bind((from, 0).into()).unwrap();
+        let socket = block_on(socket.connect(address)).unwrap().into_std().unwrap();
+        socket.set_nonblocking(false).unwrap();
+        Self::over(socket)
+    }
+
+    fn over(socket: TcpStream) -> Self {
         socket.set_nodelay(true).unwrap();
         socket.set_read_timeout(Some(PATIENCE)).unwrap();
         socket.set_write_timeout(Some(PATIENCE)).unwrap();
@@ -93,6 +107,17 @@ impl Raw {
     pub fn log_in(&mut self) -> connection::Tune {
         self.greet();
         self.call(start_ok("PLAIN", b"\0guest\0guest"))
+    }
+
+    /// Gives nothing if the login is refused.
+    #[track_caller]
+    pub fn try_log_in(&mut self, user: &str, password: &str) -> Option<connection::Tune> {
+        self.greet();
+        self.send(start_ok("PLAIN", format!("\0{user}\0{password}").as_bytes()));
+        let (_, answer) = self.read_method();
+        let offer = connection::Tune::from_class(&answer);
+        assert!(offer.is_some() || narrow::<connection::Close>(&answer).reply_code == 403, "{answer:?}");
+        offer
     }
 
     /// Goes through the whole handshake and opens channel 1.
