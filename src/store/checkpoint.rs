@@ -5,7 +5,7 @@ use super::error::Result;
 use super::folder::Folder;
 use super::recovery::RUNS;
 use super::{definitions, run};
-use crate::model::{Checkpoint, Item, RunInfo};
+use crate::model::{Changes, Checkpoint, Item, RunInfo};
 
 pub struct Checkpointer {
     pub(super) shard: Folder,
@@ -30,6 +30,8 @@ impl Checkpointer {
             definitions::write(&self.shard, &*self.catalog, &update)?;
             self.doubts_copy = false;
         }
+        // No failure from here on is tried again, and the catalog needs several times their memory.
+        *changes = Changes::default();
         update.commit(&mut *self.catalog).map(|()| written)
     }
 }

@@ -146,7 +146,7 @@ impl Engine {
         }
         let named =
             call.queue().and_then(|name| self.hosts[self.host_of(origin.connection)].router.queue(name).ok());
-        let is_retired = named.is_some_and(|id| self.queue(id).retired_at.is_some());
+        let is_retired = named.is_some_and(|id| self.queue(id).tenure.retired_at.is_some());
         match (call, named) {
             (Call::Topology(Topology::DeleteQueue { .. }), Some(id)) => {
                 self.catch_up(id);

@@ -46,7 +46,7 @@ impl Engine {
             return self.check_queue(connection, &name);
         }
         if exclusive {
-            self.queue(id).owner = owner;
+            self.queue(id).tenure.owner = owner;
             self.clients.touch(connection).exclusive_queues.insert(id);
         }
         self.renew(id);
@@ -78,7 +78,7 @@ impl Engine {
 
         if let Ok(id) = host.router.queue(&wanted.name) {
             let current = &self.queues[&id];
-            if current.owner != owner {
+            if current.tenure.owner != owner {
                 return Err(Refusal::ExclusiveQueue(current.resource()));
             }
             return current.settings.check_equivalent(&current.definition, &wanted).map(|()| None);

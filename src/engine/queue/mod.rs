@@ -37,13 +37,7 @@ pub struct Queue {
     pub host: HostId,
     pub definition: QueueDefinition,
     pub settings: Arc<Settings>,
-    /// The only connection that may use the queue, and with which it goes.
-    pub owner: Option<ConnectionId>,
-    /// Since when it has had no consumer and no declare or get, once the engine has noticed that.
-    pub unused_since: Option<Timestamp>,
-
-    /// When it lost its last consumer or its owner. It goes as soon as its dead letters have left.
-    pub retired_at: Option<Timestamp>,
+    pub tenure: Sparse<Tenure>,
 
     /// One for each priority that has been used, highest first.
     lanes: Vec<Lane>,
@@ -58,6 +52,24 @@ pub struct Queue {
     /// What the engine's agenda holds for this queue.
     pub awake: bool,
     pub timer: Timestamp,
+}
+
+// There may be very many, and the allocator's next size is 192.
+const _: () = assert!(size_of::<Queue>() <= 160);
+
+/// What ends a queue that nobody deletes.
+#[derive(Default)]
+pub struct Tenure {
+    /// The only connection that may use the queue, and with which it goes.
+    pub owner: Option<ConnectionId>,
+    /// Since when it has had no consumer and no declare or get, once the engine has noticed that.
+    pub unused_since: Option<Timestamp>,
+    /// When it lost its last consumer or its owner. It goes as soon as its dead letters have left.
+    pub retired_at: Option<Timestamp>,
+}
+
+impl Empty for Tenure {
+    const EMPTY: &Self = &Self { owner: None, unused_since: None, retired_at: None };
 }
 
 impl Empty for Meter<{ Count::OUTGOING }> {
@@ -79,9 +91,7 @@ impl Queue {
             host,
             definition,
             settings,
-            owner: None,
-            unused_since: None,
-            retired_at: None,
+            tenure: Sparse::default(),
             lanes: Vec::new(),
             streak: 0,
             warned: false,
@@ -99,7 +109,7 @@ impl Queue {
     }
 
     pub fn check_owner(&self, by: Option<ConnectionId>) -> Result<(), Refusal> {
-        if self.owner.is_none() || self.owner == by {
+        if self.tenure.owner.is_none() || self.tenure.owner == by {
             Ok(())
         } else {
             Err(Refusal::ExclusiveQueue(self.resource()))
@@ -112,7 +122,9 @@ impl Queue {
 
     /// Takes the settings that a change of policies has led to.
     pub fn change(&mut self, settings: Arc<Settings>) {
-        self.unused_since.take_if(|_| settings.expires != self.settings.expires);
+        if settings.expires != self.settings.expires {
+            self.tenure.unused_since = None;
+        }
         self.lanes.iter_mut().for_each(|lane| lane.fresh_until = Timestamp::default());
         (self.settings, self.warned) = (settings, false);
     }
@@ -316,7 +328,7 @@ impl Queue {
             delivery_limit: self.settings.delivery_limit,
             age: self.lanes.iter().filter_map(Lane::oldest).min().map(|arrived| now.since(arrived)),
             flow,
-            exclusive: self.owner.is_some(),
+            exclusive: self.tenure.owner.is_some(),
             ready: self.ready(),
             unacked: sum(|lane| lane.taken().count) - dead_letters,
             dead_letters,

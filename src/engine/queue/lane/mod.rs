@@ -64,9 +64,10 @@ pub struct Lane {
     front_arrived: Timestamp,
     ready: Tally,
     taken: Tally,
-    /// It is in the storage's set of changed lanes.
-    dirty: bool,
 }
+
+// There may be very many, and the allocator's next size is 256.
+const _: () = assert!(size_of::<Lane>() <= 224);
 
 impl Lane {
     pub fn new(id: LaneId, keeps: Keeps) -> Self {
@@ -80,7 +81,6 @@ impl Lane {
             front_arrived: Timestamp::default(),
             ready: Tally::default(),
             taken: Tally::default(),
-            dirty: false,
         }
     }
 
@@ -127,7 +127,7 @@ impl Lane {
 
     #[inline]
     fn touch(&mut self, storage: &mut Storage) {
-        if !mem::replace(&mut self.dirty, true) {
+        if !mem::replace(&mut self.shelf.dirty, true) {
             storage.dirty.insert(self.id());
         }
     }

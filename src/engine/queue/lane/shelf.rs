@@ -25,6 +25,8 @@ pub enum Keeps {
 pub struct Shelf {
     pub lane: LaneId,
     pub keeps: Keeps,
+    /// Its lane is in the storage's set of changed ones.
+    pub dirty: bool,
     /// Oldest first. None is empty.
     pub spilled: VecDeque<Spilled>,
     pub buffer: Buffer,
@@ -47,7 +49,7 @@ pub enum Access {
 
 impl Shelf {
     pub fn new(lane: LaneId, keeps: Keeps) -> Self {
-        Self { lane, keeps, spilled: VecDeque::new(), buffer: Buffer::default() }
+        Self { lane, keeps, dirty: false, spilled: VecDeque::new(), buffer: Buffer::default() }
     }
 
     #[inline]

@@ -24,7 +24,7 @@ fn require(holds: bool) -> Result<(), Malformed> {
 impl Lane {
     /// Moves the write buffer to `run`, and notes what the catalog must now say of the lane.
     pub fn checkpoint(&mut self, run: RunId, storage: &mut Storage) -> Option<Arc<Page>> {
-        (self.dirty, self.front_arrived) = (false, self.oldest().unwrap_or(self.front_arrived));
+        (self.shelf.dirty, self.front_arrived) = (false, self.oldest().unwrap_or(self.front_arrived));
         let page = self.shelf.spill(run, self.cursor, storage);
         storage.merges.is_fragmented |= !self.fragments(|_| true, storage).is_empty();
         if self.shelf.keeps != Keeps::Nothing {
