@@ -69,11 +69,16 @@ impl Socket<'_> {
         if [PROTOCOL_HEADER, b"AMQP\x01\x01\x00\x09"].contains(&&header) {
             self.connection.terms.greet(&self.broker.cluster_name().await, &mut self.connection.output);
         } else {
-            tracing::warn!(
-                "{} does not speak AMQP 0-9-1: it began with \"{}\"",
-                self.connection.terms.peer.address,
-                header.escape_ascii()
-            );
+            let peer = self.connection.terms.peer.address;
+            match header {
+                [0x16, 3, ..] => {
+                    tracing::warn!("{peer} speaks TLS, for which there is another port (see amqps)")
+                }
+                _ => tracing::warn!(
+                    "{peer} does not speak AMQP 0-9-1: it began with \"{}\"",
+                    header.escape_ascii()
+                ),
+            }
             self.connection.refuse_protocol();
         }
         self.digest(0);

@@ -53,7 +53,7 @@ Examples:
 #[derive(Subcommand)]
 enum Command {
     /// Run the broker
-    Serve(serve::Serve),
+    Serve(Box<serve::Serve>),
     /// Declare, list, show and delete exchanges
     Exchange(admin::Exchanges),
     /// Declare, list, show, purge and delete queues

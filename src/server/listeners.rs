@@ -16,7 +16,7 @@ use tokio_util::task::TaskTracker;
 use super::gate::{Gate, Places, Visitor};
 use super::sockets::{Service, Socket, Sockets};
 use crate::broker::Broker;
-use crate::transport::{Arrival, Stream, Tls};
+use crate::transport::{Arrival, Stream, Tls, is_not_tls};
 use crate::{amqp, http, metrics};
 
 /// How many AMQP clients past the limit are being told so at once. Any more are simply closed.
@@ -131,6 +131,9 @@ impl Door {
             // That is how a load balancer checks a port.
             Err(error) if matches!(error.kind(), ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset) => {
                 tracing::debug!("lost the connection from {peer}: {error}")
+            }
+            Err(error) if is_not_tls(&error) => {
+                tracing::warn!("{peer} does not speak TLS (its URL needs amqps:// or https:// for this port)")
             }
             Err(error) => tracing::warn!("the TLS handshake with {peer} failed: {error}"),
         }

@@ -9,7 +9,7 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::WebPkiClientVerifier;
 use rustls::server::danger::ClientCertVerifier;
-use rustls::{InconsistentKeys, ProtocolVersion, RootCertStore, ServerConfig};
+use rustls::{InconsistentKeys, InvalidMessage, ProtocolVersion, RootCertStore, ServerConfig};
 use tokio::net::TcpStream;
 use tokio::sync::Mutex;
 use tokio::task::spawn_blocking;
@@ -81,6 +81,12 @@ impl Tls {
         }));
         Ok(stream.into())
     }
+}
+
+/// Whether a handshake failed because the client began in some other protocol.
+pub fn is_not_tls(error: &io::Error) -> bool {
+    let cause = error.get_ref().and_then(|cause| cause.downcast_ref());
+    matches!(cause, Some(rustls::Error::InvalidMessage(InvalidMessage::InvalidContentType)))
 }
 
 impl Loaded {

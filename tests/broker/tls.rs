@@ -159,17 +159,20 @@ fn new_certificate_is_taken_up_once_its_key_is_there_and_open_connections_stay()
 }
 
 #[test]
-fn client_that_is_silent_or_speaks_no_tls_is_dropped() {
+fn client_that_is_silent_or_at_the_wrong_port_is_dropped() {
     let files = Files::new();
-    let (broker, amqps) = files.start(&["--handshake-timeout", "500ms"]);
+    let (broker, amqps) = files.start(&["--handshake-timeout", "2s"]);
     for mut silent in [amqps, broker.address("HTTP over TLS")].map(Raw::dial) {
         assert_eq!(silent.read_to_end(), [0; 0]);
     }
-    broker.wait_for_log("failed: it took longer than 500ms");
+    broker.wait_for_log("failed: it took longer than 2s");
 
     let mut plain = Raw::dial(amqps);
     plain.write(b"AMQP\0\0\x09\x01");
-    assert!(!plain.read_to_end().windows(7).any(|bytes| bytes == b"HutchMQ"));
+    plain.read_to_end();
+    broker.wait_for_log("does not speak TLS");
+    assert_eq!(files.client().tunnel(broker.amqp), None);
+    broker.wait_for_log("speaks TLS, for which there is another port");
 }
 
 #[test]
