@@ -129,3 +129,52 @@ impl Writer<'_> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+    use std::sync::Arc;
+
+    use rustls::{ClientConfig, RootCertStore};
+    use tokio::io::AsyncReadExt;
+    use tokio::net::TcpSocket;
+    use tokio_rustls::TlsConnector;
+
+    use super::*;
+    use crate::transport::{Arrival, Tls, TlsFiles};
+
+    /// Both ends of a connection whose sockets hold very little.
+    async fn narrow_pair() -> (Stream, impl AsyncRead + Unpin) {
+        let identity = rcgen::generate_simple_self_signed(["localhost".into()]).unwrap();
+        let file = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&file, identity.cert.pem() + &identity.signing_key.serialize_pem()).unwrap();
+        let tls =
+            Tls::load(TlsFiles { cert: file.path().into(), key: file.path().into(), clients: None }).unwrap();
+        let mut roots = RootCertStore::empty();
+        roots.add(identity.cert.der().clone()).unwrap();
+        #[expect(deprecated, reason = "it is the provider that the broker has")]
+        let config = ClientConfig::builder().with_root_certificates(roots).with_no_client_auth();
+
+        let [server, client] = [(); 2].map(|()| TcpSocket::new_v4().unwrap());
+        server.set_send_buffer_size(4096).and(client.set_recv_buffer_size(4096)).unwrap();
+        server.bind(([127, 0, 0, 1], 0).into()).unwrap();
+        let (address, listener) = (server.local_addr().unwrap(), server.listen(1).unwrap());
+        let client = client.connect(address).await.unwrap();
+        let (server, peer) = listener.accept().await.unwrap();
+        let mut arrival = Arrival::plain(peer, address);
+        let connect = TlsConnector::from(Arc::new(config)).connect("localhost".try_into().unwrap(), client);
+        tokio::try_join!(tls.accept(server, &mut arrival), connect).unwrap()
+    }
+
+    #[tokio::test]
+    async fn output_that_tls_has_taken_and_the_socket_has_not_is_still_work() {
+        const SIZE: usize = 48 << 10;
+        let (mut stream, mut client) = narrow_pair().await;
+        let (mut writer, mut output, mut read) = (stream.split().1, &[7; SIZE][..], vec![0; SIZE]);
+        assert_eq!(writer.write(&mut output).await.unwrap(), SIZE);
+        assert!(writer.has_work(&output));
+
+        tokio::try_join!(writer.write(&mut output), client.read_exact(&mut read)).unwrap();
+        assert!(!writer.has_work(&output) && read == [7; SIZE]);
+    }
+}

@@ -81,7 +81,7 @@ fn messages_and_requests_pass_over_both_versions_beside_the_plain_listeners() {
 }
 
 #[test]
-fn output_that_fills_the_socket_arrives_to_its_last_byte() {
+fn requests_are_read_while_a_large_answer_is_stuck() {
     let files = Files::new();
     let (broker, amqps) = files.start(&[]);
     let mut raw = dial(&files.client(), amqps).tuned(131_072, 0);
@@ -89,7 +89,6 @@ fn output_that_fills_the_socket_arrives_to_its_last_byte() {
     let body: Vec<_> = (0..251).cycle().take(12 << 20).collect();
     raw.publish(publish("", "q"), NO_PROPERTIES, &body);
     raw.send(get("q"));
-    // Requests are still read while the answer is stuck.
     raw.write(&method_frame(1, queue::Declare { nowait: true, ..declare("later") }));
     wait_for(true, || broker.connect().has_queue("later"));
     raw.expect::<basic::GetOk>();
