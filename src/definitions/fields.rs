@@ -58,7 +58,7 @@ impl Fields {
     }
 
     pub fn integer(&mut self, key: &str) -> Result<Option<i64>> {
-        self.quotable(key, Json::as_i64, "a whole number")
+        self.quotable(key, whole, "a whole number")
     }
 
     /// Templates put quotes around everything.
@@ -90,6 +90,16 @@ impl Fields {
         self.object(key)?.map(convert).transpose()
     }
 
+    /// A table in which all numbers are counts or times.
+    pub(super) fn settings(&mut self, key: &str) -> Result<Option<TableBuf>> {
+        for value in self.0.get_mut(key).and_then(Json::as_object_mut).into_iter().flat_map(Map::values_mut) {
+            if let Some(number) = whole(value) {
+                *value = number.into();
+            }
+        }
+        self.table(key)
+    }
+
     /// A list, or as before RabbitMQ 3.9, one string with commas.
     pub(super) fn tags(&mut self) -> Result<Option<Vec<Name>>> {
         let Some(value) = self.take("tags") else { return Ok(None) };
@@ -101,6 +111,12 @@ impl Fields {
         let tags = tags.into_iter().map(str::trim).filter(|tag| !tag.is_empty());
         tags.map(|tag| short("tags", tag)).collect::<Result<_>>().map(Some)
     }
+}
+
+/// Tools that keep every number as a float write `5.0` and `8.64e+07`.
+fn whole(value: &Json) -> Option<i64> {
+    let is_exact = |float: &f64| float.fract() == 0.0 && float.abs() < 2_f64.powi(53);
+    value.as_i64().or_else(|| value.as_f64().filter(is_exact).map(|float| float as i64))
 }
 
 fn short(key: &str, text: &str) -> Result<Name> {

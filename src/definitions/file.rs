@@ -90,14 +90,13 @@ impl Section {
     }
 }
 
-/// With a `vhost`, everything goes there, whatever the file says.
-pub fn parse(bytes: &[u8], vhost: Option<Name>) -> Result<Plan, Unreadable> {
+/// Adds a file to `plan`. With a `vhost`, everything goes there, whatever the file says.
+pub fn parse(bytes: &[u8], vhost: Option<Name>, mut plan: Plan) -> Result<Plan, Unreadable> {
     let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
     if is_malformed {
         let before = text.split(char::REPLACEMENT_CHARACTER).next().unwrap_or_default();
         return Err(Unreadable::Encoding(before.split('\n').count()));
     }
-    let mut plan = Plan::default();
     for key in serde_json::from_str::<BTreeMap<String, IgnoredAny>>(&text)?.into_keys() {
         if !HEADER.contains(&&*key) && !Section::ALL.iter().any(|section| section.key() == key) {
             plan.warnings.add(format_args!("'{key}' is no part of definitions, and is ignored"));

@@ -7,9 +7,9 @@ use serde::Serialize;
 use tokio::task::spawn_blocking;
 
 use super::file::{self, Unreadable};
-use super::plan::Step;
+use super::plan::{Plan, Step};
 use crate::broker::{Broker, CallError};
-use crate::model::{Admin, Declaration, Entity, Import, Imported, Name, Reply};
+use crate::model::{Admin, Declaration, Entity, Import, Imported, Listing, Name, Query, Reply};
 
 #[derive(Debug, Default)]
 pub struct Options {
@@ -41,7 +41,12 @@ pub enum ImportError {
 
 pub async fn import(broker: &Broker, file: Bytes, options: Options) -> Result<Report, ImportError> {
     let Options { vhost, dry_run, skip_unsupported } = options;
-    let parsed = spawn_blocking(move || file::parse(&file, vhost)).await;
+    let mut plan = Plan::default();
+    let take = |page: Listing| {
+        plan.vhosts.extend(page.vhosts().into_iter().map(|status| (status.vhost.name.clone(), status.vhost)));
+    };
+    broker.each_page(Query::Vhosts { after: None }, take).await?;
+    let parsed = spawn_blocking(move || file::parse(&file, vhost, plan)).await;
     let mut plan = parsed.unwrap_or_else(|error| resume_unwind(error.into_panic()))?;
 
     // The engine is asked even if the file is lost already, so that all problems are named at once.

@@ -1,15 +1,17 @@
 //! What a file asks for, entry by entry, and what of it cannot be had.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::fields::{Fields, Invalid, Result, must_be};
 use super::file::Section;
 use super::notes::Notes;
 use super::{CLUSTER_ID, OPERATOR_POLICY, VHOST_LIMITS, is_built_in, is_temporary, mirroring, read};
-use crate::model::{Author, Declaration, Entity, Limit, Name, Parameter, Resource, resource_name};
+use crate::model::{Author, Declaration, Entity, Limit, Name, Parameter, Resource, Vhost, resource_name};
 
 #[derive(Default)]
 pub struct Plan {
+    /// Those that the broker has. An entry changes only what it mentions of one.
+    pub vhosts: BTreeMap<Name, Vhost>,
     steps: Vec<Step>,
     /// They come last, since a vhost may have more queues than it can now declare.
     limits: Vec<Step>,
@@ -60,7 +62,9 @@ impl Plan {
         let entity = |entity| Some(Declaration::Entity(entity));
         let declaration = match section {
             Section::Vhosts => {
-                let vhost = read::vhost(name(fields, "name")?, fields)?;
+                let name = name(fields, "name")?;
+                let old = self.vhosts.remove(&name).unwrap_or_else(|| Vhost { name, ..Vhost::default() });
+                let vhost = read::vhost(old, fields)?;
                 limits = read::limits(&vhost.name, true, fields.object("limits")?.unwrap_or_default())?;
                 entity(Entity::Vhost(vhost))
             }

@@ -17,20 +17,24 @@ const NO_TYPE: &str = "undefined";
 const HASH_SIZES: [(HashAlgorithm, usize); 3] =
     [(HashAlgorithm::Sha256, 36), (HashAlgorithm::Sha512, 68), (HashAlgorithm::Md5, 20)];
 
-/// Exports have these fields beside the name, under `metadata`, or both.
-pub fn vhost(name: Name, fields: &mut Fields) -> Result<Vhost> {
-    fields.take("tracing");
+/// What `fields` leave out stays as in `old`. Exports have them beside the name, under `metadata`, or both.
+pub fn vhost(old: Vhost, fields: &mut Fields) -> Result<Vhost> {
     let metadata = fields.object("metadata")?.unwrap_or_default();
     for (key, value) in metadata.0 {
         fields.0.entry(key).or_insert(value);
     }
-    let kind = |word: &str| QueueKind::from_word(word).or((word == NO_TYPE).then(QueueKind::default));
+    fields.0.retain(|key, value| key != "tracing" || *value != false);
+    let kind = |word: &str| match word {
+        "" | NO_TYPE => Some(old.default_queue_type),
+        word => QueueKind::from_word(word),
+    };
+    let kind = fields.word("default_queue_type", QueueKind::WORDS, kind)?;
     Ok(Vhost {
-        name,
-        description: fields.text("description")?.unwrap_or_default(),
-        tags: fields.tags()?.unwrap_or_default(),
-        default_queue_type: fields.word("default_queue_type", QueueKind::WORDS, kind)?.unwrap_or_default(),
-        is_protected: fields.flag("protected_from_deletion")?.unwrap_or(false),
+        name: old.name,
+        description: fields.text("description")?.unwrap_or(old.description),
+        tags: fields.tags()?.unwrap_or(old.tags),
+        default_queue_type: kind.unwrap_or(old.default_queue_type),
+        is_protected: fields.flag("protected_from_deletion")?.unwrap_or(old.is_protected),
     })
 }
 
@@ -108,7 +112,7 @@ pub fn policy(vhost: Name, author: Author, name: Name, fields: &mut Fields) -> R
         pattern: fields.need("pattern", Fields::text)?,
         apply_to: fields.word("apply-to", ApplyTo::WORDS, ApplyTo::from_word)?.unwrap_or(ApplyTo::All),
         priority: fields.integer("priority")?.unwrap_or(0),
-        definition: fields.need("definition", Fields::table)?,
+        definition: fields.need("definition", Fields::settings)?,
     })
 }
 
@@ -125,7 +129,7 @@ pub(super) fn exchange(name: Name, fields: &mut Fields) -> Result<ExchangeDefini
 }
 
 pub(super) fn queue(name: Name, fields: &mut Fields) -> Result<QueueDefinition> {
-    let mut arguments = fields.table("arguments")?.unwrap_or_default();
+    let mut arguments = fields.settings("arguments")?.unwrap_or_default();
     if arguments.get(QUEUE_TYPE) == Some(Value::text(NO_TYPE)) {
         arguments = arguments.as_table().iter().filter(|(key, _)| *key != QUEUE_TYPE.as_bytes()).collect();
     }

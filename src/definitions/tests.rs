@@ -2,6 +2,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value as Json, json};
 
 use super::file::parse;
+use super::plan::Plan;
 use super::{Fields, read, write};
 use crate::model::{Declaration, Entity, HashAlgorithm, PasswordHash, QueueKind, User};
 
@@ -13,7 +14,7 @@ struct Parsed {
 }
 
 fn from_bytes(bytes: &[u8], vhost: Option<&str>) -> Parsed {
-    let mut plan = parse(bytes, vhost.map(Into::into)).unwrap();
+    let mut plan = parse(bytes, vhost.map(Into::into), Plan::default()).unwrap();
     let declarations = plan.take_steps().into_iter().map(|step| step.declaration).collect();
     Parsed { declarations, problems: plan.problems.into_lines(), warnings: plan.warnings.into_lines() }
 }
@@ -55,7 +56,7 @@ fn unreadable_file_is_refused_with_the_place() {
         (b"{\"queues\": {}}", "expected a sequence at line 1"),
         (b"{\"queues\": [], \"queues\": []}", "duplicate field `queues`"),
     ] {
-        let error = parse(bytes, None).err().unwrap().to_string();
+        let error = parse(bytes, None, Plan::default()).err().unwrap().to_string();
         assert!(error.contains(cause), "{error}");
     }
 }
@@ -81,9 +82,9 @@ fn old_and_hand_written_forms_mean_the_same_as_new_ones() {
     let old = parsed(json!({
         "rabbit_version": "3.5.7",
         "users": [{"name": "ann", "password_hash": hash(20) + "\n", "tags": "management, policymaker"}],
-        "vhosts": [{"name": "v", "limits": [], "metadata": {"default_queue_type": "undefined"}}],
+        "vhosts": [{"name": "v", "limits": [], "tracing": false, "metadata": {"default_queue_type": "undefined"}}],
         "parameters": null,
-        "policies": [{"vhost": "v", "name": "p", "pattern": "", "priority": "0", "definition": {"expires": 5}}],
+        "policies": [{"vhost": "v", "name": "p", "pattern": "", "priority": "0", "definition": {"expires": 5.0}}],
         "exchanges": [{"vhost": "v", "name": "x", "type": "topic", "durable": "true", "arguments": []}],
         "queues": [{"vhost": "v", "name": "q", "type": "classic", "arguments": {"x-queue-type": "undefined"}}],
         "bindings": [{"vhost": "v", "source": "x", "destination": "q", "destination_type": "queue"}],

@@ -96,11 +96,8 @@ pub async fn put(mut client: Client, Body(mut body): Body) -> Result<StatusCode>
     if body.flag("tracing")? == Some(true) {
         return Err(bad("tracing is not supported"));
     }
-    // rabbit-hole sends an empty type for none.
-    body.0.retain(|key, value| key != "default_queue_type" || value != "");
-    let says_protection = body.0.contains_key("protected_from_deletion");
-    let mut vhost = read::vhost(client.vhost(), &mut body)?;
-    vhost.is_protected |= !says_protection && find(&client).await?.is_some_and(|old| old.is_protected);
+    let is_protected = find(&client).await?.is_some_and(|old| old.is_protected);
+    let vhost = read::vhost(Vhost { name: client.vhost(), is_protected, ..Vhost::default() }, &mut body)?;
     let status = client.put(Entity::Vhost(vhost)).await?;
     if status == StatusCode::CREATED {
         let (user, vhost, [configure, write, read]) =

@@ -8,7 +8,7 @@ use crate::model::{Alarm, ChannelStatus, ConnectionStatus, Count, Death, Flow, Q
 
 /// One whose name ends in `_total` is a counter, and any other a gauge.
 pub struct Metric<T> {
-    /// `/metrics/detailed` has it if it is asked for one of these.
+    /// `/metrics/detailed` has it if it is asked for one of these, or if that is `always`.
     pub families: &'static [&'static str],
     pub name: &'static str,
     pub help: &'static str,

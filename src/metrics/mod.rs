@@ -4,6 +4,7 @@ mod catalog;
 mod scrape;
 mod sheet;
 mod text;
+mod view;
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -15,8 +16,8 @@ use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use futures_util::stream;
-use scrape::View;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use view::View;
 
 use crate::broker::Broker;
 

@@ -8,22 +8,14 @@ use rustix::process::{Resource, getrlimit};
 use tokio::task::spawn_blocking;
 
 use super::catalog::{self, Table};
-use super::sheet::{Chunks, Sheet};
+use super::sheet::Chunks;
 use super::text::{self, labels};
+use super::view::View;
 use crate::broker::{Broker, CallError, node_name};
 use crate::definitions::{CLUSTER_ID, RABBITMQ_VERSION};
 use crate::model::{Alarm, Count, Entity, EntityKey, Listing, Lookup, Name, Query, QueueKind, Totals};
 
-pub enum View {
-    /// One value for all objects of a kind.
-    Aggregated,
-    PerObject,
-    /// With no `vhosts`, all of them.
-    Detailed {
-        families: Vec<String>,
-        vhosts: Vec<String>,
-    },
-}
+const PROTOCOL: (&str, &str) = ("protocol", "amqp091");
 
 /// The broker as a whole. Sizes are in bytes.
 #[derive(Default)]
@@ -41,47 +33,6 @@ pub struct Node {
     pub open_files: usize,
     pub file_limit: u64,
     pub uptime: Duration,
-}
-
-impl View {
-    fn sheet<T>(&self, table: Table<T>) -> Sheet<T> {
-        Sheet::new(table, |metric| match self {
-            Self::Detailed { .. } if metric.families == ["always"] => Some(metric.name.to_owned()),
-            Self::Detailed { families, .. } => {
-                let is_asked = families.iter().any(|family| metric.families.contains(&&**family));
-                is_asked.then(|| metric.name.replacen('_', "_detailed_", 1))
-            }
-            _ => Some(metric.name.to_owned()),
-        })
-    }
-
-    /// For gauges, which are aggregated from the objects that there are.
-    fn gauges<T>(&self, table: Table<T>) -> Sheet<T> {
-        if self.is_aggregated() { self.sheet(table).merged() } else { self.sheet(table) }
-    }
-
-    /// For counters. A sum of them would fall whenever an object goes, so the engine keeps their `total`.
-    fn counters<T>(&self, table: Table<T>, total: &T) -> Sheet<T> {
-        let mut sheet = self.sheet(table);
-        if self.is_aggregated() {
-            sheet.add(&labels(&[]), total);
-            sheet.close();
-        }
-        sheet
-    }
-
-    fn is_aggregated(&self) -> bool {
-        matches!(self, Self::Aggregated)
-    }
-
-    /// Whether it has the totals of objects, for which all of them are listed.
-    fn is_whole(&self) -> bool {
-        !matches!(self, Self::Detailed { .. })
-    }
-
-    fn shows(&self, vhost: &str) -> bool {
-        !matches!(self, Self::Detailed { vhosts, .. } if !vhosts.is_empty() && vhosts.iter().all(|own| own != vhost))
-    }
 }
 
 struct Scrape<'a> {
@@ -262,5 +213,3 @@ impl Scrape<'_> {
         self.add(catalog::DEATHS, &[(&[], &totals.dead_lettered), (&dropped, &totals.dropped)]);
     }
 }
-
-const PROTOCOL: (&str, &str) = ("protocol", "amqp091");

@@ -125,6 +125,19 @@ fn what_cannot_be_honoured_is_all_named_and_refuses_the_import_unless_it_is_skip
 }
 
 #[test]
+fn vhost_keeps_what_a_file_does_not_mention() {
+    let broker = Broker::start();
+    let api = broker.api();
+    let vhost = json!({"name": "v", "default_queue_type": "quorum", "protected_from_deletion": true});
+    for entry in [vhost, json!({"name": "v", "tags": "eu"})] {
+        assert_eq!(api.post("definitions", json!({"vhosts": [entry]})).status, 204);
+    }
+    let kept = json!({"description": "", "tags": ["eu"], "default_queue_type": "quorum",
+        "protected_from_deletion": true});
+    assert_eq!(api.get("definitions/v").json["metadata"], kept);
+}
+
+#[test]
 fn mirroring_only_warns() {
     let broker = Broker::start();
     let policy =

@@ -8,6 +8,10 @@ use ureq::Agent;
 
 use crate::support::{Broker, PATIENCE, Process, table, wait_until};
 
+fn agent() -> Agent {
+    Agent::config_builder().proxy(None).timeout_global(Some(PATIENCE)).build().into()
+}
+
 /// The value on each line, by its name and labels.
 #[derive(Debug)]
 struct Scrape(BTreeMap<String, f64>);
@@ -15,8 +19,7 @@ struct Scrape(BTreeMap<String, f64>);
 impl Scrape {
     /// Checks what Prometheus would: each metric is announced once, before its lines, and no line repeats.
     fn of(url: &str) -> Self {
-        let agent: Agent = Agent::config_builder().proxy(None).timeout_global(Some(PATIENCE)).build().into();
-        let (head, mut body) = agent.get(url).call().unwrap().into_parts();
+        let (head, mut body) = agent().get(url).call().unwrap().into_parts();
         assert!(head.headers["content-type"].to_str().unwrap().starts_with("text/plain; version=0.0.4"));
         let text = body.read_to_string().unwrap();
         let (mut values, mut announced, mut current) = (BTreeMap::new(), BTreeSet::new(), "?");
@@ -154,6 +157,22 @@ fn detailed_has_the_families_and_vhosts_that_are_asked_for() {
 }
 
 #[test]
+fn scrapers_that_do_not_read_hold_only_eight_large_scrapes() {
+    let (broker, url) = start();
+    // The text is far more than a socket's buffers take.
+    let queue = |number| json!({"vhost": "/", "name": format!("{number:0255}")});
+    let queues: Vec<_> = (0..4000).map(queue).collect();
+    assert_eq!(broker.api().post("definitions", json!({"queues": queues})).status, 204);
+
+    let scrape = || agent().get(format!("{url}/per-object")).call();
+    let unread: Vec<_> = (0..8).map(|_| scrape().unwrap()).collect();
+    assert!(matches!(scrape(), Err(ureq::Error::StatusCode(503))));
+    assert_eq!(Scrape::of(&url)["rabbitmq_queues"], 4000.0);
+    drop(unread);
+    wait_until("there is room again", || scrape().is_ok());
+}
+
+#[test]
 fn each_confirm_that_waits_for_the_disk_is_in_both_histograms() {
     let (broker, url) = start();
     let client = broker.connect();
@@ -175,7 +194,6 @@ fn at_the_http_address_a_scrape_needs_a_login() {
     let broker = Broker::start();
     let scrape = Scrape::of(&format!("http://guest:guest@{}/metrics", broker.http));
     assert_eq!(scrape["rabbitmq_queues"], 0.0);
-    let agent: Agent = Agent::config_builder().proxy(None).build().into();
-    let anonymous = agent.get(format!("{}/metrics", broker.http_url())).call();
+    let anonymous = agent().get(format!("{}/metrics", broker.http_url())).call();
     assert!(matches!(anonymous, Err(ureq::Error::StatusCode(401))), "{anonymous:?}");
 }
