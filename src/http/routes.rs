@@ -156,7 +156,7 @@ table! {
 
 /// What [`serve`] serves. `listeners` are the broker's addresses, each with RabbitMQ's word for its protocol.
 pub fn routes(broker: Broker, listeners: Vec<(&'static str, SocketAddr)>) -> Router {
-    let mut router = Router::new();
+    let mut router = crate::console::routes();
     for (path, role, handler) in table() {
         let guarded = handler.route_layer(from_fn_with_state((broker.clone(), role), access::guard));
         // rabbit-hole and NServiceBus end some paths with a slash.
