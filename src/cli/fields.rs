@@ -1,4 +1,4 @@
-//! `K=V` pairs, for `--arg` and `--header`: how a value gets its type, and how pairs become a table.
+//! `K=V` pairs, for `--arg`, `--header` and policies: how a value gets its type, and how pairs become a table.
 
 use serde_json::{Map, Value as Json};
 
@@ -8,12 +8,14 @@ use crate::model::TableBuf;
 
 pub type Field = (String, Json);
 
-/// Arguments that name an exchange.
-const EXCHANGES: [&str; 2] = ["alternate-exchange", "x-dead-letter-exchange"];
-/// Other arguments that hold a name, even one that looks like a number.
-const NAMES: [&str; 3] = ["hash-header", "hash-property", "x-dead-letter-routing-key"];
-/// Arguments in milliseconds, which may be given with a unit instead.
-const DURATIONS: [&str; 3] = ["x-consumer-timeout", "x-expires", "x-message-ttl"];
+/// Arguments and keys of policies that name an exchange.
+const EXCHANGES: [&str; 3] = ["alternate-exchange", "dead-letter-exchange", "x-dead-letter-exchange"];
+/// Others that hold a name, even one that looks like a number.
+const NAMES: [&str; 4] =
+    ["dead-letter-routing-key", "hash-header", "hash-property", "x-dead-letter-routing-key"];
+/// Those in milliseconds, which may be given with a unit instead.
+const DURATIONS: [&str; 6] =
+    ["consumer-timeout", "expires", "message-ttl", "x-consumer-timeout", "x-expires", "x-message-ttl"];
 
 pub fn header(pair: &str) -> Result<Field> {
     let (key, text) = split(pair)?;

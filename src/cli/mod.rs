@@ -1,6 +1,7 @@
 //! The command line: which commands there are, and how their outcome becomes an exit status.
 
 mod admin;
+mod api;
 mod bench;
 mod client;
 mod config;
@@ -8,10 +9,13 @@ mod consume;
 mod error;
 mod fields;
 mod folder;
+mod migrate;
+mod password;
 mod publish;
 mod serve;
 mod signals;
 mod terminal;
+mod tls;
 mod url;
 mod values;
 
@@ -72,6 +76,32 @@ enum Command {
     Consume(consume::Consume),
     /// Measure any AMQP 0-9-1 broker under load, and check that every message arrives
     Bench(bench::Bench),
+    /// Show which queues a message would reach, and why
+    Route(admin::Trace),
+    /// Show the broker's health and totals
+    Status(admin::Status),
+    /// Watch the busiest queues
+    Top(admin::Top),
+    /// List and close connections
+    Connection(admin::Connections),
+    /// List channels
+    Channel(admin::Channels),
+    /// List consumers
+    Consumer(admin::Consumers),
+    /// Add, list, change and delete virtual hosts
+    Vhost(admin::Vhosts),
+    /// Add, list, change and delete users
+    User(admin::Users),
+    /// Say what a user may do in a virtual host
+    Permission(admin::Permissions),
+    /// Give settings to the queues and exchanges whose names match
+    Policy(admin::Policies),
+    /// Limit the connections, queues and channels of a virtual host or a user
+    Limit(admin::Limits),
+    /// Export and import all but the messages, in RabbitMQ's format
+    Definitions(admin::Definitions),
+    /// Copy a running RabbitMQ's definitions, and move its messages
+    Migrate(migrate::Migrate),
     /// Copy a running broker's data to a new folder
     Backup(admin::Backup),
     /// Verify a stopped broker's data folder
@@ -112,6 +142,19 @@ impl Command {
             Self::Publish(publish) => block_on(runtime::Builder::new_current_thread(), publish.run()),
             Self::Consume(consume) => block_on(runtime::Builder::new_current_thread(), consume.run()),
             Self::Bench(bench) => block_on(runtime::Builder::new_current_thread(), bench.run()),
+            Self::Route(trace) => trace.run(),
+            Self::Status(status) => status.run(),
+            Self::Top(top) => top.run(),
+            Self::Connection(connections) => connections.run(),
+            Self::Channel(channels) => channels.run(),
+            Self::Consumer(consumers) => consumers.run(),
+            Self::Vhost(vhosts) => vhosts.run(),
+            Self::User(users) => users.run(),
+            Self::Permission(permissions) => permissions.run(),
+            Self::Policy(policies) => policies.run(),
+            Self::Limit(limits) => limits.run(),
+            Self::Definitions(definitions) => definitions.run(),
+            Self::Migrate(migrate) => block_on(runtime::Builder::new_current_thread(), migrate.run()),
             Self::Backup(backup) => backup.run(),
             Self::Check(paths) => folder::check(paths),
             Self::Repair(paths) => folder::repair(paths),
@@ -154,9 +197,8 @@ fn with_tip(mut error: clap::Error) -> clap::Error {
         ("publish" | "consume" | "bench", "--url") => {
             "this command speaks AMQP: use --amqp-url amqp://HOST:5672"
         }
-        ("exchange" | "queue" | "bind" | "unbind" | "binding" | "backup", "--amqp-url") => {
-            "this command speaks HTTP: use --url http://HOST:15672"
-        }
+        ("serve" | "check" | "repair" | "completions", _) => return error,
+        (_, "--amqp-url") => "this command speaks HTTP: use --url http://HOST:15672",
         ("consume", word) if !word.starts_with('-') => {
             "a handler goes after --, as in: hutchmq consume billing -- ./handle.sh"
         }

@@ -61,9 +61,14 @@ pub fn counted(count: u64, noun: &str) -> String {
 
 /// Writes a command's result, already printable, to stdout. A reader such as `head` may leave early.
 pub fn print(text: &str) -> Result<()> {
+    print_while_read(text).map(drop)
+}
+
+/// The same, and says whether the reader is still there.
+pub fn print_while_read(text: &str) -> Result<bool> {
     match writeln!(io::stdout(), "{text}") {
-        Err(cause) if cause.kind() == ErrorKind::BrokenPipe => Ok(()),
-        outcome => outcome.context("cannot write to stdout"),
+        Err(cause) if cause.kind() == ErrorKind::BrokenPipe => Ok(false),
+        outcome => outcome.map(|()| true).context("cannot write to stdout"),
     }
 }
 

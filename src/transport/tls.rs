@@ -156,7 +156,7 @@ impl ClientCertificates {
 }
 
 #[expect(deprecated, reason = "it has no post-quantum key exchange, as docs/security.md says")]
-fn provider() -> Arc<CryptoProvider> {
+pub fn provider() -> Arc<CryptoProvider> {
     ring::default_provider().into()
 }
 

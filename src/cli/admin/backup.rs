@@ -9,8 +9,8 @@ use clap::Args;
 use serde_json::json;
 
 use super::Common;
-use super::api::{ANSWER_TIMEOUT, Api, Route};
 use crate::broker::offline::{self, Import};
+use crate::cli::api::{ANSWER_TIMEOUT, Api, Route};
 use crate::cli::error::{Error, Result, error};
 use crate::cli::folder::contents;
 use crate::cli::terminal::{self, counted, printable};
@@ -33,6 +33,7 @@ pub struct Backup {
 
 impl Backup {
     pub fn run(self) -> Result<()> {
+        self.common.refuse_vhost("a backup")?;
         let (api, import) = (self.common.api()?, Import::prepare(&self.dir)?);
         let checked = offline::receive(import, Download::start(api)?)?;
         let (faults, dir) = (&checked.findings.faults, self.dir.to_string_lossy());

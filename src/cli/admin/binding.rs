@@ -4,8 +4,8 @@ use clap::{Args, Subcommand};
 use serde_json::{Value as Json, json};
 
 use super::Common;
-use super::api::Route;
 use super::view::{self, Column};
+use crate::cli::api::Route;
 use crate::cli::error::{Result, error};
 use crate::cli::fields::{self, Field};
 use crate::cli::{terminal, values};
@@ -49,7 +49,7 @@ impl Binding {
     pub fn bind(self) -> Result<()> {
         let binding = self.to_json()?;
         let body = json!({ "routing_key": binding["routing_key"], "arguments": binding["arguments"] });
-        self.common.api()?.post(&self.route(), &body)?;
+        self.common.api()?.post(&self.route(), body.to_string())?;
         self.report(binding, "bound", "to")
     }
 
@@ -75,7 +75,12 @@ impl Binding {
     }
 
     fn route(&self) -> Route {
-        Route::all("binding").join(["e", &self.exchange, &self.destination_type()[..1], &self.destination])
+        Route::all("binding", self.common.vhost()).join([
+            "e",
+            &self.exchange,
+            &self.destination_type()[..1],
+            &self.destination,
+        ])
     }
 
     fn to_json(&self) -> Result<Json> {
@@ -122,7 +127,7 @@ enum Action {
 impl Bindings {
     pub fn run(self) -> Result<()> {
         let Self { action: Action::List, common } = self;
-        common.print(&explicit(common.api()?.get(&Route::all("binding"))?), |bindings| {
+        common.print(&explicit(common.api()?.get(&Route::all("binding", common.vhost()))?), |bindings| {
             let none = || "no bindings (make one with `hutchmq bind EXCHANGE QUEUE`)".to_owned();
             Ok(view::table(bindings, COLUMNS).unwrap_or_else(none))
         })

@@ -3,9 +3,9 @@
 use clap::{Args, Subcommand};
 use serde_json::json;
 
-use super::api::Route;
 use super::view::{self, Column};
 use super::{Common, binding};
+use crate::cli::api::Route;
 use crate::cli::error::Result;
 use crate::cli::fields::{self, Field};
 use crate::cli::values;
@@ -87,8 +87,8 @@ const COLUMNS: &[Column] = &[
 impl Exchanges {
     pub fn run(self) -> Result<()> {
         let Self { action, common } = self;
-        let api = common.api()?;
-        let route = |name: &str| Route::one("exchange", name);
+        let (api, vhost) = (common.api()?, common.vhost());
+        let route = |name: &str| Route::one("exchange", vhost, name);
         match action {
             Action::Declare(Declare { name, kind, transient, auto_delete, internal, arguments }) => {
                 let definition = json!({
@@ -100,7 +100,7 @@ impl Exchanges {
                 });
                 common.report(api.declare(&route(&name), &definition)?, "exchange", &name)
             }
-            Action::List => common.print(&api.get(&Route::all("exchange"))?, |exchanges| {
+            Action::List => common.print(&api.get(&Route::all("exchange", vhost))?, |exchanges| {
                 Ok(view::table(exchanges, COLUMNS).unwrap_or_else(|| "no exchanges".to_owned()))
             }),
             Action::Show { name } => common.print(&api.get(&route(&name))?, |exchange| {

@@ -3,9 +3,9 @@
 use clap::{Args, Subcommand};
 use serde_json::{Value as Json, json};
 
-use super::api::{Api, Route};
-use super::view::{self, Column};
+use super::view::{self, Column, NAME, STATE};
 use super::{Common, binding};
+use crate::cli::api::{Api, Route};
 use crate::cli::error::Result;
 use crate::cli::fields::{self, Field};
 use crate::cli::{terminal, values};
@@ -116,15 +116,15 @@ impl Declare {
 }
 
 /// Warns of a queue whose dead letters have no route. The broker allows that, because one may come later.
-fn check_dead_letter_route(api: &Api, arguments: &Json) {
+fn check_dead_letter_route(api: &Api, vhost: &str, arguments: &Json) {
     let Some(exchange) = arguments["x-dead-letter-exchange"].as_str() else { return };
-    let route = || Route::one("exchange", exchange);
+    let route = || Route::one("exchange", vhost, exchange);
     let is_dead_end = || {
         api.get(&route().join(["bindings", "source"])).is_ok_and(|bindings| bindings == json!([]))
             && api.get(&route()).is_ok_and(|found| found["arguments"]["alternate-exchange"].is_null())
     };
     let (fault, advice) = match (exchange, arguments["x-dead-letter-routing-key"].as_str()) {
-        ("", Some(key)) if api.lacks(&Route::one("queue", key)) => {
+        ("", Some(key)) if api.lacks(&Route::one("queue", vhost, key)) => {
             (format!("there is no queue '{key}'"), "create it with `hutchmq queue declare`")
         }
         ("", _) => return,
@@ -140,10 +140,9 @@ fn check_dead_letter_route(api: &Api, arguments: &Json) {
     terminal::note(format_args!("warning: {fault}, so rejected and expired messages can be lost ({advice})"));
 }
 
-const NAME: Column = ("Name", |queue| view::text(&queue["name"]));
-const READY: Column = ("Ready", |queue| view::text(&queue["messages_ready"]));
-const UNACKED: Column = ("Unacked", |queue| view::text(&queue["messages_unacknowledged"]));
-const CONSUMERS: Column = ("Consumers", |queue| view::text(&queue["consumers"]));
+pub const READY: Column = ("Ready", |queue| view::text(&queue["messages_ready"]));
+pub const UNACKED: Column = ("Unacked", |queue| view::text(&queue["messages_unacknowledged"]));
+pub const CONSUMERS: Column = ("Consumers", |queue| view::text(&queue["consumers"]));
 const FEATURES: Column = ("Features", view::features);
 
 const LIST: &[Column] = &[NAME, READY, UNACKED, CONSUMERS, FEATURES];
@@ -151,9 +150,12 @@ const LIST: &[Column] = &[NAME, READY, UNACKED, CONSUMERS, FEATURES];
 const DETAILS: &[Column] = &[
     NAME,
     ("Type", |queue| view::text(&queue["type"])),
-    ("State", |queue| view::text(&queue["state"])),
+    STATE,
     FEATURES,
     ("Arguments", |queue| view::text(&queue["arguments"])),
+    ("Policy", |queue| view::text(&queue["policy"])),
+    ("Operator policy", |queue| view::text(&queue["operator_policy"])),
+    ("Set by policy", |queue| view::text(&queue["effective_policy_definition"])),
     READY,
     UNACKED,
     ("Dead letters waiting", |queue| {
@@ -174,16 +176,16 @@ const CONSUMER: &[Column] = &[
 impl Queues {
     pub fn run(self) -> Result<()> {
         let Self { action, common } = self;
-        let api = common.api()?;
-        let route = |name: &str| Route::one("queue", name);
+        let (api, vhost) = (common.api()?, common.vhost());
+        let route = |name: &str| Route::one("queue", vhost, name);
         match action {
             Action::Declare(queue) => {
                 let definition = queue.definition()?;
                 let result = api.declare(&route(&queue.name), &definition)?;
-                check_dead_letter_route(&api, &definition["arguments"]);
+                check_dead_letter_route(&api, vhost, &definition["arguments"]);
                 common.report(result, "queue", &queue.name)
             }
-            Action::List => common.print(&api.get(&Route::all("queue"))?, |queues| {
+            Action::List => common.print(&api.get(&Route::all("queue", vhost))?, |queues| {
                 let none = || "no queues (create one with `hutchmq queue declare NAME`)".to_owned();
                 Ok(view::table(queues, LIST).unwrap_or_else(none))
             }),

@@ -9,6 +9,12 @@ use crate::cli::{fields, values};
 /// A heading, and how to get its text from one of the API's objects.
 pub type Column = (&'static str, fn(&Json) -> String);
 
+pub const NAME: Column = ("Name", |object| text(&object["name"]));
+pub const VHOST: Column = ("Vhost", |object| text(&object["vhost"]));
+pub const USER: Column = ("User", |object| text(&object["user"]));
+pub const STATE: Column = ("State", |object| text(&object["state"]));
+pub const TAGS: Column = ("Tags", |object| words(&object["tags"]));
+
 /// A row for each object in `list`, or `None` if it is empty. Columns of numbers align to the right.
 pub fn table(list: &Json, columns: &[Column]) -> Option<String> {
     let objects = list.as_array().filter(|objects| !objects.is_empty())?;
@@ -25,7 +31,11 @@ pub fn table(list: &Json, columns: &[Column]) -> Option<String> {
 }
 
 /// A line for each of `columns` that `object` has something to say about, then each titled section.
-pub fn details(object: &Json, columns: &[Column], sections: [(&str, Option<String>); 2]) -> String {
+pub fn details<const N: usize>(
+    object: &Json,
+    columns: &[Column],
+    sections: [(&str, Option<String>); N],
+) -> String {
     let rows = columns.iter().map(|(heading, cell)| [(*heading).to_owned(), printable(&cell(object))]);
     let mut table = Table::new();
     table.add_rows(rows.filter(|[_, text]| !text.is_empty()));
@@ -48,6 +58,17 @@ pub fn text(value: &Json) -> String {
         Json::Object(_) => fields::spell(value),
         other => other.to_string(),
     }
+}
+
+/// The texts in a list, such as tags.
+pub fn words(list: &Json) -> String {
+    list.as_array().map_or_else(|| text(list), |list| list.iter().map(text).collect::<Vec<_>>().join(","))
+}
+
+/// One of the `message_stats` of a queue, a channel or the broker, in whole messages a second.
+pub fn rate(object: &Json, counter: &str) -> String {
+    let rate = object["message_stats"][format!("{counter}_details")]["rate"].as_f64();
+    format!("{:.0}", rate.unwrap_or_default())
 }
 
 pub fn exchange_name(name: &Json) -> String {

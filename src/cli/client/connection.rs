@@ -5,8 +5,8 @@ use std::io;
 use std::time::Duration;
 
 use bytes::{Buf, Bytes, BytesMut};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpStream;
+use futures_util::FutureExt;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::codec::Decoder;
 
@@ -16,6 +16,7 @@ use crate::amqp::wire::{
     FRAME_OVERHEAD, Frame, FrameCodec, FrameWriter, Frames, Method, MethodId, PROTOCOL_HEADER,
 };
 use crate::cli::error::{Context, Error, Result, error};
+use crate::model::{Table, TableBuf};
 
 pub(super) const FRAME_MAX: usize = 128 << 10;
 const READ_BYTES: usize = 64 << 10;
@@ -29,7 +30,12 @@ const CLOSE_CHANNEL: Method<'_> = Method::ChannelClose { code: 200, text: b"OK",
 const CLOSE_CONNECTION: Method<'_> = Method::ConnectionClose { code: 200, text: b"OK", class: 0, method: 0 };
 
 pub struct Connection {
-    socket: TcpStream,
+    /// What the broker says of itself.
+    pub server: TableBuf,
+    reader: Box<dyn AsyncRead + Send + Unpin>,
+    writer: Box<dyn AsyncWrite + Send + Unpin>,
+    /// TLS has taken output that the socket has not.
+    writer_lags: bool,
     input: BytesMut,
     inbox: Inbox,
     output: FrameWriter,
@@ -42,12 +48,15 @@ pub struct Connection {
 }
 
 impl Connection {
-    pub(super) fn new(socket: TcpStream) -> io::Result<Self> {
-        socket.set_nodelay(true)?;
+    pub(super) fn new(socket: impl AsyncRead + AsyncWrite + Send + 'static) -> Self {
+        let (reader, writer) = tokio::io::split(socket);
         let mut output = FrameWriter::new(FRAME_MAX);
         output.buffer.tail().extend_from_slice(PROTOCOL_HEADER);
-        Ok(Self {
-            socket,
+        Self {
+            server: TableBuf::default(),
+            reader: Box::new(reader),
+            writer: Box::new(writer),
+            writer_lags: false,
             input: BytesMut::new(),
             inbox: Inbox::default(),
             output,
@@ -55,7 +64,7 @@ impl Connection {
             next_beat: Instant::now(),
             silent_beats: 0,
             failure: None,
-        })
+        }
     }
 
     pub(super) fn tune(&mut self, frame_max: usize, heartbeat: Duration) {
@@ -98,7 +107,7 @@ impl Connection {
     }
 
     pub fn is_flushed(&self) -> bool {
-        !self.output.buffer.has_remaining()
+        !self.output.buffer.has_remaining() && !self.writer_lags
     }
 
     /// Waits for the next event. Cancel safe.
@@ -141,6 +150,25 @@ impl Connection {
         self.reply(|method| (method.id() == expected.id()).then_some(())).await
     }
 
+    /// A passive declare. Returns how many messages are ready.
+    pub async fn check_queue(&mut self, queue: &str, arguments: Table<'_>) -> Result<u64> {
+        let (durable, exclusive, auto_delete, nowait) = (false, false, false, false);
+        self.send(Method::QueueDeclare {
+            queue,
+            passive: true,
+            durable,
+            exclusive,
+            auto_delete,
+            nowait,
+            arguments,
+        });
+        let ready = self.reply(|method| match method {
+            Method::QueueDeclareOk { messages, .. } => Some(messages.into()),
+            _ => None,
+        });
+        ready.await
+    }
+
     /// Waits for the next reply, which `read` must recognise.
     pub(super) async fn reply<T>(&mut self, read: impl FnOnce(Method<'_>) -> Option<T>) -> Result<T> {
         let payload = timeout(REPLY_TIMEOUT, async {
@@ -176,10 +204,17 @@ impl Connection {
     async fn transfer(&mut self, may_read: bool) -> Result<()> {
         self.input.reserve(READ_BYTES);
         let may_write = !self.is_flushed();
-        let (mut reader, mut writer) = self.socket.split();
+        let write = async {
+            if self.output.buffer.has_remaining() {
+                self.writer.write_buf(&mut self.output.buffer).await?;
+                self.writer_lags = true;
+            }
+            self.writer.flush().await
+        };
         tokio::select! {
-            read = reader.read_buf(&mut self.input), if may_read => self.on_read(read),
-            written = writer.write_buf(&mut self.output.buffer), if may_write => {
+            read = self.reader.read_buf(&mut self.input), if may_read => self.on_read(read),
+            written = write, if may_write => {
+                self.writer_lags = false;
                 // After a failed write, the broker's reason may still be there to read.
                 if written.is_err() {
                     self.output.buffer = Default::default();
@@ -220,7 +255,7 @@ impl Connection {
             self.send(Method::ChannelCloseOk {});
             self.send(CLOSE_CONNECTION);
         }
-        let _ = self.socket.try_write(self.output.buffer.chunk());
+        let _ = self.writer.write(self.output.buffer.chunk()).now_or_never();
         closed.reason
     }
 

@@ -25,6 +25,8 @@ pub struct Delivery {
 
 pub enum Event {
     Delivered(Delivery),
+    /// A `basic.get` found no message.
+    Empty,
     /// A published message had no route.
     Returned,
     /// The broker took, or refused, the published message `tag`, or with `multiple` all up to it.
@@ -95,11 +97,13 @@ impl Inbox {
 
     fn method(&mut self, payload: &[u8]) -> Result<Option<Closed>> {
         match Method::parse(payload).context(GARBLED)? {
-            Method::BasicDeliver { delivery_tag: tag, redelivered, exchange, routing_key, .. } => {
+            Method::BasicDeliver { delivery_tag: tag, redelivered, exchange, routing_key, .. }
+            | Method::BasicGetOk { delivery_tag: tag, redelivered, exchange, routing_key, .. } => {
                 let (exchange, routing_key) = (exchange.to_vec(), routing_key.to_vec());
                 let delivery = Delivery { tag, redelivered, exchange, routing_key, ..Delivery::default() };
                 self.partial = Some(Partial { event: Event::Delivered(delivery), missing: None });
             }
+            Method::BasicGetEmpty {} => self.events.push_back(Event::Empty),
             Method::BasicReturn { .. } => {
                 self.partial = Some(Partial { event: Event::Returned, missing: None })
             }

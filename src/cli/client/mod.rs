@@ -1,12 +1,14 @@
-//! The AMQP client behind `publish`, `consume` and `bench`: one connection with one channel.
+//! The AMQP client behind `publish`, `consume`, `bench` and `migrate`: one connection with one channel.
 
+mod broker;
 mod connection;
 mod handshake;
 mod inbox;
 mod ledger;
 
+pub use broker::{AMQP, Broker};
 pub use connection::Connection;
-pub use handshake::Broker;
+pub use handshake::Dialer;
 pub use inbox::{Delivery, Event, GARBLED, RESUMED, note_pause};
 pub use ledger::Ledger;
 

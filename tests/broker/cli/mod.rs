@@ -1,14 +1,19 @@
 //! The `hutchmq` command, run as people and scripts run it.
 
+mod access;
 mod bench;
 mod config;
 mod consume;
+mod definitions;
 mod first_start;
 mod handler;
+mod inspect;
+mod migrate;
 mod publish;
 mod recovery;
 mod run;
 mod serve;
 mod setup;
 mod signals;
+mod tls;
 mod usage;

@@ -38,6 +38,11 @@ pub fn launch(mut command: Command, line: &str) -> Cli {
     Cli { command, stdout, stderr }
 }
 
+/// Each line with its runs of spaces cut to one.
+pub fn rows(table: &str) -> Vec<String> {
+    table.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")).collect()
+}
+
 /// Returns once the broker has dropped a client that connects now and sends no heartbeats.
 pub fn outlast_heartbeats(broker: &Endpoints) {
     broker.dial().tuned(131_072, HEARTBEAT).read_to_end();

@@ -2,13 +2,8 @@
 
 use serde_json::json;
 
-use super::run::cli;
+use super::run::{cli, rows};
 use crate::support::{Broker, wait_until};
-
-/// Each line with its runs of spaces cut to one.
-fn rows(table: &str) -> Vec<String> {
-    table.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")).collect()
-}
 
 #[test]
 fn the_manuals_first_example_works() {

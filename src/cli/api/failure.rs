@@ -1,0 +1,93 @@
+//! The API's refusals and silences, as messages that say what to do.
+
+use serde_json::Value as Json;
+use ureq::http::{Response, StatusCode, header};
+
+use super::{Api, Route, items, json};
+use crate::cli::error::{Error, error};
+use crate::cli::terminal;
+
+impl Api {
+    pub(super) fn failure(&self, response: &Response<Vec<u8>>, route: &Route) -> Error {
+        let (status, answer) = (response.status(), json(response));
+        // 401 also stands for a request that this user may not make, and then has neither of these marks.
+        if response.headers().contains_key(header::WWW_AUTHENTICATE) || answer["reason"] == "Not_Authorized" {
+            return self.url.login_refused("not authorised");
+        }
+        let problems = items(&answer["problems"]);
+        if !problems.is_empty() {
+            problems.iter().filter_map(Json::as_str).for_each(terminal::note);
+            return error!(
+                "nothing was imported, because of {} (--skip-unsupported imports the rest)",
+                terminal::counted(problems.len() as u64, "problem")
+            );
+        }
+        match &answer["reason"] {
+            Json::Null => self.not_the_api(&format!("it answered {status}")),
+            _ if status == StatusCode::NOT_FOUND && route.vhost.is_some() && self.lacks_vhost(route) => {
+                missing("vhost", route.vhost.as_deref().unwrap_or_default())
+            }
+            Json::String(reason) => self.refusal(status, reason.trim(), route),
+            term => self.refusal(status, &term.to_string(), route),
+        }
+    }
+
+    fn lacks_vhost(&self, route: &Route) -> bool {
+        // Unlike the virtual host itself, its exchanges can be asked for without a tag.
+        route.vhost.as_ref().is_some_and(|vhost| self.lacks(&Route::one("exchange", vhost, "amq.direct")))
+    }
+
+    fn refusal(&self, status: StatusCode, reason: &str, route: &Route) -> Error {
+        let user = &self.url.user;
+        let advice = match (status, &route.subject) {
+            (StatusCode::NOT_FOUND, Some((kind, name))) => return missing(kind, name),
+            _ if reason.starts_with("no queue") => "create it with `hutchmq queue declare`",
+            _ if reason.starts_with("no exchange") => "create it with `hutchmq exchange declare`",
+            (StatusCode::NOT_FOUND, None) => return self.not_the_api(&format!("it answered {status}")),
+            (StatusCode::UNAUTHORIZED, _) if reason.starts_with("Not ") && reason.ends_with(" user") => {
+                &format!("user '{user}' lacks the tag for this, which `hutchmq user tags` gives")
+            }
+            (StatusCode::UNAUTHORIZED, _) if !reason.contains("reserved") => {
+                &format!("`hutchmq permission list --user {user}` shows what is allowed")
+            }
+            _ if reason.starts_with("inequivalent") => {
+                "declare it with the settings it has, or delete it first"
+            }
+            _ if reason.starts_with("unknown exchange type") => {
+                "`hutchmq exchange declare --help` names the types"
+            }
+            _ if reason.ends_with("not empty") => "leave out --if-empty to delete it with its messages",
+            _ if reason.ends_with("in use") => "leave out --if-unused to delete it all the same",
+            (StatusCode::CONFLICT, _) => "try again when it has ended",
+            _ if status.is_server_error() => "the broker's log may say more",
+            _ => return error!("the broker refused: {reason}"),
+        };
+        error!("{reason} ({advice})")
+    }
+
+    pub(super) fn unreachable(&self, cause: ureq::Error) -> Error {
+        let cause = match cause {
+            ureq::Error::Protocol(_) => return self.not_the_api("it does not speak HTTP"),
+            ureq::Error::Io(cause) => match cause.downcast::<rustls::Error>() {
+                Ok(cause) => return self.url.tls_failed(&cause),
+                Err(cause) => cause.to_string(),
+            },
+            other => other.to_string(),
+        };
+        let (address, scheme) = (self.url.address(), self.url.scheme);
+        error!("no answer from the HTTP API at {address}: {cause} ({} {})", scheme.if_absent, scheme.source)
+    }
+
+    pub(super) fn not_the_api(&self, evidence: &str) -> Error {
+        error!(
+            "{} is not a broker's HTTP API: {evidence} (check {}; the usual port is 15672, and 15671 for \
+             https://)",
+            self.url.address(),
+            self.url.scheme.source
+        )
+    }
+}
+
+fn missing(kind: &str, name: &str) -> Error {
+    error!("no {kind} '{name}' (`hutchmq {kind} list` shows what there is)")
+}

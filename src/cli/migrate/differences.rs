@@ -1,0 +1,68 @@
+//! What will behave differently after the move, as far as it concerns this installation.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value as Json;
+
+use crate::cli::api::items;
+
+/// Listeners that have a counterpart here, or need none.
+const SERVED: [&str; 7] =
+    ["amqp", "amqp/ssl", "clustering", "http", "https", "http/prometheus", "https/prometheus"];
+
+/// `overview` and `definitions` are the old broker's, and `users` the new one's.
+pub fn list(overview: &Json, definitions: &Json, users: &[Json]) -> Vec<String> {
+    let mut found = vec![
+        "the old broker's settings file is not copied: listeners, TLS, alarms and other ways to log in are set \
+         on `hutchmq serve`"
+            .to_owned(),
+    ];
+    let is_new = |user: &Json| !items(&definitions["users"]).iter().any(|old| old["name"] == user["name"]);
+    if users.iter().any(|user| user["name"] == "guest" && is_new(user)) {
+        found.push("user 'guest' exists only here (`hutchmq user delete guest` removes it)".to_owned());
+    }
+    if overview["product_name"] != "HutchMQ" {
+        found.extend(defaults(overview, definitions).map(str::to_owned));
+    }
+    let across = |field: &str| -> BTreeSet<_> {
+        items(&overview["listeners"]).iter().filter_map(|listener| listener[field].as_str()).collect()
+    };
+    let unserved: Vec<_> = across("protocol").into_iter().filter(|name| !SERVED.contains(name)).collect();
+    if !unserved.is_empty() {
+        found.push(format!("the old broker also listens for {}, and this one does not", unserved.join(", ")));
+    }
+    if let nodes @ 2.. = across("node").len() {
+        found.push(format!("the old broker has {nodes} nodes, and this is one: no queue is replicated"));
+    }
+    found
+}
+
+fn defaults(overview: &Json, definitions: &Json) -> impl Iterator<Item = &'static str> {
+    let is_version_3 = overview["rabbitmq_version"].as_str().is_some_and(|version| version.starts_with("3."));
+    let has_quorum_queue =
+        items(&definitions["queues"]).iter().any(|queue| queue["arguments"]["x-queue-type"] == "quorum");
+    let hashes =
+        items(&definitions["exchanges"]).iter().any(|exchange| exchange["type"] == "x-consistent-hash");
+    let defaults = [
+        (
+            true,
+            "a consumer may hold a message for ever, not 30 minutes (`hutchmq serve --consumer-timeout 30m`)",
+        ),
+        (true, "a message with its own TTL expires on time, not on reaching the head of its queue"),
+        (!is_version_3, "a body may have 128 MiB, not 16 MiB (`hutchmq serve --max-message-size 16MiB`)"),
+        (
+            is_version_3 && has_quorum_queue,
+            "a quorum queue dead-letters or drops a message after 20 requeues, not never (a policy with \
+             delivery-limit=-1 lifts that)",
+        ),
+        (
+            overview["default_queue_type"] == "quorum",
+            "a vhost's default queue type is classic, not quorum (`hutchmq vhost set --default-queue-type quorum`)",
+        ),
+        (
+            hashes,
+            "a consistent-hash exchange gives its keys to other queues, so drain those before publishers move",
+        ),
+    ];
+    defaults.into_iter().filter_map(|(applies, text)| applies.then_some(text))
+}
