@@ -263,7 +263,8 @@ fn every_route_has_a_case() {
     let routes = rows(include_str!("../../src/http/routes.rs"), "table");
     let routes = BTreeSet::from_iter(routes.map(|row| (row[0], row[1].trim_matches('"').to_owned())));
     let cases = BTreeSet::from_iter(route_cases().map(|(_, method, path)| (method, path)));
-    assert_eq!(Vec::from_iter(routes.symmetric_difference(&cases)), [&("", String::new()); 0]);
+    let unmatched = Vec::from_iter(routes.symmetric_difference(&cases));
+    assert!(unmatched.is_empty(), "each route needs a case, and each case a route: {unmatched:?}");
 }
 
 #[test]
