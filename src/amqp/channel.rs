@@ -10,13 +10,10 @@ use super::reply_to::{self, REPLY_TO, ReplyConsumer};
 use super::wire::{Method, ReplyCode};
 use crate::auth::random;
 use crate::model::{
-    Binding, Call, Command, Control, DeliveryTag, ExchangeDefinition, Name, PrefetchScope, QueueDefinition,
-    REPLY_QUEUES, Refusal, Resource, Subscription, Table, Topology, TransactionStep, Value, Verdict,
-    resource_name,
+    Binding, Call, Command, Control, DIVERT, DeliveryTag, ExchangeDefinition, Name, PrefetchScope,
+    QueueDefinition, REPLY_QUEUES, Refusal, Resource, Subscription, Table, Topology, TransactionStep, Value,
+    Verdict, resource_name,
 };
-
-/// On a passive declare, it makes the channel's publishes go straight to that queue.
-const PLACE_UNROUTED: &str = "x-place-unrouted";
 
 #[derive(Default)]
 pub struct Channel {
@@ -143,7 +140,7 @@ impl Channel {
                 self.last_declared = Some(name.clone());
                 match reply_to::declare(&name) {
                     Some(call) => call,
-                    None if passive && arguments.get(PLACE_UNROUTED) == Some(Value::Bool(true)) => {
+                    None if passive && arguments.get(DIVERT) == Some(Value::Bool(true)) => {
                         self.sender.is_diverted = true;
                         Call::Divert(name)
                     }

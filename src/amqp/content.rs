@@ -96,13 +96,7 @@ impl Publisher<'_> {
             true => self.draft_with_address(parts, properties, body_size)?,
             false => Draft::new(parts, properties, body_size)?,
         };
-        match (properties.user_id, self.user) {
-            (Some(claimed), Some(user)) if claimed != user.as_bytes() => Err(Refusal::WrongUserId {
-                claimed: String::from_utf8_lossy(claimed).into_owned(),
-                user: user.clone(),
-            }),
-            _ => Ok(draft),
-        }
+        self.user.map_or(Ok(()), |user| properties.check_user_id(user)).map(|()| draft)
     }
 
     #[cold]

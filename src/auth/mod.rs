@@ -5,7 +5,7 @@ mod password;
 mod throttle;
 
 pub use doorkeeper::{Attempt, Doorkeeper, Glance};
-pub use password::{fast_hash, slow_hash};
+pub use password::{fast_hash, is_usable, slow_hash};
 
 /// The user of a first start. Everybody knows its password, which is its name, so it stays local.
 pub const GUEST: &str = "guest";

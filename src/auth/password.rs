@@ -42,18 +42,28 @@ pub fn fast_hash(password: &[u8]) -> PasswordHash {
 /// Gives nothing for a hash that is malformed or too costly. One by Argon2 blocks as [`slow_hash`] does.
 pub fn matches(hash: &PasswordHash, password: &[u8]) -> Option<bool> {
     match hash.algorithm {
-        HashAlgorithm::Argon2id => matches_argon2(&hash.text, password),
+        HashAlgorithm::Argon2id => {
+            Some(Argon2::default().verify_password(password, &affordable(&hash.text)?).is_ok())
+        }
         HashAlgorithm::Sha256 => matches_salted::<Sha256>(&hash.text, password),
         HashAlgorithm::Sha512 => matches_salted::<Sha512>(&hash.text, password),
         HashAlgorithm::Md5 => matches_salted::<Md5>(&hash.text, password),
     }
 }
 
-fn matches_argon2(text: &str, password: &[u8]) -> Option<bool> {
+/// Whether any password could match. It takes no time.
+pub fn is_usable(hash: &PasswordHash) -> bool {
+    match hash.algorithm {
+        HashAlgorithm::Argon2id => affordable(&hash.text).is_some(),
+        _ => matches(hash, b"").is_some(),
+    }
+}
+
+fn affordable(text: &str) -> Option<argon2::PasswordHash<'_>> {
     let hash = argon2::PasswordHash::new(text).ok()?;
     let cost = Params::try_from(&hash).ok()?;
-    (cost.m_cost() <= MAX_MEMORY_KIB && cost.t_cost() <= MAX_PASSES)
-        .then(|| Argon2::default().verify_password(password, &hash).is_ok())
+    let is_whole = hash.algorithm == argon2::ARGON2ID_IDENT && hash.hash.is_some();
+    (is_whole && cost.m_cost() <= MAX_MEMORY_KIB && cost.t_cost() <= MAX_PASSES).then_some(hash)
 }
 
 fn matches_salted<D: Digest>(text: &str, password: &[u8]) -> Option<bool> {
@@ -94,6 +104,7 @@ mod tests {
         assert_eq!(matches(&hash(HashAlgorithm::Argon2id, &argon2("m=8,t=1,p=1")), b""), Some(false));
         for text in [argon2("m=4000000,t=1,p=1"), argon2("m=8,t=4000000,p=1"), String::new()] {
             assert_eq!(matches(&hash(HashAlgorithm::Argon2id, &text), b""), None, "{text}");
+            assert!(!is_usable(&hash(HashAlgorithm::Argon2id, &text)), "{text}");
         }
         for text in ["", "c2FsdA==", "not base64", "Q1AUe8rX6b9TPEhMMbeTL5G9IUc="] {
             assert_eq!(matches(&hash(HashAlgorithm::Sha256, text), b""), None, "{text}");

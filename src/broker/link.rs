@@ -6,7 +6,9 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 
 use super::intake::Charge;
 use super::{Broker, Input};
-use crate::model::{Call, ConnectionId, Control, Event, EventKind, Label, Refusal, Reply, Request, Weight};
+use crate::model::{
+    Call, ConnectionId, Control, Event, EventKind, Label, Listing, Query, Refusal, Reply, Request, Weight,
+};
 
 /// How many batches a connection may have on the way. Beyond that it is TCP that holds its client back.
 const BATCHES_IN_FLIGHT: u32 = 4;
@@ -110,6 +112,13 @@ impl Link {
                     _ => {}
                 }
             }
+        }
+    }
+
+    pub async fn list(&mut self, query: Query) -> Result<Listing, CallError> {
+        match self.call(Call::List(query)).await? {
+            Reply::Listing(listing) => Ok(listing),
+            other => unreachable!("{other:?} does not answer a query"),
         }
     }
 }

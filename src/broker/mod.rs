@@ -41,10 +41,9 @@ pub use link::{CallError, Link};
 use login::Logins;
 use monitor::Monitor;
 pub use monitor::available_memory;
-pub use pages::following;
 use tokio::sync::{mpsc, watch};
 use tokio::task::{self, JoinHandle};
-pub use vitals::{Vitals, node_name};
+pub use vitals::{Vitals, node_name, open_files};
 
 use crate::engine::Engine;
 use crate::model::{Alarm, ConnectionId};

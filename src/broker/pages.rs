@@ -1,29 +1,35 @@
 //! Long listings, a page at a time, so that neither the engine nor the caller holds one whole.
 
+use std::future::ready;
+
+use futures_util::{Stream, TryStreamExt, stream};
+
 use super::{Broker, CallError};
-use crate::model::{Call, Listing, Lookup, Name, Query, RefusalKind, Reply};
+use crate::model::{Listing, Lookup, Name, Query, RefusalKind};
 
 impl Broker {
-    /// Gives `take` each page from `query` on. A listing ends early if its virtual host is deleted.
-    pub async fn each_page(&self, mut query: Query, mut take: impl FnMut(Listing)) -> Result<(), CallError> {
-        let mut link = self.connect();
-        loop {
-            let page = match link.call(Call::List(query.clone())).await {
-                Ok(Reply::Listing(page)) => page,
-                Ok(other) => unreachable!("{other:?} does not answer a query"),
-                Err(CallError::Refused(refusal)) if refusal.kind() == RefusalKind::NotFound => return Ok(()),
-                Err(error) => return Err(error),
-            };
-            let next = following(query, &page);
-            take(page);
-            let Some(next) = next else { return Ok(()) };
-            query = next;
-        }
+    /// Each page from `first` on. A listing ends early if its virtual host is deleted.
+    pub fn pages(&self, first: Query) -> impl Stream<Item = Result<Listing, CallError>> + use<> {
+        stream::try_unfold((self.connect(), Some(first)), |(mut link, query)| async move {
+            let Some(query) = query else { return Ok(None) };
+            match link.list(query.clone()).await {
+                Ok(page) => {
+                    let next = following(query, &page);
+                    Ok(Some((page, (link, next))))
+                }
+                Err(CallError::Refused(refusal)) if refusal.kind() == RefusalKind::NotFound => Ok(None),
+                Err(error) => Err(error),
+            }
+        })
+    }
+
+    pub async fn each_page(&self, first: Query, take: impl FnMut(Listing)) -> Result<(), CallError> {
+        self.pages(first).map_ok(take).try_for_each(|()| ready(Ok(()))).await
     }
 }
 
 /// The query for the page after `page`, unless that was the last.
-pub fn following(query: Query, page: &Listing) -> Option<Query> {
+fn following(query: Query, page: &Listing) -> Option<Query> {
     let name = |name: &Name| Some(name.clone());
     Some(match (query, page) {
         (Query::Entities { .. }, Listing::Entities(page)) => {

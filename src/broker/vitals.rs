@@ -1,9 +1,11 @@
 //! What the driver knows of the process and its disk, for operators to see.
 
+use std::fs;
 use std::sync::LazyLock;
 use std::sync::atomic::AtomicU64;
 use std::time::Instant;
 
+use super::blocking;
 use super::latency::Histogram;
 
 pub struct Vitals {
@@ -22,6 +24,11 @@ impl Vitals {
         let (used_memory, free_disk, sync, confirm) = Default::default();
         Self { started: Instant::now(), used_memory, free_disk, sync, confirm }
     }
+}
+
+/// It takes a while, since each connection is one.
+pub async fn open_files() -> usize {
+    blocking(|| fs::read_dir("/proc/self/fd").map_or(0, Iterator::count)).await
 }
 
 /// In the form of RabbitMQ's names for nodes.

@@ -10,6 +10,7 @@ use ureq::http::Uri;
 
 use super::error::{Error, Result, error};
 use super::password;
+use crate::transport::certificate_fault;
 
 /// A kind of URL, and what messages say about it.
 pub struct Scheme {
@@ -53,6 +54,18 @@ impl Url {
             password: password::ask(&format!("Password of '{}' at {}", url.user, url.address()))?,
             ..url
         })
+    }
+
+    /// The same, but a URL with no user has the login of `other`.
+    pub fn parse_beside(text: &str, scheme: &'static Scheme, other: &Self) -> Result<Self> {
+        let url = Self::parse(text, scheme)?;
+        let Self { user, password, .. } = if text.contains('@') { &url } else { other }.clone();
+        Ok(Self { user, password, ..url })
+    }
+
+    /// The one in the path, if any.
+    pub fn vhost(&self) -> Option<String> {
+        self.path.strip_prefix('/').filter(|name| !name.is_empty()).map(decode)
     }
 
     fn split(text: &str, scheme: &'static Scheme) -> Result<(Self, bool)> {
@@ -115,6 +128,9 @@ impl Url {
     }
 
     pub fn tls_failed(&self, cause: &rustls::Error) -> Error {
+        if let Some(fault) = certificate_fault(cause) {
+            return error!("no TLS with {}: {fault}", self.address());
+        }
         let Scheme { name, source, ca_source, .. } = self.scheme;
         let advice = match cause {
             InvalidCertificate(UnknownIssuer | BadSignature) => {

@@ -3,10 +3,7 @@
 use std::time::Duration;
 
 use super::error::{Result, error};
-use crate::model::{MAX_SHORT, check_ttl};
-
-/// The name by which the HTTP API, and so the command line, knows the exchange with no name.
-pub const DEFAULT_EXCHANGE: &str = "amq.default";
+use crate::model::{DEFAULT_EXCHANGE, MAX_SHORT, check_ttl};
 
 /// Text that travels as a short string.
 pub fn short(text: &str) -> Result<String> {

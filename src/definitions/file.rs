@@ -36,13 +36,20 @@ pub enum Unreadable {
     Encoding(usize),
     #[error("it is not valid JSON: {0}")]
     Syntax(serde_json::Error),
-    #[error("it is not laid out as definitions: {0}")]
-    Layout(serde_json::Error),
+    /// The parser's own complaint would quote a string, which may hold every password hash.
+    #[error(
+        "it must be an object with one list for each section, and is not at line {line}, column {column}"
+    )]
+    Layout { line: usize, column: usize },
 }
 
 impl From<serde_json::Error> for Unreadable {
     fn from(error: serde_json::Error) -> Self {
-        if error.is_data() { Self::Layout(error) } else { Self::Syntax(error) }
+        if error.is_data() {
+            Self::Layout { line: error.line(), column: error.column() }
+        } else {
+            Self::Syntax(error)
+        }
     }
 }
 

@@ -1,14 +1,11 @@
 //! A file into a broker, whole or not at all.
 
-use std::panic::resume_unwind;
-
 use bytes::Bytes;
 use serde::Serialize;
-use tokio::task::spawn_blocking;
 
 use super::file::{self, Unreadable};
 use super::plan::{Plan, Step};
-use crate::broker::{Broker, CallError};
+use crate::broker::{Broker, CallError, blocking};
 use crate::model::{Admin, Declaration, Entity, Import, Imported, Listing, Name, Query, Reply};
 
 #[derive(Debug, Default)]
@@ -33,7 +30,7 @@ pub enum ImportError {
     #[error(transparent)]
     Unreadable(#[from] Unreadable),
     /// A line for each entry that cannot be honoured.
-    #[error("nothing was imported, because of:\n  {}", .0.join("\n  "))]
+    #[error("nothing was imported: {}{}", .0[0], if .0.len() > 1 { ", and more" } else { "" })]
     Problems(Vec<String>),
     #[error(transparent)]
     Call(#[from] CallError),
@@ -46,8 +43,7 @@ pub async fn import(broker: &Broker, file: Bytes, options: Options) -> Result<Re
         plan.vhosts.extend(page.vhosts().into_iter().map(|status| (status.vhost.name.clone(), status.vhost)));
     };
     broker.each_page(Query::Vhosts { after: None }, take).await?;
-    let parsed = spawn_blocking(move || file::parse(&file, vhost, plan)).await;
-    let mut plan = parsed.unwrap_or_else(|error| resume_unwind(error.into_panic()))?;
+    let mut plan = blocking(move || file::parse(&file, vhost, plan)).await?;
 
     // The engine is asked even if the file is lost already, so that all problems are named at once.
     let dry_run = dry_run || !(skip_unsupported || plan.problems.is_empty());

@@ -16,7 +16,7 @@ pub use export::export;
 pub use fields::{Fields, Invalid};
 pub use import::{ImportError, Options, import};
 
-use crate::model::QueueDefinition;
+use crate::model::{QueueDefinition, RESERVED};
 
 /// The version of RabbitMQ whose JSON this is.
 pub const RABBITMQ_VERSION: &str = "4.2.0";
@@ -27,9 +27,6 @@ pub const CLUSTER_ID: &str = "internal_cluster_id";
 /// The components of `parameters` that mean something here.
 const OPERATOR_POLICY: &str = "operator_policy";
 const VHOST_LIMITS: &str = "vhost-limits";
-
-/// Names that start with this are a broker's to give.
-const RESERVED: &str = "amq.";
 
 fn is_built_in(exchange: &str) -> bool {
     exchange.is_empty() || exchange.starts_with(RESERVED)

@@ -1,9 +1,12 @@
 //! One thing from its JSON. The caller gives what identifies it, which a route has in its path. Whether
 //! patterns, arguments and policy keys make sense is for the engine to say.
 
+use std::slice;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::fields::{Fields, Invalid, Result, must_be};
+use crate::auth;
 use crate::model::{
     ApplyTo, Author, Binding, ExchangeDefinition, HashAlgorithm, Limit, LimitKind, Name, PasswordHash,
     Permission, Policy, QUEUE_TYPE, QueueDefinition, QueueKind, Resource, TopicPermission, User, Value,
@@ -13,9 +16,7 @@ use crate::model::{
 /// What RabbitMQ 3.13 and 4.0 write where a queue's type was never chosen.
 const NO_TYPE: &str = "undefined";
 
-/// The size of each of RabbitMQ's hashes, with its four bytes of salt.
-const HASH_SIZES: [(HashAlgorithm, usize); 3] =
-    [(HashAlgorithm::Sha256, 36), (HashAlgorithm::Sha512, 68), (HashAlgorithm::Md5, 20)];
+const SALTED: [HashAlgorithm; 3] = [HashAlgorithm::Sha256, HashAlgorithm::Sha512, HashAlgorithm::Md5];
 
 /// What `fields` leave out stays as in `old`. Exports have them beside the name, under `metadata`, or both.
 pub fn vhost(old: Vhost, fields: &mut Fields) -> Result<Vhost> {
@@ -55,30 +56,23 @@ fn password_hash(text: &str, named: Option<HashAlgorithm>) -> Result<PasswordHas
     // The `base64` command breaks its lines.
     let text: String = text.split_ascii_whitespace().collect();
     let Ok(bytes) = BASE64_STANDARD.decode(&text) else { return must_be("password_hash", "base64") };
-    if named == Some(HashAlgorithm::Argon2id) {
-        return match str::from_utf8(&bytes).ok().filter(|phc| is_argon2id(phc)) {
-            Some(phc) => Ok(PasswordHash { algorithm: HashAlgorithm::Argon2id, text: phc.into() }),
-            None => must_be("password_hash", "a PHC string of argon2id, in base64"),
-        };
-    }
+    let text = match named {
+        Some(HashAlgorithm::Argon2id) => String::from_utf8_lossy(&bytes),
+        _ => text.into(),
+    };
     // Exports name no algorithm before 3.6.1, and the size tells it.
-    match HASH_SIZES.into_iter().find(|(_, size)| *size == bytes.len()) {
-        Some((algorithm, _)) if named.is_none_or(|named| named == algorithm) => {
-            Ok(PasswordHash { algorithm, text: text.into() })
-        }
-        _ => Err(Invalid(format!(
+    let candidates = named.as_ref().map_or(&SALTED[..], slice::from_ref).iter();
+    let mut hashes = candidates.map(|&algorithm| PasswordHash { algorithm, text: text.as_ref().into() });
+    hashes.find(auth::is_usable).ok_or_else(|| match named.unwrap_or(HashAlgorithm::Sha256) {
+        HashAlgorithm::Argon2id => Invalid(
+            "'password_hash' must be a PHC string of argon2id, in base64, of at most 64 MiB and 16 passes"
+                .into(),
+        ),
+        salted => Invalid(format!(
             "'password_hash' has {} bytes, which is not the size of a salt and a digest of {}",
             bytes.len(),
-            named.unwrap_or(HashAlgorithm::Sha256).as_str()
-        ))),
-    }
-}
-
-fn is_argon2id(phc: &str) -> bool {
-    argon2::PasswordHash::new(phc).is_ok_and(|parsed| {
-        parsed.algorithm == argon2::ARGON2ID_IDENT
-            && parsed.hash.is_some()
-            && argon2::Params::try_from(&parsed).is_ok()
+            salted.as_str()
+        )),
     })
 }
 

@@ -52,12 +52,14 @@ fn unreadable_file_is_refused_with_the_place() {
         (&b"{\n\"vhosts\": [{\"name\": \"caf\xe9\"}]}"[..], "line 2 is not in UTF-8"),
         (b"{\"queues\": [],\n}", "not valid JSON: trailing comma at line 2"),
         (b"", "not valid JSON: EOF"),
-        (b"[]", "expected a map"),
-        (b"{\"queues\": {}}", "expected a sequence at line 1"),
-        (b"{\"queues\": [], \"queues\": []}", "duplicate field `queues`"),
+        (b"[]", "must be an object"),
+        (b"{\"queues\": {}}", "one list for each section, and is not at line 1, column 11"),
+        (b"{\"queues\": [], \"queues\": []}", "column 23"),
+        (br#""{\"users\": [{\"password\": \"secret\"}]}""#, "must be an object"),
+        (br#"{"users": "[{\"password\": \"secret\"}]"}"#, "one list for each section"),
     ] {
         let error = parse(bytes, None, Plan::default()).err().unwrap().to_string();
-        assert!(error.contains(cause), "{error}");
+        assert!(error.contains(cause) && !error.contains("secret"), "{error}");
     }
 }
 

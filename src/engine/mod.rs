@@ -198,7 +198,7 @@ impl Engine {
 
     /// The next connection with events to hand over.
     pub fn poll_events(&mut self) -> Option<(ConnectionId, Vec<Event>)> {
-        self.clients.poll_events(self.storage.journal.committed())
+        self.clients.poll_events(self.storage.journal.committed(), self.now, &mut self.hosts)
     }
 
     pub fn poll_batch(&mut self) -> Option<Batch> {

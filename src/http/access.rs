@@ -15,7 +15,7 @@ use super::client::{self, Caller};
 use super::error::{ApiError, Result};
 use super::sessions::Sessions;
 use crate::broker::Broker;
-use crate::model::{EntityKey, User};
+use crate::model::{EntityKey, Refusal, User};
 
 /// The console sends this. A page of another site cannot, since we allow it no request with a preflight.
 const CONSOLE: &str = "x-hutchmq-console";
@@ -77,12 +77,11 @@ pub async fn guard(
     let path = client::path(&mut parts).await?;
     if let Some(vhost) = path.get("vhost").filter(|_| !role.sees_all_vhosts(&user)) {
         let permission = EntityKey::Permission { user: user.name.clone(), vhost: vhost.clone() };
-        // A virtual host that is missing is a 404, which the handler gives.
-        if broker.entity(permission).await?.is_none()
-            && broker.entity(EntityKey::Vhost(vhost.clone())).await?.is_some()
-        {
-            return Err(match role {
-                Role::Policymaker => ApiError::NOT_THEIRS,
+        if broker.entity(permission).await?.is_none() {
+            let key = EntityKey::Vhost(vhost.clone());
+            return Err(match (broker.entity(key.clone()).await?, role) {
+                (None, _) => ApiError::answering(&parts.method, &Refusal::NoSuchEntity(key), vhost),
+                (_, Role::Policymaker) => ApiError::NOT_THEIRS,
                 _ => ApiError::Forbidden("User not authorised to access virtual host"),
             });
         }
@@ -115,8 +114,7 @@ fn basic_credentials(headers: &HeaderMap) -> Option<Vec<u8>> {
 pub async fn shield(request: Request, next: Next) -> Response {
     let from_console = request.headers().contains_key(CONSOLE);
     // A browser adds the password that it remembers to a form that any page submits.
-    let is_foreign = request.headers().get("sec-fetch-site").is_some_and(|site| site != "same-origin");
-    let mut response = if is_foreign && !request.method().is_safe() {
+    let mut response = if !request.method().is_safe() && !from_console && is_foreign(request.headers()) {
         ApiError::Forbidden("Requests from other sites can change nothing").into_response()
     } else {
         next.run(request).await
@@ -129,4 +127,14 @@ pub async fn shield(request: Request, next: Next) -> Response {
     headers.insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
     headers.entry(header::CACHE_CONTROL).or_insert(HeaderValue::from_static("no-store"));
     response
+}
+
+/// Browsers say which site asks only over HTTPS and on loopback. Elsewhere there is just the origin to go by.
+fn is_foreign(headers: &HeaderMap) -> bool {
+    let text = |name| headers.get(name).map(|value| value.to_str().unwrap_or_default());
+    match (text("sec-fetch-site"), text("origin")) {
+        (Some(site), _) => site != "same-origin",
+        (None, Some(origin)) => origin.split_once("://").map(|(_, host)| host) != text("host"),
+        (None, None) => false,
+    }
 }

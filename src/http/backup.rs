@@ -11,7 +11,7 @@ use crate::broker::{Backup, StoreError};
 
 pub async fn take(client: Client) -> Result<impl IntoResponse> {
     let backup = client.broker.backup().await?;
-    tracing::info!("sending a backup of {} bytes", backup.size());
+    tracing::info!("user {:?} is taking a backup of {} bytes", client.user.name, backup.size());
     let headers = [
         (header::CONTENT_TYPE, "application/octet-stream".to_owned()),
         (header::CONTENT_LENGTH, backup.size().to_string()),

@@ -35,7 +35,7 @@ pub async fn read(mut request: Request, broker: &Broker, limit: usize) -> Result
 }
 
 impl Body {
-    fn parse(bytes: &[u8]) -> Result<Self> {
+    pub fn parse(bytes: &[u8]) -> Result<Self> {
         // Windows tools start a file with a byte order mark.
         let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
         let object: Option<_> = serde_json::from_slice(if bytes.is_empty() { b"{}" } else { bytes })

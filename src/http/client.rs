@@ -9,12 +9,9 @@ use axum::http::request::Parts;
 use super::error::{ApiError, Result, bad};
 use crate::broker::{Broker, CallError, Link};
 use crate::model::{
-    Call, Command, EntityKey, Entry, Label, Listing, Lookup, MAX_SHORT, Name, Query, Refusal, RefusalKind,
-    Reply, Request, User, resource_name,
+    Call, Command, DEFAULT_EXCHANGE, Entry, Label, Listing, Lookup, MAX_SHORT, Name, Query, Refusal, Reply,
+    Request, User, resource_name,
 };
-
-/// How a path names the default exchange, whose real name is empty.
-const DEFAULT_EXCHANGE: &str = "amq.default";
 
 /// What the guard of a route has found.
 #[derive(Clone)]
@@ -99,10 +96,14 @@ impl Client {
     }
 
     pub async fn call(&mut self, call: impl Into<Call>) -> Result<Reply> {
-        self.link.call(call.into()).await.map_err(|error| match error {
+        self.link.call(call.into()).await.map_err(|error| self.failed(error))
+    }
+
+    fn failed(&self, error: CallError) -> ApiError {
+        match error {
             CallError::Refused(refusal) => self.refused(&refusal),
             other => other.into(),
-        })
+        }
     }
 
     /// Sends commands on the channel that calls use, and does not wait for what comes of them.
@@ -112,20 +113,11 @@ impl Client {
     }
 
     pub fn refused(&self, refusal: &Refusal) -> ApiError {
-        let creates = [Method::PUT, Method::POST].contains(&self.method);
-        match refusal {
-            _ if refusal.kind() == RefusalKind::NotFound && !creates => ApiError::NoSuchObject,
-            Refusal::NoSuchEntity(EntityKey::Vhost(_)) => ApiError::NotFound("vhost_not_found".into()),
-            Refusal::ProtectedVhost(name) => ApiError::Protected(name.clone()),
-            _ => ApiError::refused(refusal, &self.named("vhost").unwrap_or_default()),
-        }
+        ApiError::answering(&self.method, refusal, &self.named("vhost").unwrap_or_default())
     }
 
     pub async fn list(&mut self, query: Query) -> Result<Listing> {
-        match self.call(Call::List(query)).await? {
-            Reply::Listing(listing) => Ok(listing),
-            other => unreachable!("{other:?} does not answer a query"),
-        }
+        self.link.list(query).await.map_err(|error| self.failed(error))
     }
 
     /// Asks about the virtual host in the path.

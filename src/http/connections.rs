@@ -99,7 +99,10 @@ pub async fn show(client: Client) -> Result<Response> {
 
 async fn evict(client: &mut Client, connection: ConnectionId, headers: &HeaderMap) -> Result<()> {
     let reason = headers.get("x-reason").map(|reason| String::from_utf8_lossy(reason.as_bytes()));
-    let reason = reason.as_deref().unwrap_or("Closed via management plugin").to_owned();
+    // Most HTTP clients put only ASCII in a header.
+    let reason =
+        client.option("reason").or(reason.as_deref()).unwrap_or("Closed via management plugin").to_owned();
+    tracing::info!("user {:?} is closing a connection: {reason:?}", client.user.name);
     client.call(Admin::Evict { connection, reason }).await.map(drop)
 }
 

@@ -37,6 +37,7 @@ pub async fn export(mut client: Client) -> Result<impl IntoResponse> {
         other => other,
     })?;
     let parts = definitions::export(&client.broker, vhost).await?;
+    tracing::info!("user {:?} is exporting definitions", client.user.name);
     let body = Body::from_stream(stream::iter(parts.into_iter().map(Ok::<_, Infallible>)));
     Ok(([(header::CONTENT_TYPE, "application/json")], body))
 }
@@ -47,16 +48,17 @@ pub async fn import(mut client: Client, request: Request) -> Result<Response> {
     let file = body::read(request, &client.broker, client.broker.limits().definitions).await?;
     let QueryString(Flags { dry_run, skip_unsupported }) = flags?;
     let options = Options { vhost: vhost(&mut client).await?, dry_run, skip_unsupported };
-    let (reason, problems) = match definitions::import(&client.broker, file, options).await {
+    let outcome = definitions::import(&client.broker, file, options).await;
+    if outcome.is_ok() && !dry_run {
+        tracing::info!("user {:?} has imported definitions", client.user.name);
+    }
+    let (reason, problems) = match outcome {
         Ok(report) if dry_run || skip_unsupported || !report.warnings.is_empty() => {
             return Ok(Json(report).into_response());
         }
         Ok(_) => return Ok(StatusCode::NO_CONTENT.into_response()),
         Err(ImportError::Unreadable(cause)) => (format!("cannot read the definitions: {cause}"), Vec::new()),
-        Err(ImportError::Problems(problems)) => {
-            let others = if problems.len() > 1 { ", and more" } else { "" };
-            (format!("nothing was imported: {}{others}", problems[0]), problems)
-        }
+        Err(ref error @ ImportError::Problems(ref problems)) => (error.to_string(), problems.clone()),
         Err(ImportError::Call(error)) => return Err(error.into()),
     };
     let refusal = json!({"error": "bad_request", "reason": reason, "problems": problems});

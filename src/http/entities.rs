@@ -29,6 +29,11 @@ pub fn created(is_new: bool) -> StatusCode {
     if is_new { StatusCode::CREATED } else { StatusCode::NO_CONTENT }
 }
 
+/// On one line, whatever its names hold.
+fn logged(key: &EntityKey) -> String {
+    key.to_string().escape_debug().to_string().replace("\\'", "'")
+}
+
 impl Client {
     pub async fn entity(&self, key: EntityKey) -> Result<Entity> {
         self.broker.entity(key).await?.ok_or(ApiError::NoSuchObject)
@@ -61,13 +66,13 @@ impl Client {
     pub async fn put(&mut self, entity: Entity) -> Result<StatusCode> {
         let key = entity.key();
         let is_new = matches!(self.call(Admin::Put(entity)).await?, Reply::Put { created: true });
-        tracing::info!("user {:?} has set {:?}", self.user.name, key.to_string());
+        tracing::info!("user {:?} has set {}", self.user.name, logged(&key));
         Ok(created(is_new))
     }
 
     pub async fn delete(&mut self, key: EntityKey) -> Result<StatusCode> {
         self.call(Admin::Delete(key.clone())).await?;
-        tracing::info!("user {:?} has deleted {:?}", self.user.name, key.to_string());
+        tracing::info!("user {:?} has deleted {}", self.user.name, logged(&key));
         Ok(StatusCode::NO_CONTENT)
     }
 

@@ -3,14 +3,14 @@
 use std::time::Duration;
 
 use axum::Json;
-use axum::http::{StatusCode, header};
+use axum::http::{Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use serde_json::json;
 
 use crate::auth::LoginError;
 use crate::broker::{BackupError, CallError};
 use crate::definitions::Invalid;
-use crate::model::{Name, Refusal, RefusalKind};
+use crate::model::{EntityKey, Name, Refusal, RefusalKind};
 
 pub type Result<T, E = ApiError> = std::result::Result<T, E>;
 
@@ -54,6 +54,17 @@ pub fn bad(reason: impl Into<String>) -> ApiError {
 
 impl ApiError {
     pub const NOT_THEIRS: Self = Self::Forbidden("User not authorised to access object");
+
+    /// What is missing is told in one way to a request that creates, and in another to the rest.
+    pub fn answering(method: &Method, refusal: &Refusal, vhost: &str) -> Self {
+        let creates = [Method::PUT, Method::POST].contains(method);
+        match refusal {
+            _ if refusal.kind() == RefusalKind::NotFound && !creates => Self::NoSuchObject,
+            Refusal::NoSuchEntity(EntityKey::Vhost(_)) => Self::NotFound("vhost_not_found".into()),
+            Refusal::ProtectedVhost(name) => Self::Protected(name.clone()),
+            _ => Self::refused(refusal, vhost),
+        }
+    }
 
     pub fn refused(refusal: &Refusal, vhost: &str) -> Self {
         let text = refusal.text(vhost).to_string();

@@ -1,15 +1,20 @@
 //! Health checks. One that fails answers 503.
 
+use std::time::Duration;
+
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::{Extension, Json};
 use serde_json::{Value, json};
+use tokio::time::timeout;
 
 use super::client::Client;
-use super::error::{Result, bad};
+use super::error::{ApiError, Result, bad};
 use super::node::{self, Listeners};
 use crate::broker::{Broker, node_name};
-use crate::model::{Call, Listing, Query, Reply};
+use crate::model::{Listing, Query};
+
+const PATIENCE: Duration = Duration::from_secs(10);
 
 type Verdict = (StatusCode, Json<Value>);
 
@@ -25,8 +30,9 @@ fn failed(reason: &str, mut details: Value) -> Verdict {
 
 /// Asks the engine, and so shows that it answers.
 async fn open_connections(broker: &Broker) -> Result<u64> {
-    match broker.connect().call(Call::List(Query::Totals)).await? {
-        Reply::Listing(Listing::Totals(totals)) => Ok(totals.connections.created - totals.connections.closed),
+    let late = |_| ApiError::Unavailable(format!("the engine has not answered within {PATIENCE:?}"));
+    match timeout(PATIENCE, broker.connect().list(Query::Totals)).await.map_err(late)?? {
+        Listing::Totals(totals) => Ok(totals.connections.created - totals.connections.closed),
         other => unreachable!("{other:?} does not answer a query for the totals"),
     }
 }

@@ -56,17 +56,12 @@ fn message(client: &Client, routing_key: &str, mut given: Fields, body: &[u8]) -
     }
     let (exchange, routing_key, user) = (exchange.as_bytes(), routing_key.as_bytes(), &client.user);
     let parts = Parts { exchange, routing_key, properties: &raw, body, ..Parts::default() };
-    let draft = match properties.user_id {
-        _ if body.len() > limits.message => {
-            Err(Refusal::TooLarge { size: body.len() as u64, limit: limits.message })
-        }
-        Some(claimed) if claimed != user.name.as_bytes() && !user.has_tag(User::IMPERSONATOR) => {
-            Err(Refusal::WrongUserId {
-                claimed: String::from_utf8_lossy(claimed).into(),
-                user: user.name.clone(),
-            })
-        }
-        _ => Draft::new(parts, &properties, body.len()),
+    let draft = if body.len() > limits.message {
+        Err(Refusal::TooLarge { size: body.len() as u64, limit: limits.message })
+    } else {
+        let checked =
+            if user.has_tag(User::IMPERSONATOR) { Ok(()) } else { properties.check_user_id(&user.name) };
+        checked.and_then(|()| Draft::new(parts, &properties, body.len()))
     };
     draft.map(Draft::finish).map_err(|refusal| client.refused(&refusal))
 }

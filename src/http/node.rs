@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use super::client::Client;
 use super::error::{ApiError, Result, bad};
 use super::list;
-use crate::broker::{Broker, node_name};
+use crate::broker::{Broker, node_name, open_files};
 use crate::definitions::RABBITMQ_VERSION;
 use crate::model::Alarm;
 
@@ -34,7 +34,8 @@ const FEATURE_FLAGS: [(&str, &str); 7] = [
 pub type Listeners = Arc<[(&'static str, SocketAddr)]>;
 
 /// It is called after the engine has served the login, and so has a fresh sample.
-fn to_json(broker: &Broker) -> Value {
+async fn to_json(broker: &Broker) -> Value {
+    let open_files = open_files().await;
     let (quotas, vitals) = (&broker.limits().quotas, broker.vitals());
     json!({
         "name": node_name(),
@@ -48,6 +49,7 @@ fn to_json(broker: &Broker) -> Value {
         "os_pid": process::id().to_string(),
         "uptime": vitals.started.elapsed().as_millis() as u64,
         "processors": thread::available_parallelism().map_or(1, NonZero::get),
+        "fd_used": open_files,
         "fd_total": getrlimit(Resource::Nofile).current,
         "mem_used": vitals.used_memory.load(Relaxed),
         "mem_limit": quotas.memory_watermark(),
@@ -71,14 +73,14 @@ pub async fn version() -> Json<&'static str> {
 }
 
 pub async fn list(client: Client) -> Result<Response> {
-    list::of(&client, vec![to_json(&client.broker)]).await
+    list::of(&client, vec![to_json(&client.broker).await]).await
 }
 
 pub async fn show(client: Client) -> Result<Response> {
     if *client.parameter("node") != *node_name() {
         return Err(ApiError::NoSuchObject);
     }
-    list::one(&client, to_json(&client.broker)).await
+    list::one(&client, to_json(&client.broker).await).await
 }
 
 pub async fn feature_flags(client: Client) -> Result<Response> {

@@ -4,8 +4,8 @@ use futures_util::stream::{self, BoxStream};
 use futures_util::{StreamExt, TryStreamExt};
 
 use super::error::Result;
-use crate::broker::{Broker, CallError, following};
-use crate::model::{Call, Listing, Lookup, Name, Query, Reply};
+use crate::broker::Broker;
+use crate::model::{Listing, Lookup, Name, Query};
 
 pub type Pages<T> = BoxStream<'static, Result<Vec<T>>>;
 
@@ -14,18 +14,7 @@ pub struct In<T>(pub Name, pub T);
 
 /// All that `first` lists, from where it starts. A virtual host that goes meanwhile has nothing more.
 pub fn all<T: Send + 'static>(broker: &Broker, first: Query, items: fn(Listing) -> Vec<T>) -> Pages<T> {
-    let pages = stream::try_unfold((broker.connect(), Some(first)), move |(mut link, query)| async move {
-        let Some(query) = query else { return Ok(None) };
-        match link.call(Call::List(query.clone())).await {
-            Ok(Reply::Listing(page)) => {
-                let next = following(query, &page);
-                Ok(Some((items(page), (link, next))))
-            }
-            Ok(_) | Err(CallError::Refused(_)) => Ok(None),
-            Err(stopped) => Err(stopped.into()),
-        }
-    });
-    pages.boxed()
+    broker.pages(first).map_ok(items).err_into().boxed()
 }
 
 /// The same for each of `vhosts` in turn.

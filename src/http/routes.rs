@@ -145,6 +145,7 @@ table! {
     GET    "/api/healthchecks/node"                             Management    health::serving;
     GET    "/api/health/checks/virtual-hosts"                   Management    health::serving;
     GET    "/api/health/checks/node-is-quorum-critical"         Management    health::serving;
+    GET    "/api/health/checks/metadata-store/initialized"      Management    health::serving;
     GET    "/api/health/checks/alarms"                          Management    health::alarms;
     GET    "/api/health/checks/local-alarms"                    Management    health::alarms;
     GET    "/api/health/checks/port-listener/{port}"            Management    health::port;

@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use axum::extract::{ConnectInfo, State};
+use axum::extract::{ConnectInfo, Request, State};
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::IntoResponse;
@@ -16,7 +16,7 @@ use subtle::ConstantTimeEq;
 use tokio::time::Instant;
 
 use super::access::Role;
-use super::body::Body;
+use super::body::{self, Body};
 use super::client::Client;
 use super::error::{ApiError, Result};
 use crate::auth;
@@ -29,6 +29,9 @@ const LIFETIME: Duration = Duration::from_secs(8 * 60 * 60);
 /// Past either, a login ends the oldest session: of its user, or of all.
 const MAX_PER_USER: usize = 100;
 const MAX_SESSIONS: usize = 4096;
+
+/// Anybody can make the broker hold this much for each connection.
+const MAX_LOGIN: usize = 16 << 10;
 
 type Token = [u8; 32];
 
@@ -127,8 +130,9 @@ pub async fn log_in(
     ConnectInfo(address): ConnectInfo<SocketAddr>,
     Extension(sessions): Extension<Arc<Sessions>>,
     headers: HeaderMap,
-    Body(mut body): Body,
+    request: Request,
 ) -> Result<impl IntoResponse> {
+    let Body(mut body) = Body::parse(&body::read(request, &broker, MAX_LOGIN).await?)?;
     let (name, password) = (body.need("username", Fields::text)?, body.need("password", Fields::text)?);
     let user = broker.login(name.as_bytes(), password.as_bytes(), address.ip()).await?;
     Role::Management.require(&user)?;
@@ -176,6 +180,7 @@ mod tests {
         assert_eq!([0, 1, 2].map(is_open), [true, false, true]);
 
         (1000..1000 + MAX_SESSIONS).for_each(|number| sessions.begin(numbered(number), user(number), now));
-        assert_eq!((sessions.lock().len(), is_open(0), is_open(1000)), (MAX_SESSIONS, false, true));
+        assert_eq!(sessions.lock().len(), MAX_SESSIONS);
+        assert_eq!([0, 1000].map(is_open), [false, true]);
     }
 }

@@ -1,17 +1,16 @@
 //! One scrape: a walk through the engine's listings, a page at a time.
 
+use std::iter;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
-use std::{fs, iter};
 
 use rustix::process::{Resource, getrlimit};
-use tokio::task::spawn_blocking;
 
 use super::catalog::{self, Table};
 use super::sheet::Chunks;
 use super::text::{self, labels};
 use super::view::View;
-use crate::broker::{Broker, CallError, node_name};
+use crate::broker::{Broker, CallError, node_name, open_files};
 use crate::definitions::{CLUSTER_ID, RABBITMQ_VERSION};
 use crate::model::{Alarm, Count, Entity, EntityKey, Listing, Lookup, Name, Query, QueueKind, Totals};
 
@@ -155,15 +154,13 @@ impl Scrape<'_> {
 
     async fn process(&mut self) {
         let (vitals, quotas) = (self.broker.vitals(), &self.broker.limits().quotas);
-        // The folder has an entry for each connection.
-        let open_files = spawn_blocking(|| fs::read_dir("/proc/self/fd").map_or(0, Iterator::count));
         let node = Node {
             alarm: self.broker.alarm(),
             used_memory: vitals.used_memory.load(Relaxed),
             memory_limit: quotas.memory_watermark(),
             free_disk: vitals.free_disk.load(Relaxed),
             disk_limit: quotas.min_free_disk,
-            open_files: open_files.await.unwrap_or(0),
+            open_files: open_files().await,
             file_limit: getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX),
             uptime: vitals.started.elapsed(),
             ..self.node

@@ -13,8 +13,14 @@ pub fn resource_name(text: &str) -> Name {
     text.replace(['\r', '\n'], "").into()
 }
 
+/// Names that start with this are a broker's to give.
+pub const RESERVED: &str = "amq.";
+
 /// The names of the queues behind direct reply-to start with this. Listings leave them out.
 pub const REPLY_QUEUES: &str = "amq.rabbitmq.reply-to.";
+
+/// The argument of a passive declare that sends a channel's publishes straight to that queue.
+pub const DIVERT: &str = "x-divert";
 
 /// What permissions and paths call the default exchange, whose real name is empty.
 pub const DEFAULT_EXCHANGE: &str = "amq.default";

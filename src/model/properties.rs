@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use bytes::BufMut;
 
-use super::{Cursor, Malformed, Refusal, Table, check_ttl, put_long, put_short};
+use super::{Cursor, Malformed, Name, Refusal, Table, check_ttl, put_long, put_short};
 
 /// The `delivery_mode` of a message that a durable queue keeps through a restart.
 pub const PERSISTENT: u8 = 2;
@@ -103,6 +103,13 @@ impl Properties<'_> {
     #[inline]
     pub fn ttl(&self) -> Result<Option<Duration>, Refusal> {
         self.expiration.map(parse_expiration).transpose()
+    }
+
+    /// For a publisher who may not speak for others.
+    #[inline]
+    pub fn check_user_id(&self, user: &Name) -> Result<(), Refusal> {
+        let Some(claimed) = self.user_id.filter(|claimed| *claimed != user.as_bytes()) else { return Ok(()) };
+        Err(Refusal::WrongUserId { claimed: String::from_utf8_lossy(claimed).into(), user: user.clone() })
     }
 }
 

@@ -22,7 +22,7 @@ pub enum Refusal {
     Forbidden { right: &'static str, resource: Resource, user: Name },
     #[error("{right} access to topic '{topic}' in {resource} refused for user '{user}'")]
     TopicForbidden { right: &'static str, topic: String, resource: Resource, user: Name },
-    #[error("only an administrator may place messages in {0} unrouted")]
+    #[error("only an administrator may divert publishes to {0}")]
     DivertForbidden(Resource),
     #[error("operation not permitted on the default exchange")]
     DefaultExchange,
@@ -119,6 +119,8 @@ pub enum Refusal {
         "number of channels opened for user '{user}' has reached the maximum allowed user limit of ({limit})"
     )]
     ChannelLimit { user: Name, limit: usize },
+    #[error("the route is not shown, because it takes more than {limit} bindings to work it out")]
+    RouteTooWide { limit: usize },
     #[error("nothing new can be declared while the broker is {}", .0.reason())]
     Exhausted(Alarm),
 

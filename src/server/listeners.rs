@@ -16,7 +16,7 @@ use tokio_util::task::TaskTracker;
 use super::gate::{Gate, Places, Visitor};
 use super::sockets::{Service, Socket, Sockets};
 use crate::broker::Broker;
-use crate::transport::{Arrival, Stream, Tls, is_not_tls};
+use crate::transport::{Arrival, Stream, Tls, mistake};
 use crate::{amqp, http, metrics};
 
 /// How many AMQP clients past the limit are being told so at once. Any more are simply closed.
@@ -132,10 +132,10 @@ impl Door {
             Err(error) if matches!(error.kind(), ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset) => {
                 tracing::debug!("lost the connection from {peer}: {error}")
             }
-            Err(error) if is_not_tls(&error) => {
-                tracing::warn!("{peer} does not speak TLS (its URL needs amqps:// or https:// for this port)")
+            Err(error) => {
+                let cause = mistake(&error).map_or_else(|| error.to_string(), str::to_owned);
+                tracing::warn!("the TLS handshake with {peer} failed: {cause}")
             }
-            Err(error) => tracing::warn!("the TLS handshake with {peer} failed: {error}"),
         }
         None
     }

@@ -15,8 +15,8 @@ use crate::broker::{Broker, CallError};
 use crate::definitions::{self, CLUSTER_ID, ImportError};
 use crate::files::read_up_to;
 use crate::model::{
-    Admin, Call, DEFAULT_VHOST, Declaration, Entity, EntityKey, Import, Imported, Name, Parameter,
-    Permission, Query, Reply, User, Vhost,
+    Admin, DEFAULT_VHOST, Declaration, Entity, EntityKey, Import, Imported, Name, Parameter, Permission,
+    Query, Reply, User, Vhost,
 };
 
 const MAX_DEFINITIONS_MIB: u64 = 256;
@@ -59,7 +59,7 @@ impl<'a> Setup<'a> {
             && broker.entity(EntityKey::User(name.clone())).await?.is_none()
         {
             tracing::warn!(
-                "there is no user {name:?}: default_user counts only at a data folder's first start"
+                "there is no user {name:?}: default_user counts only at a data folder's first start (--definitions can add one)"
             );
         }
         match &first_users(broker).await?[..] {
@@ -97,7 +97,7 @@ impl<'a> Setup<'a> {
 /// One page of them.
 async fn first_users(broker: &Broker) -> Result<Vec<Name>, CallError> {
     let query = Query::Entities { after: Some(EntityKey::User("".into())) };
-    let Reply::Listing(page) = broker.connect().call(Call::List(query)).await? else { return Ok(Vec::new()) };
+    let page = broker.connect().list(query).await?;
     let name = |entity| if let Entity::User(user) = entity { Some(user.name) } else { None };
     Ok(page.entities().into_iter().filter_map(name).collect())
 }
@@ -118,8 +118,9 @@ async fn declare(broker: &Broker, entities: Vec<Entity>) -> Result<(), CallError
 async fn import(broker: &Broker, path: &Path, file: Bytes, skip_unsupported: bool) -> Result<(), Cause> {
     let options = definitions::Options { skip_unsupported, ..Default::default() };
     let report = definitions::import(broker, file, options).await.map_err(|error| match error {
-        ImportError::Problems(_) => {
-            unusable(path, format_args!("{error}\n(--definitions-skip-unsupported imports the rest)"))
+        ImportError::Problems(ref problems) => {
+            problems.iter().for_each(|line| tracing::error!("in the definitions: {line}"));
+            unusable(path, format_args!("{error} (--definitions-skip-unsupported imports the rest)"))
         }
         _ => unusable(path, error),
     })?;

@@ -8,7 +8,7 @@ use std::net::SocketAddr;
 
 pub use stream::{Reader, Stream, Writer};
 pub use subject::LoginName;
-pub use tls::{ClientCertificates, Tls, TlsFiles, is_not_tls, provider};
+pub use tls::{ClientCertificates, Tls, TlsFiles, certificate_fault, mistake, provider};
 
 use crate::model::{Name, TlsSession};
 

@@ -9,7 +9,10 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::WebPkiClientVerifier;
 use rustls::server::danger::ClientCertVerifier;
-use rustls::{InconsistentKeys, InvalidMessage, ProtocolVersion, RootCertStore, ServerConfig};
+use rustls::{
+    CertificateError, InconsistentKeys, InvalidMessage, OtherError, ProtocolVersion, RootCertStore,
+    ServerConfig,
+};
 use tokio::net::TcpStream;
 use tokio::sync::Mutex;
 use tokio::task::spawn_blocking;
@@ -83,10 +86,30 @@ impl Tls {
     }
 }
 
-/// Whether a handshake failed because the client began in some other protocol.
-pub fn is_not_tls(error: &io::Error) -> bool {
-    let cause = error.get_ref().and_then(|cause| cause.downcast_ref());
-    matches!(cause, Some(rustls::Error::InvalidMessage(InvalidMessage::InvalidContentType)))
+/// What a client has to change, if its handshake has failed for one of the usual reasons.
+pub fn mistake(error: &io::Error) -> Option<&'static str> {
+    match error.get_ref()?.downcast_ref()? {
+        rustls::Error::InvalidMessage(InvalidMessage::InvalidContentType) => {
+            Some("it does not speak TLS (its URL needs amqps:// or https:// for this port)")
+        }
+        other => certificate_fault(other),
+    }
+}
+
+/// In plain words, what is wrong with a certificate that `openssl` has made with its defaults.
+pub fn certificate_fault(error: &rustls::Error) -> Option<&'static str> {
+    let rustls::Error::InvalidCertificate(CertificateError::Other(OtherError(cause))) = error else {
+        return None;
+    };
+    match cause.downcast_ref()? {
+        webpki::Error::CaUsedAsEndEntity => {
+            Some("its certificate is an authority's (make one with basicConstraints=CA:FALSE)")
+        }
+        webpki::Error::UnsupportedCertVersion => Some(
+            "its certificate is not X.509 v3 (make one with an extension, such as basicConstraints=CA:FALSE)",
+        ),
+        _ => None,
+    }
 }
 
 impl Loaded {

@@ -61,6 +61,7 @@ const ROUTES: &[(&str, &str)] = &[
         GET healthchecks/node
         GET health/checks/virtual-hosts
         GET health/checks/node-is-quorum-critical
+        GET health/checks/metadata-store/initialized
         GET health/checks/alarms
         GET health/checks/local-alarms
         GET health/checks/port-listener/{port}
@@ -360,7 +361,7 @@ fn method_cases() -> Vec<(&'static str, Needs, Vec<u8>)> {
     let link = exchange::Bind { source, destination, ..Default::default() };
     let (source, destination) = (link.source.clone(), link.destination.clone());
     let unlink = exchange::Unbind { source, destination, ..Default::default() };
-    let divert = queue::Declare { arguments: table! { "x-place-unrouted": true }, ..look_up("q") };
+    let divert = queue::Declare { arguments: table! { "x-divert": true }, ..look_up("q") };
     let message = [method_frame(1, publish("x", "k")), header_frame(1, 0, NO_PROPERTIES)].concat();
     let in_transaction = |frame| [method_frame(1, tx::Select {}), frame].concat();
     macro_rules! cases {

@@ -125,6 +125,17 @@ fn what_cannot_be_honoured_is_all_named_and_refuses_the_import_unless_it_is_skip
 }
 
 #[test]
+fn topic_permission_that_is_skipped_allows_nothing() {
+    let broker = Broker::start();
+    let entry = json!({"user": "guest", "vhost": "/", "exchange": "amq.topic", "write": "(", "read": ".*"});
+    let report =
+        broker.api().post("definitions?skip-unsupported=true", json!({"topic_permissions": [entry]}));
+    assert_eq!(report.json["skipped"].as_array().unwrap().len(), 1);
+    let stored = &broker.api().get("topic-permissions/%2F/guest").json[0];
+    assert_eq!([&stored["write"], &stored["read"]], ["", ""]);
+}
+
+#[test]
 fn vhost_keeps_what_a_file_does_not_mention() {
     let broker = Broker::start();
     let api = broker.api();

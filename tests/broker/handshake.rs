@@ -51,7 +51,7 @@ fn greeting_names_hutchmq_and_the_rabbitmq_release_that_it_follows() {
         ("version", "4.2.0"),
         ("hutchmq_version", env!("CARGO_PKG_VERSION")),
         ("platform", "Rust"),
-        ("cluster_name", "hutchmq"),
+        ("cluster_name", &format!("hutchmq@{}", rustix::system::uname().nodename().to_string_lossy())),
     ] {
         assert_eq!(properties[name], value, "{name}");
     }

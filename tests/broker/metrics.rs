@@ -117,6 +117,17 @@ fn totals_say_what_clients_have_done_and_outlast_their_objects() {
 }
 
 #[test]
+fn refused_publish_is_not_counted_as_confirmed() {
+    let (broker, url) = start();
+    let client = broker.connect();
+    client.declare_with("q", table! { "x-max-length": 1, "x-overflow": "reject-publish" });
+    assert_eq!(["a", "b", "c"].map(|body| client.offer("q", body)), [true, false, false]);
+    let scrape = Scrape::of(&url);
+    assert_eq!(scrape.sum("rabbitmq_global_messages_received_total"), 3.0);
+    assert_eq!(scrape.sum("rabbitmq_global_messages_confirmed_total"), 1.0);
+}
+
+#[test]
 fn each_object_has_its_lines_whatever_its_name() {
     let (broker, url) = start();
     let client = broker.connect();

@@ -127,6 +127,29 @@ fn consumer_that_may_no_longer_read_loses_its_channel_and_its_messages_are_reque
 }
 
 #[test]
+fn transaction_with_a_publish_that_is_no_longer_allowed_loses_its_channel() {
+    let broker = start();
+    let mut raw = enter(&broker);
+    raw.call::<queue::DeclareOk>(declare("q"));
+    raw.call::<tx::SelectOk>(tx::Select {});
+    raw.publish(publish("", "q"), NO_PROPERTIES, b"");
+    raw.call::<queue::DeclareOk>(look_up("q"));
+
+    permit(&broker, ".*", "^other", ".*");
+    raw.expect_channel_error(403, &refused("write", "exchange 'amq.default'"), (0, 0));
+    assert_eq!(raw.call::<queue::DeclareOk>(look_up("q")).message_count, 0);
+}
+
+#[test]
+fn empty_topic_pattern_allows_not_even_the_empty_key() {
+    let broker = start();
+    put(&broker, "topic-permissions/v/ann", json!({"exchange": "amq.topic", "write": "", "read": ".*"}));
+    let mut raw = enter(&broker);
+    raw.publish(publish("amq.topic", ""), NO_PROPERTIES, b"");
+    raw.expect_channel_error(403, &refused("write", "topic '' in exchange 'amq.topic'"), PUBLISH);
+}
+
+#[test]
 fn connection_goes_with_its_user_its_permission_or_its_vhost() {
     for (path, reason) in [
         ("users/ann", "user 'ann' is deleted"),

@@ -86,7 +86,7 @@ impl Connections {
         for name in &names {
             let route = Route::global("connection", name);
             // It may have left by itself since the listing.
-            api.close(&route, &reason)
+            api.delete(&Route::global("connection", name).parameter("reason", &reason))
                 .or_else(|error| if api.lacks(&route) { Ok(()) } else { Err(error) })?;
         }
         common.report_on(

@@ -145,15 +145,21 @@ pub const UNACKED: Column = ("Unacked", |queue| view::text(&queue["messages_unac
 pub const CONSUMERS: Column = ("Consumers", |queue| view::text(&queue["consumers"]));
 const FEATURES: Column = ("Features", view::features);
 
-const LIST: &[Column] = &[NAME, READY, UNACKED, CONSUMERS, FEATURES];
+const TYPE: Column = ("Type", |queue| view::text(&queue["type"]));
+const POLICY: Column = ("Policy", |queue| view::text(&queue["policy"]));
+
+const LIST: &[Column] = &[NAME, READY, UNACKED, CONSUMERS, TYPE, FEATURES, POLICY];
+/// What those columns read. A queue's whole object is ten times the size.
+const LISTED: &str =
+    "name,messages_ready,messages_unacknowledged,consumers,type,durable,auto_delete,exclusive,policy";
 
 const DETAILS: &[Column] = &[
     NAME,
-    ("Type", |queue| view::text(&queue["type"])),
+    TYPE,
     STATE,
     FEATURES,
     ("Arguments", |queue| view::text(&queue["arguments"])),
-    ("Policy", |queue| view::text(&queue["policy"])),
+    POLICY,
     ("Operator policy", |queue| view::text(&queue["operator_policy"])),
     ("Set by policy", |queue| view::text(&queue["effective_policy_definition"])),
     READY,
@@ -185,10 +191,11 @@ impl Queues {
                 check_dead_letter_route(&api, vhost, &definition["arguments"]);
                 common.report(result, "queue", &queue.name)
             }
-            Action::List => common.print(&api.get(&Route::all("queue", vhost))?, |queues| {
-                let none = || "no queues (create one with `hutchmq queue declare NAME`)".to_owned();
-                Ok(view::table(queues, LIST).unwrap_or_else(none))
-            }),
+            Action::List => {
+                let all = Route::all("queue", vhost);
+                let queues = api.list(&if common.json { all } else { all.parameter("columns", LISTED) })?;
+                common.print_list(queues, LIST, "no queues (create one with `hutchmq queue declare NAME`)")
+            }
             Action::Show { name } => common.print(&api.get(&route(&name))?, |queue| {
                 let bindings = binding::table(api.get(&route(&name).join(["bindings"]))?);
                 let consumers = view::table(&queue["consumer_details"], CONSUMER);

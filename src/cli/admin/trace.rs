@@ -8,7 +8,8 @@ use crate::cli::api::{Route, items};
 use crate::cli::error::{Result, error};
 use crate::cli::fields::{self, Field};
 use crate::cli::terminal::{counted, printable};
-use crate::cli::values::{self, DEFAULT_EXCHANGE};
+use crate::cli::values;
+use crate::model::DEFAULT_EXCHANGE;
 
 #[derive(Args)]
 #[command(after_help = "\

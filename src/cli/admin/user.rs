@@ -142,9 +142,9 @@ impl Users {
                         permissions.iter().any(|permission| permission["user"] == user["name"])
                     });
                 }
-                common.print_list(users, COLUMNS, "no users")
+                common.print_list(users.into_iter().map(without_hash).collect(), COLUMNS, "no users")
             }
-            Action::Show { name } => common.print(&api.get(&route(&name))?, |user| {
+            Action::Show { name } => common.print(&without_hash(api.get(&route(&name))?), |user| {
                 let permissions = permission::list(&api, common.scope(), Some(&name))?;
                 Ok(view::details(
                     user,
@@ -214,4 +214,12 @@ fn check_tags(tags: &[String]) {
             KNOWN_TAGS.join(", ")
         ));
     }
+}
+
+/// What is printed ends up in scrollbacks and logs.
+fn without_hash(mut user: Json) -> Json {
+    if user["password_hash"].as_str().is_some_and(|hash| !hash.is_empty()) {
+        user["password_hash"] = "(hidden)".into();
+    }
+    user
 }

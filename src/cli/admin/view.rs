@@ -1,10 +1,12 @@
 //! The API's JSON laid out for people.
 
+use bytesize::ByteSize;
 use comfy_table::{CellAlignment, Table, presets};
 use serde_json::Value as Json;
 
+use crate::cli::fields;
 use crate::cli::terminal::printable;
-use crate::cli::{fields, values};
+use crate::model::DEFAULT_EXCHANGE;
 
 /// A heading, and how to get its text from one of the API's objects.
 pub type Column = (&'static str, fn(&Json) -> String);
@@ -72,7 +74,7 @@ pub fn rate(object: &Json, counter: &str) -> String {
 }
 
 pub fn exchange_name(name: &Json) -> String {
-    if name == "" { values::DEFAULT_EXCHANGE.to_owned() } else { text(name) }
+    if name == "" { DEFAULT_EXCHANGE.to_owned() } else { text(name) }
 }
 
 /// Those of a queue's or an exchange's switches that are on.
@@ -83,12 +85,5 @@ pub fn features(object: &Json) -> String {
 }
 
 pub fn size(bytes: &Json) -> String {
-    let Some(bytes) = bytes.as_u64() else { return String::new() };
-    match bytes.checked_ilog(1024).unwrap_or(0).min(4) {
-        0 => format!("{bytes} B"),
-        power => {
-            let unit = ["KiB", "MiB", "GiB", "TiB"][power as usize - 1];
-            format!("{:.1} {unit}", bytes as f64 / 1024_u64.pow(power) as f64)
-        }
-    }
+    bytes.as_u64().map(|bytes| ByteSize(bytes).to_string()).unwrap_or_default()
 }

@@ -47,7 +47,7 @@ impl Api {
             (StatusCode::UNAUTHORIZED, _) if reason.starts_with("Not ") && reason.ends_with(" user") => {
                 &format!("user '{user}' lacks the tag for this, which `hutchmq user tags` gives")
             }
-            (StatusCode::UNAUTHORIZED, _) if !reason.contains("reserved") => {
+            (StatusCode::UNAUTHORIZED, _) if reason.contains("access") => {
                 &format!("`hutchmq permission list --user {user}` shows what is allowed")
             }
             _ if reason.starts_with("inequivalent") => {

@@ -106,11 +106,6 @@ impl Api {
         self.request(Method::DELETE, route, None).map(drop)
     }
 
-    /// Deletes a connection, whose client is told the reason.
-    pub fn close(&self, route: &Route, reason: &str) -> Result<()> {
-        self.exchange(self.head(Method::DELETE, route).header("x-reason", reason), route, None).map(drop)
-    }
-
     /// Posts to a route whose answer may have any size and take any time.
     pub fn download(&self, route: &Route) -> Result<impl Read + use<>> {
         let run = || {

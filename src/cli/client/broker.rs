@@ -8,7 +8,7 @@ use tokio::sync::OnceCell;
 use super::{Connection, Dialer};
 use crate::cli::api::HTTP;
 use crate::cli::error::{Context, Result};
-use crate::cli::url::{self, Scheme, Url};
+use crate::cli::url::{Scheme, Url};
 use crate::cli::values;
 use crate::model::DEFAULT_VHOST;
 
@@ -45,11 +45,11 @@ impl Broker {
     pub async fn connect(&self, name: &str) -> Result<Connection> {
         let make = async || Dialer::new(Url::parse(&self.amqp_url, &AMQP)?, self.ca_file.as_deref());
         let dialer = self.dialer.get_or_try_init(make).await?;
-        let vhost = match (&self.vhost, dialer.url.path.strip_prefix('/').unwrap_or_default()) {
+        let vhost = match (&self.vhost, dialer.url.vhost()) {
             (Some(vhost), _) => vhost.clone(),
-            (None, "") => DEFAULT_VHOST.to_owned(),
-            (None, path) => {
-                values::short(&url::decode(path)).context(format_args!("bad vhost in {}", AMQP.source))?
+            (None, None) => DEFAULT_VHOST.to_owned(),
+            (None, Some(name)) => {
+                values::short(&name).context(format_args!("bad vhost in {}", AMQP.source))?
             }
         };
         dialer.connect(&vhost, name).await

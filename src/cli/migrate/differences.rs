@@ -17,10 +17,15 @@ pub fn list(overview: &Json, definitions: &Json, users: &[Json]) -> Vec<String> 
          on `hutchmq serve`"
             .to_owned(),
     ];
-    let is_new = |user: &Json| !items(&definitions["users"]).iter().any(|old| old["name"] == user["name"]);
-    if users.iter().any(|user| user["name"] == "guest" && is_new(user)) {
-        found.push("user 'guest' exists only here (`hutchmq user delete guest` removes it)".to_owned());
-    }
+    let has_guest = |users: &[Json]| users.iter().any(|user| user["name"] == "guest");
+    let whence = match (has_guest(items(&definitions["users"])), has_guest(users)) {
+        (false, true) => Some("exists only here"),
+        (true, false) => Some("comes along, and can log in from this machine or through a proxy on it"),
+        _ => None,
+    };
+    found.extend(
+        whence.map(|whence| format!("user 'guest' {whence} (`hutchmq user delete guest` removes it)")),
+    );
     if overview["product_name"] != "HutchMQ" {
         found.extend(defaults(overview, definitions).map(str::to_owned));
     }

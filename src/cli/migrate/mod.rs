@@ -106,11 +106,17 @@ impl Migrate {
 
         let old = Side::new(old, self.from_amqp.as_deref(), &FROM_AMQP, self.from_ca_file.as_deref())?;
         let new = Side::new(new, self.amqp_url.as_deref(), &TO_AMQP, self.common.ca_file.as_deref())?;
+        if let Some(named) = old.amqp_url().vhost().filter(|named| self.common.scope() != Some(named)) {
+            return Err(error!(
+                "{} names the vhost '{named}' (add --vhost to move only that one, or leave it out of the URL)",
+                FROM_AMQP.source
+            ));
+        }
         side::check_apart(old.amqp_url(), new.amqp_url())?;
         let stop = CancellationToken::new();
         let mut tour = Tour::new(&old, &new, self.common.scope(), self.queues.as_ref(), report, &stop);
         if self.dry_run {
-            return tour.rehearse();
+            return tour.rehearse().await;
         }
         let signals = Signals::install()?;
         let outcome = tokio::select! {

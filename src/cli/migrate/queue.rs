@@ -8,12 +8,12 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use super::report::Report;
-use super::room::{Room, setting};
+use super::room::{Room, dead_letters, setting};
 use super::source::Round;
 use super::target::{Parcel, Target};
 use crate::cli::api::{Api, Route};
 use crate::cli::client::Connection;
-use crate::cli::error::{Context, Result};
+use crate::cli::error::{Context, Result, error};
 use crate::model::Table;
 
 /// The most that a quorum queue gives a consumer at once, and the most that a kill leaves in both brokers.
@@ -22,15 +22,19 @@ const RETRY: Duration = Duration::from_millis(500);
 
 pub const OLD: &str = "the old broker";
 pub const NEW: &str = "the new broker";
-const FULL: &str = "the queue is full here (consume from it or raise its limit)";
+pub const FULL: &str = "the queue is full here (consume from it or raise its limit)";
 const WITHHELD: &str = "the old broker keeps them for another consumer (stop that one)";
 
 /// A queue of the old broker.
 pub struct Queue {
     pub vhost: String,
     pub name: String,
+    /// A quorum queue can hold more than this there.
+    pub max_length: Option<u64>,
     is_auto_delete: bool,
     is_quorum: bool,
+    is_durable: bool,
+    dead_letters: bool,
     delivery_limit: Option<u64>,
     /// The largest body so far.
     largest: Option<u64>,
@@ -60,8 +64,11 @@ impl Queue {
         Self {
             vhost: vhost.to_owned(),
             name: name.to_owned(),
+            max_length: setting(listed, "max-length"),
             is_auto_delete: listed["auto_delete"] == true,
             is_quorum: listed["type"] == "quorum",
+            is_durable: listed["durable"] == true,
+            dead_letters: dead_letters(listed),
             delivery_limit: listed["delivery_limit"].as_u64(),
             largest: None,
             head: 0,
@@ -88,7 +95,7 @@ impl Mover<'_> {
         let mut ready = self.ready(source).await?;
         let mut due = ready;
         if due > 0 {
-            target.aim(&self.queue.name).await.context(NEW)?;
+            target.divert(&self.queue.name).await.context(NEW)?;
         }
         while due > 0 && !self.stop.is_cancelled() {
             let room = self.room()?;
@@ -120,6 +127,15 @@ impl Mover<'_> {
 
     fn room(&mut self) -> Result<Room> {
         let here = self.api.get(&Route::one("queue", &self.queue.vhost, &self.queue.name)).context(NEW)?;
+        // An import passes over a queue that differs and a policy that it cannot honour.
+        if self.queue.is_durable && here["durable"] != true {
+            return Err(error!(
+                "it is durable there and not here (delete it here, and copy the definitions again)"
+            ));
+        }
+        if self.queue.dead_letters && !dead_letters(&here) {
+            return Err(error!("it has a dead-letter exchange there and none here (set one with a policy)"));
+        }
         // RabbitMQ tells of the limit only with its statistics, which lag and can be off.
         self.queue.delivery_limit = self.queue.delivery_limit.or(here["delivery_limit"].as_u64());
         if setting(&here, "expires").is_some() {
@@ -128,7 +144,7 @@ impl Mover<'_> {
         Ok(Room::of(&here))
     }
 
-    /// Places a round's messages. Returns whether all have fitted.
+    /// Publishes a round's messages. Returns whether all have fitted.
     async fn carry(
         &mut self,
         round: &mut Round<'_>,
@@ -154,7 +170,7 @@ impl Mover<'_> {
             loop {
                 let fitting = batch.iter().take_while(|parcel| room.claim(size(parcel))).count();
                 let refused = tokio::select! {
-                    refused = target.place(batch.drain(..fitting).collect(), moved) => refused.context(NEW)?,
+                    refused = target.publish(batch.drain(..fitting).collect(), moved) => refused.context(NEW)?,
                     failure = round.gather() => return Err(failure).context(OLD),
                 };
                 refused.into_iter().rev().for_each(|parcel| batch.push_front(parcel));

@@ -129,7 +129,7 @@ impl Report {
         Ok(())
     }
 
-    pub fn unreachable(&mut self, vhost: &str, cause: Error) {
+    pub fn strand_vhost(&mut self, vhost: &str, cause: Error) {
         self.strand((vhost.to_owned(), None), None, cause);
     }
 
@@ -161,9 +161,17 @@ impl Report {
         if self.dry_run { "would be moved" } else { "moved" }
     }
 
+    /// Of the messages moved.
+    pub fn total(&self) -> u64 {
+        self.moved.iter().flat_map(BTreeMap::values).sum()
+    }
+
     pub fn check_complete(&self) -> Result<()> {
         if self.stuck.is_empty() {
             return Ok(());
+        }
+        if self.dry_run {
+            return Err(error!("not all would be moved (see to what is named above)"));
         }
         Err(error!("not all was moved (see to what is named above, and run it again with --no-definitions)"))
     }
@@ -171,7 +179,7 @@ impl Report {
     /// Sums up, also after a failure.
     pub fn finish(self, outcome: Result<()>) -> Result<()> {
         self.bar.finish_and_clear();
-        let total: u64 = self.moved.iter().flat_map(BTreeMap::values).sum();
+        let total = self.total();
         if self.json {
             let queues = self.moved.iter().flatten();
             let queues = queues

@@ -46,8 +46,16 @@ impl Room {
     }
 }
 
-/// A number from a queue's arguments or its policies. The lower one counts.
+/// The lower of the two that a queue may have.
 pub fn setting(queue: &Json, key: &str) -> Option<u64> {
-    let places = [&queue["arguments"][format!("x-{key}")], &queue["effective_policy_definition"][key]];
-    places.into_iter().filter_map(Json::as_u64).min()
+    given(queue, key).into_iter().filter_map(Json::as_u64).min()
+}
+
+pub fn dead_letters(queue: &Json) -> bool {
+    given(queue, "dead-letter-exchange").into_iter().any(Json::is_string)
+}
+
+/// By a queue's arguments, and by its policies.
+fn given<'a>(queue: &'a Json, key: &str) -> [&'a Json; 2] {
+    [&queue["arguments"][format!("x-{key}")], &queue["effective_policy_definition"][key]]
 }

@@ -26,7 +26,7 @@ impl Side {
     ) -> Result<Self> {
         let overview = api.overview()?;
         let url = match amqp_url {
-            Some(text) => Url::parse(text, scheme)?,
+            Some(text) => Url::parse_beside(text, scheme, &api.url)?,
             None => announced(&api.url, &overview, scheme)?,
         };
         Ok(Self { api, dialer: Dialer::new(url, ca_file)?, overview })

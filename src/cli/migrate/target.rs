@@ -1,11 +1,11 @@
-//! Places messages in the new broker's queues, without routing them.
+//! Puts messages in the new broker's queues, without routing them.
 
 use bytes::Bytes;
 
 use crate::amqp::wire::Method;
 use crate::cli::client::{Connection, Delivery, Event, GARBLED, Ledger};
 use crate::cli::error::{Context, Result};
-use crate::model::{Properties, TableBuf, Value};
+use crate::model::{DIVERT, Properties, TableBuf, Value};
 
 /// A queue with a delivery limit adds it to a message as it hands it out.
 const DELIVERY_COUNT: &str = "x-delivery-count";
@@ -53,13 +53,13 @@ impl Target {
     }
 
     /// From now on, messages go to this queue.
-    pub async fn aim(&mut self, queue: &str) -> Result<()> {
-        let arguments = TableBuf::from_iter([("x-place-unrouted", Value::Bool(true))]);
+    pub async fn divert(&mut self, queue: &str) -> Result<()> {
+        let arguments = TableBuf::from_iter([(DIVERT, Value::Bool(true))]);
         self.connection.check_queue(queue, arguments.as_table()).await.map(drop)
     }
 
     /// Adds each parcel's tag to `moved` as it is confirmed, and returns those that were refused.
-    pub async fn place(&mut self, parcels: Vec<Parcel>, moved: &mut Vec<u64>) -> Result<Vec<Parcel>> {
+    pub async fn publish(&mut self, parcels: Vec<Parcel>, moved: &mut Vec<u64>) -> Result<Vec<Parcel>> {
         let first = self.ledger.sent;
         for Parcel { exchange, routing_key, properties, body, .. } in &parcels {
             self.connection.send(Method::BasicPublish {

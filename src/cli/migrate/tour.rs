@@ -9,7 +9,7 @@ use serde_json::{Value as Json, json};
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
-use super::queue::{Link, Mover, NEW, OLD, Queue};
+use super::queue::{FULL, Link, Mover, NEW, OLD, Queue};
 use super::report::Report;
 use super::side::Side;
 use super::target::Target;
@@ -20,8 +20,10 @@ use crate::cli::error::{Context, Result, error};
 const PAUSE: Duration = Duration::from_millis(100);
 /// Between two listings, which find new queues, and two tries of what has failed.
 const REFRESH: Duration = Duration::from_secs(5);
-const COLUMNS: &str =
-    "vhost,name,type,auto_delete,exclusive,delivery_limit,messages_ready,messages_unacknowledged";
+/// Of one virtual host, while each finds more to move.
+const MAX_TOURS: usize = 10;
+const COLUMNS: &str = "vhost,name,type,durable,auto_delete,exclusive,arguments,effective_policy_definition,\
+                       delivery_limit,messages_ready,messages_unacknowledged";
 
 pub struct Tour<'a> {
     old: &'a Side,
@@ -57,13 +59,24 @@ impl<'a> Tour<'a> {
         Self { old, new, vhost, pattern, report, stop, borrowed: Vec::new() }
     }
 
-    /// Counts by the old broker's statistics, and touches no queue.
-    pub fn rehearse(&mut self) -> Result<()> {
-        for (queue, ready) in self.list()? {
-            self.report.moved(&queue, ready);
-            self.report.visited(&queue, None)?;
+    /// Counts by the old broker's statistics. It enters each virtual host there, and touches no queue.
+    pub async fn rehearse(&mut self) -> Result<()> {
+        for queues in self.list()?.chunk_by(|(one, _), (next, _)| one.vhost == next.vhost) {
+            let vhost = &queues[0].0.vhost;
+            match self.old.connect(vhost).await.context(OLD) {
+                Ok(mut connection) => connection.close().await.context(OLD)?,
+                Err(cause) => {
+                    self.report.strand_vhost(vhost, cause);
+                    continue;
+                }
+            }
+            for (queue, ready) in queues {
+                let excess = ready.saturating_sub(queue.max_length.unwrap_or(u64::MAX));
+                self.report.moved(queue, ready - excess);
+                self.report.visited(queue, (excess > 0).then(|| (Some(excess), FULL.to_owned())))?;
+            }
         }
-        Ok(())
+        self.report.check_complete()
     }
 
     pub async fn run(&mut self, follow: bool) -> Result<()> {
@@ -71,8 +84,10 @@ impl<'a> Tour<'a> {
         let expected = self.refresh(&mut hosts)?;
         self.report.expect(expected);
         for (vhost, host) in &mut hosts {
-            self.visit(vhost, host).await?;
-            if !follow {
+            if follow {
+                self.visit(vhost, host).await?;
+            } else {
+                self.empty(vhost, host).await?;
                 host.hang_up().await;
             }
         }
@@ -81,12 +96,25 @@ impl<'a> Tour<'a> {
             for host in hosts.values_mut() {
                 host.hang_up().await;
             }
-            return followed;
-        }
-        if self.stop.is_cancelled() {
+            followed?;
+        } else if self.stop.is_cancelled() {
             return Err(error!("stopped before the end (the same command goes on from here)"));
         }
         self.report.check_complete()
+    }
+
+    /// With no client left, the old broker still dead-letters from queues ahead to those that have been passed.
+    async fn empty(&mut self, vhost: &str, host: &mut Host) -> Result<()> {
+        for _ in 0..MAX_TOURS {
+            let before = self.report.total();
+            self.visit(vhost, host).await?;
+            if self.report.total() == before {
+                return Ok(());
+            }
+        }
+        self.report
+            .strand_vhost(vhost, error!("messages keep arriving (stop their publishers, or use --follow)"));
+        Ok(())
     }
 
     async fn follow(&mut self, hosts: &mut Hosts) -> Result<()> {
@@ -164,7 +192,7 @@ impl<'a> Tour<'a> {
                     Ok(link) => host.link.insert(link),
                     Err(cause) => {
                         host.failed.append(&mut remaining);
-                        self.report.unreachable(vhost, cause);
+                        self.report.strand_vhost(vhost, cause);
                         break;
                     }
                 },

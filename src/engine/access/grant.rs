@@ -29,9 +29,9 @@ pub struct Grant {
     topics: BTreeMap<Name, [Pattern; 3]>,
 }
 
-/// In a permission the empty pattern stands for the empty name, which nothing has.
+/// In a policy the empty pattern matches everything, but in a permission nothing.
 fn pattern(text: &str) -> Pattern {
-    Pattern::stored(if text.is_empty() { "^$" } else { text })
+    if text.is_empty() { Pattern::Nothing } else { Pattern::stored(text) }
 }
 
 impl Grant {

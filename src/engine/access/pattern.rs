@@ -24,7 +24,7 @@ impl Pattern {
         if text.len() > MAX_LENGTH {
             return Err(format!("a pattern is longer than {MAX_LENGTH} bytes"));
         }
-        let regex = RegexBuilder::new(text)
+        let regex = RegexBuilder::new(&unquote(text))
             .bytes_mode(BytesMode::Ascii)
             .backtrack_limit(MAX_BACKTRACKING)
             .delegate_size_limit(MAX_COMPILED)
@@ -47,6 +47,24 @@ impl Pattern {
     }
 }
 
+/// Spells out PCRE's `\Q...\E`, which is how Java's `Pattern.quote` writes a name.
+fn unquote(mut text: &str) -> String {
+    let mut out = String::new();
+    while let Some((plain, escaped)) = text.split_once('\\') {
+        out.push_str(plain);
+        if let Some(quoted) = escaped.strip_prefix('Q') {
+            let (literal, rest) = quoted.split_once("\\E").unwrap_or((quoted, ""));
+            out.push_str(&fancy_regex::escape(literal));
+            text = rest;
+        } else {
+            let (first, rest) = escaped.split_at(escaped.ceil_char_boundary(1));
+            out.extend(["\\", first]);
+            text = rest;
+        }
+    }
+    out + text
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -56,6 +74,8 @@ mod tests {
         let matches = |pattern, name: &[u8]| Pattern::parse(pattern).unwrap().matches(name);
         assert!(matches(r"^(?!amq\.).*", b"jobs") && !matches(r"^(?!amq\.).*", b"amq.gen-1"));
         assert!(matches("ob", b"jobs") && matches("^a.b$", b"a\xffb"));
+        assert!(matches(r"^\Qa.b\E\.\Q*", b"a.b.*") && !matches(r"^\Qa.b\E", b"axb"));
+        assert!(matches(r"^\\Q.", br"\Qx") && Pattern::parse("a\\").is_err());
         assert!(matches("^größe", "größe".as_bytes()) && !matches("^größe", b"grosse"));
         assert!(!matches(r"^((?=a)a+)+\1$", &[[b'a'; 200].as_slice(), b"!"].concat()));
     }

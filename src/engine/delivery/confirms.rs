@@ -45,8 +45,8 @@ impl Confirms {
         self.published.0 - self.confirmed.0
     }
 
-    /// One confirm for the next publishes that are safe and had the same outcome.
-    pub fn due(&mut self, committed: Index) -> Option<EventKind> {
+    /// One confirm for the next publishes that are safe and had the same outcome, and how many it accepts.
+    pub fn due(&mut self, committed: Index) -> Option<(EventKind, u64)> {
         let (Outcome { accepted, .. }, mut tag) =
             self.owed.pop_front_if(|(next, _)| next.safe_at <= committed)?;
         while let Some((_, later)) =
@@ -57,8 +57,8 @@ impl Confirms {
         if self.owed.is_empty() {
             self.owed.shrink_to(IDLE_ROOM);
         }
-        let multiple = tag > self.confirmed + 1;
+        let count = tag.0 - self.confirmed.0;
         self.confirmed = tag;
-        Some(EventKind::Confirmed { tag, multiple, accepted })
+        Some((EventKind::Confirmed { tag, multiple: count > 1, accepted }, if accepted { count } else { 0 }))
     }
 }

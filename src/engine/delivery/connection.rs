@@ -32,6 +32,8 @@ pub struct Connection {
     pub(super) parked: VecDeque<ConsumerRef>,
     /// The channels that owe confirms.
     confirming: Vec<ChannelNumber>,
+    /// Publishes that have been confirmed, and that its virtual host has yet to count.
+    pub(super) confirmed: u64,
     /// The memory that its channels' transactions hold.
     pub(super) uncommitted_bytes: usize,
     pub(super) touched: bool,
@@ -146,14 +148,14 @@ impl Connection {
     }
 
     /// Puts the confirms that are due in the outbox, behind any return that belongs to them.
-    pub fn confirm(&mut self, committed: Index) -> Option<Index> {
+    pub fn confirm(&mut self, committed: Index, now: Timestamp) -> Option<Index> {
         let mut awaited = None::<Index>;
         self.confirming.retain(|&channel| {
-            let Some(confirms) = self.channels.get_mut(&channel).and_then(|open| open.confirms.as_mut())
-            else {
-                return false;
-            };
-            while let Some(kind) = confirms.due(committed) {
+            let open = self.channels.get_mut(&channel).map(|open| &mut **open);
+            let Some(Channel { confirms: Some(confirms), flow, .. }) = open else { return false };
+            while let Some((kind, accepted)) = confirms.due(committed) {
+                flow.add(Count::Confirm as usize, accepted, now);
+                self.confirmed += accepted;
                 self.outbox.push(Event { channel, kind });
             }
             awaited = awaited.into_iter().chain(confirms.awaited()).min();
@@ -163,8 +165,8 @@ impl Connection {
     }
 
     /// The events that may go out, and the index that the next one waits for.
-    pub(super) fn take_events(&mut self, committed: Index) -> (Vec<Event>, Option<Index>) {
-        let confirm = self.confirm(committed);
+    pub(super) fn take_events(&mut self, committed: Index, now: Timestamp) -> (Vec<Event>, Option<Index>) {
+        let confirm = self.confirm(committed, now);
         let events = self.outbox.take_events(committed);
         (events, confirm.into_iter().chain(self.outbox.awaited()).min())
     }

@@ -23,7 +23,8 @@ pub use transaction::{Publish, Transaction};
 pub use unacked::Unacked;
 
 use super::roster::Roster;
-use crate::model::{ChannelNumber, ConnectionId, Event, Index, LARGE, QueueId, Timestamp, Weight};
+use crate::engine::host::Hosts;
+use crate::model::{ChannelNumber, ConnectionId, Count, Event, Index, LARGE, QueueId, Timestamp, Weight};
 
 /// Never reused, so a late ack cannot give credit to another consumer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -190,12 +191,20 @@ impl Clients {
         }
     }
 
-    pub fn poll_events(&mut self, committed: Index) -> Option<(ConnectionId, Vec<Event>)> {
+    pub fn poll_events(
+        &mut self,
+        committed: Index,
+        now: Timestamp,
+        hosts: &mut Hosts,
+    ) -> Option<(ConnectionId, Vec<Event>)> {
         loop {
             let id = self.touched.pop_front()?;
             let Some(connection) = self.connections.get_mut(&id) else { continue };
             connection.touched = false;
-            let (events, awaited) = connection.take_events(committed);
+            let (events, awaited) = connection.take_events(committed, now);
+            if let (Some(seat), confirmed @ 1..) = (&connection.seat, mem::take(&mut connection.confirmed)) {
+                hosts[seat.host].flow.add(Count::Confirm as usize, confirmed, now);
+            }
             self.waiting.extend(awaited.map(|index| (index, id)));
             if !events.is_empty() {
                 return Some((id, events));

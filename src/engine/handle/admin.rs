@@ -34,13 +34,14 @@ impl Engine {
         {
             return Err(Refusal::ProtectedVhost(vhost.name.clone()));
         }
-        let goes_with_it = |other: &&EntityKey| match &key {
-            EntityKey::Vhost(name) => other.vhost() == Some(name) && **other != key,
-            EntityKey::User(name) => other.user() == Some(name),
-            _ => **other == key,
+        let all = || self.registry.after(None).map(|(other, _)| other);
+        let doomed: Vec<_> = match &key {
+            EntityKey::Vhost(name) => {
+                all().filter(|other| other.vhost() == Some(name) && **other != key).cloned().collect()
+            }
+            EntityKey::User(name) => all().filter(|other| other.user() == Some(name)).cloned().collect(),
+            _ => vec![key.clone()],
         };
-        let doomed: Vec<_> =
-            self.registry.after(None).map(|(other, _)| other).filter(goes_with_it).cloned().collect();
         doomed.iter().rev().for_each(|doomed| self.undefine(DefinitionKey::Entity(doomed.clone()), true));
         let mut users: Vec<_> = doomed.iter().filter_map(EntityKey::user).collect();
         users.dedup();

@@ -1,4 +1,5 @@
 //! Which permissions each call and each publish needs. They are RabbitMQ's, and they are checked only here.
+//! A message's `user_id` is checked as its properties are read, by `Properties::check_user_id`.
 
 use super::Origin;
 use crate::engine::Engine;
@@ -6,7 +7,7 @@ use crate::engine::access::{Grant, Right};
 use crate::engine::arguments::name;
 use crate::engine::router::{ALTERNATE_EXCHANGE, Router};
 use crate::model::{
-    Binding, Call, ConnectionId, ExchangeKind, Message, Name, Refusal, Resource, Topology, Value,
+    Binding, Call, ConnectionId, ExchangeKind, Message, Name, Parts, Refusal, Resource, Topology, Value,
 };
 
 impl Engine {
@@ -53,18 +54,23 @@ impl Engine {
             }
         };
         let (exchange, grant) = (seat.writable.insert(exchange), &seat.grant);
-        if grant.limits_topics_of(exchange) && is_topic(&self.hosts[seat.host].router, exchange) {
-            parts.routing_keys().try_for_each(|key| grant.check_topic(Right::Write, exchange, key))?;
-        }
-        Ok(())
+        authorize_keys(grant, &self.hosts[seat.host].router, exchange, parts)
     }
 
     /// Checks that a channel may go on with what it has begun.
     pub(super) fn reauthorize(&self, origin: Origin) -> Result<(), Refusal> {
         let client = self.clients.get(origin.connection).ok_or(Refusal::NotEntered)?;
-        let (grant, channel) =
-            (&self.clients.seat(origin.connection).grant, &client.channels[&origin.channel]);
-        channel.diverted.iter().try_for_each(|queue| authorize_divert(grant, queue))?;
+        let (seat, channel) = (self.clients.seat(origin.connection), &client.channels[&origin.channel]);
+        let (grant, router) = (&*seat.grant, &self.hosts[seat.host].router);
+        if let Some(queue) = &channel.diverted {
+            authorize_divert(grant, queue)?;
+        } else if let Some(transaction) = channel.transaction.as_ref().filter(|_| !grant.publishes_freely) {
+            for parts in transaction.publishes.iter().map(|publish| publish.message.parts()) {
+                let exchange: Name = String::from_utf8_lossy(parts.exchange).into();
+                grant.check(Right::Write, Resource::Exchange(exchange.clone()))?;
+                authorize_keys(grant, router, &exchange, parts)?;
+            }
+        }
         let queues = channel.consumers.values().map(|consumer| &self.queues[&consumer.queue]);
         queues
             .filter(|queue| !queue.is_for_replies())
@@ -109,6 +115,13 @@ fn authorize_topology(grant: &Grant, router: &Router, change: &Topology) -> Resu
         }
         Topology::CheckExchange(_) | Topology::CheckQueue(_) => Ok(()),
     }
+}
+
+fn authorize_keys(grant: &Grant, router: &Router, exchange: &Name, parts: Parts<'_>) -> Result<(), Refusal> {
+    if grant.limits_topics_of(exchange) && is_topic(router, exchange) {
+        parts.routing_keys().try_for_each(|key| grant.check_topic(Right::Write, exchange, key))?;
+    }
+    Ok(())
 }
 
 fn authorize_divert(grant: &Grant, queue: &Name) -> Result<(), Refusal> {

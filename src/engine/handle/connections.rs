@@ -70,7 +70,7 @@ impl Engine {
         if client.channels.get(&channel).is_none_or(|open| open.is_closing) {
             return;
         }
-        client.confirm(self.storage.journal.committed());
+        client.confirm(self.storage.journal.committed(), self.now);
         client.roll_back(channel);
         let closing = client.channel(channel);
         (closing.is_closing, closing.confirms) = (true, None);

@@ -5,10 +5,7 @@ use crate::engine::Engine;
 use crate::engine::arguments::check_repeated;
 use crate::engine::host::HostId;
 use crate::engine::router::ALTERNATE_EXCHANGE;
-use crate::model::{BindingFilter, Definition, ExchangeDefinition, Name, Refusal, Reply, Resource};
-
-/// Names that start with this are the broker's to give.
-pub(super) const RESERVED: &str = "amq.";
+use crate::model::{BindingFilter, Definition, ExchangeDefinition, Name, RESERVED, Refusal, Reply, Resource};
 
 pub(super) fn check_not_default(exchange: &str) -> Result<(), Refusal> {
     if exchange.is_empty() { Err(Refusal::DefaultExchange) } else { Ok(()) }

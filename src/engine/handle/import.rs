@@ -3,9 +3,8 @@
 
 use std::collections::BTreeMap;
 
-use super::exchanges::RESERVED;
 use crate::engine::Engine;
-use crate::model::{Declaration, Definition, Entity, Import, Imported, Refusal};
+use crate::model::{Declaration, Definition, Entity, Import, Imported, RESERVED, Refusal, TopicPermission};
 
 struct Staged {
     definition: Definition,
@@ -17,8 +16,12 @@ impl Engine {
     pub(super) fn import(&mut self, Import { declarations, dry_run, skip_refused }: Import) -> Vec<Imported> {
         let (mut staged, mut outcomes, churn) = (Vec::new(), Vec::new(), self.queue_churn);
         for declaration in declarations {
+            let stand_in = stand_in(&declaration).filter(|_| skip_refused);
             outcomes.push(match self.stage(declaration) {
-                Err(refusal) => Imported::Refused(Box::new(refusal)),
+                Err(refusal) => {
+                    staged.extend(stand_in.and_then(|stand_in| self.stage(stand_in).ok()?));
+                    Imported::Refused(Box::new(refusal))
+                }
                 Ok(None) => Imported::Unchanged,
                 Ok(Some(step)) => {
                     let outcome =
@@ -43,9 +46,12 @@ impl Engine {
         let mut replaced = None;
         let new = match declaration {
             Declaration::Entity(entity) => {
-                self.check_entity(&entity)?;
                 replaced = self.registry.find(&entity.key()).cloned();
-                (replaced.as_ref() != Some(&entity)).then(|| (Definition::Entity(Box::new(entity)), true))
+                if replaced.as_ref() == Some(&entity) {
+                    return Ok(None);
+                }
+                self.check_entity(&entity)?;
+                Some((Definition::Entity(Box::new(entity)), true))
             }
             Declaration::Exchange(vhost, exchange) => self.new_exchange(self.hosts.id(&vhost)?, exchange)?,
             Declaration::Queue(vhost, queue) => {
@@ -87,4 +93,11 @@ impl Engine {
         }
         users.iter().for_each(|(user, cause)| self.review(user, cause));
     }
+}
+
+/// What takes the place of a declaration that is skipped. Without its topic permission a user could do more.
+fn stand_in(declaration: &Declaration) -> Option<Declaration> {
+    let Declaration::Entity(Entity::TopicPermission(topic)) = declaration else { return None };
+    let nothing = TopicPermission { write: String::new(), read: String::new(), ..topic.clone() };
+    Some(Declaration::Entity(Entity::TopicPermission(nothing)))
 }

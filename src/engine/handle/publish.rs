@@ -23,7 +23,7 @@ impl Engine {
         let seat = client.seat.as_ref().ok_or(Refusal::NotEntered)?;
         let (host, publishes_freely) = (seat.host, seat.grant.publishes_freely);
         let channel = client.channel(origin.channel);
-        let (confirms, is_deferred) = (channel.confirms.is_some(), channel.transaction.is_some());
+        let is_deferred = channel.transaction.is_some();
         if let Some(queue) = &channel.diverted {
             self.route.clear();
             self.route.push(self.hosts[host].router.queue(queue)?);
@@ -33,7 +33,7 @@ impl Engine {
             }
             self.find_route(host, &message)?;
         }
-        self.count_publish(origin, host, confirms, mandatory);
+        self.count_publish(origin, host, mandatory);
         if is_deferred {
             let publish = Publish { message, mandatory, route: self.route[..].into() };
             return self.clients.defer(origin.connection, origin.channel, publish, &self.quotas);
@@ -63,13 +63,12 @@ impl Engine {
     }
 
     #[inline]
-    fn count_publish(&mut self, origin: Origin, host: HostId, confirms: bool, mandatory: bool) {
+    fn count_publish(&mut self, origin: Origin, host: HostId, mandatory: bool) {
         self.routed += self.route.len() as u64;
         let unroutable = if mandatory { Count::ReturnUnroutable } else { Count::DropUnroutable };
         let channel = self.clients.touch(origin.connection).channel(origin.channel);
         for flow in [&mut channel.flow, &mut self.hosts[host].flow] {
             flow.add(Count::Publish as usize, 1, self.now);
-            flow.add(Count::Confirm as usize, confirms.into(), self.now);
             if self.route.is_empty() {
                 flow.add(unroutable as usize, 1, self.now);
             }
@@ -85,7 +84,7 @@ impl Engine {
     /// Returns a mandatory message that has no route.
     pub(super) fn give_back(&mut self, origin: Origin, message: Message) {
         // Clients take the first confirm after a return to be for that message.
-        self.clients.touch(origin.connection).confirm(self.storage.journal.committed());
+        self.clients.touch(origin.connection).confirm(self.storage.journal.committed(), self.now);
         self.send(origin, AT_ONCE, EventKind::Returned(message));
     }
 

@@ -1,13 +1,12 @@
 //! Declaring, purging and deleting queues.
 
 use super::definitions::Addition;
-use super::exchanges::RESERVED;
 use crate::engine::Engine;
 use crate::engine::host::HostId;
 use crate::engine::queue::{Queue, Settings};
 use crate::model::{
     AT_ONCE, ConnectionId, Definition, Index, LimitKind, Name, QUEUE_TYPE, QueueDefinition, QueueId,
-    QueueKind, REPLY_QUEUES, Refusal, Reply, Resource, Value,
+    QueueKind, REPLY_QUEUES, RESERVED, Refusal, Reply, Resource, Value,
 };
 
 impl Engine {

@@ -71,6 +71,7 @@ fn a_user_keeps_the_password_when_the_tags_change_and_the_other_way_round() {
     assert_eq!(shown.last().unwrap(), "/ ann .* .* .*");
 
     run("user add device --no-password").notes(&["hutchmq permission set"]);
+    assert_eq!(run("user show ann").json()["password_hash"], "(hidden)");
     assert!(rows(&run("user list").succeeds()).contains(&"device none".to_owned()));
     assert!(!run("user list --vhost /").succeeds().contains("device"));
     run("user delete ann").succeeds();

@@ -16,7 +16,7 @@ fn commands_speak_tls_to_a_broker_that_they_can_trust() {
     fs::write(&ca, authority.pem()).and_then(|()| fs::write(&other, Authority::generate().pem())).unwrap();
     let listen = ["--amqps", "127.0.0.1:0", "--https", "127.0.0.1:0"];
     let broker = Process::start_with(&[listen, ["--tls-cert", &cert, "--tls-key", &key]].concat());
-    let https = format!("https://localhost:{}", broker.address("HTTPS").port());
+    let https = format!("https://localhost:{}", broker.address("HTTP over TLS").port());
     let amqps = format!("amqps://localhost:{}", broker.address("AMQP over TLS").port());
 
     for (line, url) in [("queue declare q --url", &https), ("publish --key q x --amqp-url", &amqps)] {
@@ -39,4 +39,16 @@ fn commands_speak_tls_to_a_broker_that_they_can_trust() {
     let new = Broker::start();
     cli(&new, &format!("migrate --messages --from {https} --from-ca-file {ca}")).succeeds();
     assert!(new.connect().drain("q") == ["x", "x", &body]);
+}
+
+#[test]
+fn an_authority_as_the_brokers_certificate_is_named_as_the_cause() {
+    let (folder, key) = (TempDir::new().unwrap(), rcgen::KeyPair::generate().unwrap());
+    let mut subject = rcgen::CertificateParams::new(["localhost".to_owned()]).unwrap();
+    subject.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
+    let both = folder.path().join("both.pem").to_str().unwrap().to_owned();
+    fs::write(&both, subject.self_signed(&key).unwrap().pem() + &key.serialize_pem()).unwrap();
+    let broker = Process::start_with(&["--https", "127.0.0.1:0", "--tls-cert", &both, "--tls-key", &both]);
+    let url = format!("https://localhost:{}", broker.address("HTTP over TLS").port());
+    offline(&format!("status --url {url} --ca-file {both}")).fails(&["is an authority's", "CA:FALSE"]);
 }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{assert_bad_request, assert_fields};
-use crate::support::{Api, Broker, Reply, table};
+use crate::support::{Api, Broker, Reply, numbered, table};
 
 fn publish(api: &Api, key: &str, properties: Value) -> Reply {
     let body = json!({ "routing_key": key, "properties": properties, "payload": "héllo", "payload_encoding": "string" });
@@ -112,4 +112,15 @@ fn route_shows_the_way_through_exchanges_and_publishes_nothing() {
     );
     assert_eq!(api.post("route/%2F/in", json!({})).json["queues"], json!([]));
     assert_eq!(client.ready("jobs"), 0);
+}
+
+#[test]
+fn route_through_too_many_bindings_is_refused() {
+    let broker = Broker::start();
+    let bind = |key| json!({ "source": "amq.fanout", "destination": "q", "destination_type": "queue", "routing_key": key });
+    let bindings = Vec::from_iter(numbered(0..10_001).into_iter().map(bind));
+    let definitions = json!({ "queues": [{ "name": "q" }], "bindings": bindings });
+    assert_eq!(broker.api().post("definitions/%2F", definitions).status, 204);
+    let refusal = broker.api().post("route/%2F/amq.fanout", json!({}));
+    assert!(refusal.json["reason"].as_str().unwrap().contains("more than 10000 bindings"), "{refusal:?}");
 }

@@ -75,8 +75,23 @@ fn wrong_password_gets_no_cookie_and_tls_gets_a_secure_one() {
 fn page_of_another_site_changes_nothing_even_with_a_password() {
     let broker = Broker::start();
     let mut api = broker.api();
-    for (site, status) in [("cross-site", 401), ("same-site", 401), ("same-origin", 204)] {
-        api.headers = vec![("sec-fetch-site", site.into())];
+    let own = format!("http://{}", broker.http);
+    for (header, value, status) in [
+        ("sec-fetch-site", "cross-site", 401),
+        ("sec-fetch-site", "same-site", 401),
+        ("sec-fetch-site", "same-origin", 204),
+        ("origin", "http://elsewhere.example", 401),
+        ("origin", "null", 401),
+        ("origin", &own, 204),
+    ] {
+        api.headers = vec![(header, value.into())];
         assert_eq!(api.post("users/bulk-delete", json!({ "users": [] })).status, status);
     }
+}
+
+#[test]
+fn login_is_small() {
+    let broker = Broker::start();
+    let login = json!({ "username": "guest", "password": "x".repeat(16 << 10) });
+    assert_eq!(broker.api().post("login", login).status, 413);
 }

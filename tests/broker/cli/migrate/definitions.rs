@@ -75,7 +75,10 @@ fn no_message_is_taken_from_or_given_to_the_wrong_broker() {
     pair.migrate("--from").arg(&pair.new.http_url()).fails(&["both brokers are at"]);
     pair.migrate("--messages --amqp-url").arg(&pair.old.amqp_url()).fails(&["both brokers are at"]);
     for flag in ["--amqp-url", "--from-amqp"] {
-        pair.migrate("--messages").arg(flag).arg(&third.amqp_url()).fails(&["is another broker", flag]);
+        pair.migrate("--messages")
+            .arg(flag)
+            .arg(&format!("amqp://{}", third.amqp))
+            .fails(&["is another broker", flag]);
     }
     assert_eq!([pair.old.connect().drain("q"), third.connect().drain("q")], [["x"], ["y"]]);
     let wrong = format!("http://guest:secret@{}", pair.old.http);

@@ -88,6 +88,8 @@ fn queues_that_may_not_be_read_are_named_and_the_rest_moves() {
     let _consumers = (old.consume("single"), old.consume_as("taken", exclusive));
     ["single", "taken", "secret", "zeta"].into_iter().for_each(|queue| old.send(queue, 0..2));
 
+    let rehearsal = format!("--messages --dry-run --from http://ops:x@{}", pair.old.http);
+    pair.migrate(&rehearsal).fails(&["not moved: vhost 'closed'", "not all would be moved"]);
     let mut run = pair.migrate(&format!("--messages --json --from http://ops:x@{}", pair.old.http)).start();
     run.fails(&[
         "queue 'secret' in vhost '/': the old broker: read access to queue 'secret'",
@@ -98,4 +100,49 @@ fn queues_that_may_not_be_read_are_named_and_the_rest_moves() {
     let report: serde_json::Value = serde_json::from_slice(&run.stdout()).unwrap();
     assert_eq!(report["moved"], json!([{ "vhost": "/", "queue": "zeta", "messages": 2 }]));
     assert_eq!(cli(&pair.old, "queue show secret").json()["messages_ready"], 2);
+}
+
+#[test]
+fn what_comes_to_a_queue_that_has_had_its_turn_moves_too() {
+    let pair = Pair::start(&[
+        "queue declare a",
+        "queue declare q --arg x-delivery-limit=0 --arg x-max-length-bytes=10",
+    ]);
+    let (old, new) = (pair.old.connect(), pair.new.connect());
+    old.send("q", ["too large"]);
+    pair.migrate("").succeeds();
+    new.send("q", ["in way"]);
+    let mut waiting = pair.migrate("--messages").start();
+    waiting.wait_for_stderr("would drop the message in hand");
+    old.send("a", ["late"]);
+    new.get("q");
+    waiting.succeeds();
+    assert_eq!(new.drain("a"), ["late"]);
+}
+
+#[test]
+fn messages_do_not_move_to_a_queue_that_would_keep_them_less_well() {
+    let pair =
+        Pair::start(&["queue declare durable", "queue declare lapsing --arg x-dead-letter-exchange=dead"]);
+    let (old, new) = (pair.old.connect(), pair.new.connect());
+    new.declare_as("durable", QueueDeclareOptions::default());
+    new.declare("lapsing");
+    ["durable", "lapsing"].into_iter().for_each(|queue| old.send(queue, ["stays"]));
+    pair.migrate("--messages").fails(&["durable there and not here", "exchange there and none here"]);
+    assert_eq!((old.ready("durable"), old.ready("lapsing")), (1, 1));
+}
+
+#[test]
+fn amqp_url_has_the_login_of_the_api_and_does_not_choose_the_vhost() {
+    let pair = Pair::start(&[
+        "queue declare q",
+        "publish --key q x",
+        "user add ops --password x --tag administrator",
+        "permission set ops --all",
+        "permission delete guest",
+    ]);
+    let flags =
+        format!("--messages --from http://ops:x@{} --from-amqp amqp://{}", pair.old.http, pair.old.amqp);
+    pair.migrate(&format!("{flags}/%2f")).fails(&["names the vhost '/'"]);
+    assert!(pair.migrate(&flags).succeeds().ends_with("1 message moved from 1 queue\n"));
 }
