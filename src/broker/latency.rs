@@ -63,7 +63,12 @@ mod tests {
     fn each_awaited_batch_counts_once_from_its_own_turn() {
         let (mut awaited, histogram) = (Awaited::default(), Histogram::default());
         for (first, is_awaited, at) in [(1, true, 0), (2, false, 100), (3, true, 900), (4, true, 950)] {
-            let batch = Batch { first: Index(first), records: Default::default(), awaited: is_awaited };
+            let batch = Batch {
+                first: Index(first),
+                records: Default::default(),
+                awaited: is_awaited,
+                urgent: false,
+            };
             awaited.add(&batch, Timestamp(at));
         }
         awaited.commit(Index(3), Timestamp(1000), &histogram);

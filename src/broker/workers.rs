@@ -5,7 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, TryRecvError, channel};
 use std::thread::{self, JoinHandle};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use tokio::sync::mpsc::UnboundedSender;
 
@@ -16,9 +16,18 @@ use crate::store::{
     Checkpointer, DataFolder, JournalWriter, Merger, Reclaimer, RunReader, Store, StoreError,
 };
 
+/// The most that a confirm is put off, and only for a publisher that has more to send meanwhile.
+const REST: Duration = Duration::from_millis(1);
+
 enum JournalJob {
     Append(Batch),
     Trim(Index),
+}
+
+impl JournalJob {
+    fn is_urgent(&self) -> bool {
+        matches!(self, Self::Append(batch) if batch.urgent)
+    }
 }
 
 enum CatalogJob {
@@ -106,17 +115,35 @@ impl Workers {
     }
 }
 
-/// Group commit: one sync covers every batch that arrived during the one before.
+/// Group commit: one sync covers every batch that arrived during the one before. A steady trickle would keep the
+/// disk syncing a message at a time, so it gets a rest between syncs, which anything urgent cuts short.
 fn write_journal(
     journal: &mut JournalWriter,
     first: JournalJob,
     more: &Receiver<JournalJob>,
     tell: &dyn Fn(Input),
 ) -> Result<(), StoreError> {
-    let mut awaited = false;
     // Taken before any is written, or a steady stream would put the sync off.
-    let jobs: Vec<_> = [first].into_iter().chain(more.try_iter()).collect();
-    for job in jobs {
+    let mut jobs: Vec<_> = [first].into_iter().chain(more.try_iter()).collect();
+    while write_group(journal, &mut jobs)? {
+        let began = Instant::now();
+        journal.sync().map(|index| tell(Input::Committed(index, began.elapsed())))?;
+        let rested_at = Instant::now() + REST;
+        while !jobs.last().is_some_and(JournalJob::is_urgent)
+            && let Some(left) = rested_at.checked_duration_since(Instant::now())
+            && let Ok(job) = more.recv_timeout(left)
+        {
+            jobs.push(job);
+        }
+        jobs.extend(more.try_iter());
+    }
+    journal.flush()
+}
+
+/// Returns whether a sync has to follow.
+fn write_group(journal: &mut JournalWriter, jobs: &mut Vec<JournalJob>) -> Result<bool, StoreError> {
+    let mut awaited = false;
+    for job in jobs.drain(..) {
         match job {
             JournalJob::Append(batch) => {
                 journal.append(&batch)?;
@@ -125,11 +152,7 @@ fn write_journal(
             JournalJob::Trim(checkpoint) => journal.trim(checkpoint)?,
         }
     }
-    if !awaited {
-        return journal.flush();
-    }
-    let began = Instant::now();
-    journal.sync().map(|index| tell(Input::Committed(index, began.elapsed())))
+    Ok(awaited)
 }
 
 fn serve_catalog(

@@ -133,6 +133,8 @@ pub struct Batch {
     pub records: Rope,
     /// Somebody waits for this batch to commit. Other batches ride on the next sync.
     pub awaited: bool,
+    /// They may be able to do nothing else until then.
+    pub urgent: bool,
 }
 
 impl Batch {

@@ -23,6 +23,24 @@ fn confirm_waits_for_the_sync() {
 }
 
 #[test]
+fn batch_is_urgent_while_its_publisher_may_be_waiting() {
+    let mut rig = with_queue();
+    let publish = |rig: &mut Rig| {
+        let command = Command::Publish { message: persistent(1).message("", "q"), mandatory: false };
+        rig.engine.handle_request(CLIENT, Request { channel: 1, label: Label(0), command }).unwrap();
+        rig.engine.poll_batch().unwrap()
+    };
+    // Each burst is expected to be as long as the one before.
+    for expected in [&[true; 3][..], &[false, false, true], &[false], &[true]] {
+        let batches = Vec::from_iter(expected.iter().map(|_| publish(&mut rig)));
+        assert!(batches.iter().all(|batch| batch.awaited));
+        assert_eq!(Vec::from_iter(batches.iter().map(|batch| batch.urgent)), expected);
+        rig.engine.handle_committed(batches.last().unwrap().last());
+        rig.engine.poll_events().unwrap();
+    }
+}
+
+#[test]
 fn confirm_of_a_transient_message_does_not_overtake_an_unsynced_one() {
     let mut rig = with_queue();
     rig.publish("q", Spec::default());

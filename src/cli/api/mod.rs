@@ -120,16 +120,7 @@ impl Api {
     }
 
     fn request(&self, method: Method, route: &Route, body: Option<&[u8]>) -> Result<(StatusCode, Json)> {
-        self.exchange(self.head(method, route), route, body)
-    }
-
-    fn exchange(
-        &self,
-        head: request::Builder,
-        route: &Route,
-        body: Option<&[u8]>,
-    ) -> Result<(StatusCode, Json)> {
-        let response = self.send(head, body).map_err(|cause| self.unreachable(cause))?;
+        let response = self.send(self.head(method, route), body).map_err(|cause| self.unreachable(cause))?;
         let status = response.status();
         if status.is_success() { Ok((status, json(&response))) } else { Err(self.failure(&response, route)) }
     }

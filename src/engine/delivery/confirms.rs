@@ -1,6 +1,7 @@
 //! The confirms that a channel owes. They go out in order, so `multiple` never covers an unsynced publish.
 
 use std::collections::VecDeque;
+use std::mem;
 
 use crate::model::{EventKind, Index, PublishTag};
 
@@ -20,13 +21,17 @@ pub struct Outcome {
 pub struct Confirms {
     published: PublishTag,
     confirmed: PublishTag,
+    /// The most publishes unconfirmed at once, since there were last none, and in the burst before that.
+    peak: u64,
+    last_peak: u64,
     /// Each outcome is that of the publishes up to its tag.
     owed: VecDeque<(Outcome, PublishTag)>,
 }
 
 impl Confirms {
+    /// Returns whether the publisher may now be waiting: it has as many under way as it has had of late.
     #[inline]
-    pub fn published(&mut self, outcome: Outcome) {
+    pub fn published(&mut self, outcome: Outcome) -> bool {
         self.published = self.published + 1;
         match self.owed.back_mut() {
             Some((last, tag)) if last.accepted == outcome.accepted && last.safe_at >= outcome.safe_at => {
@@ -34,6 +39,9 @@ impl Confirms {
             }
             _ => self.owed.push_back((outcome, self.published)),
         }
+        let under_way = self.unconfirmed();
+        self.peak = self.peak.max(under_way);
+        under_way >= self.peak.max(self.last_peak)
     }
 
     #[inline]
@@ -56,6 +64,7 @@ impl Confirms {
         }
         if self.owed.is_empty() {
             self.owed.shrink_to(IDLE_ROOM);
+            self.last_peak = mem::take(&mut self.peak);
         }
         let count = tag.0 - self.confirmed.0;
         self.confirmed = tag;

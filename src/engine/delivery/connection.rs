@@ -136,15 +136,17 @@ impl Connection {
         channel.consumers.get_mut(&who.id).into_iter().for_each(|consumer| consumer.parked = false);
     }
 
-    /// Counts a publish, whose outcome is confirmed if the channel asks for that.
+    /// Counts a publish, whose outcome is confirmed if the channel asks for that. Returns whether the publisher
+    /// may be waiting for it.
     #[inline]
-    pub fn published(&mut self, number: ChannelNumber, outcome: Outcome) {
-        let Some(confirms) = &mut self.channel(number).confirms else { return };
+    pub fn published(&mut self, number: ChannelNumber, outcome: Outcome) -> bool {
+        let Some(confirms) = &mut self.channel(number).confirms else { return false };
         let was_idle = confirms.awaited().is_none();
-        confirms.published(outcome);
+        let may_wait = confirms.published(outcome);
         if was_idle {
             self.confirming.push(number);
         }
+        may_wait
     }
 
     /// Puts the confirms that are due in the outbox, behind any return that belongs to them.

@@ -64,6 +64,8 @@ impl Engine {
         match self.phase {
             Phase::Stopping => {
                 self.phase = Phase::Sealing;
+                let marked = mem::take(&mut self.storage.marked_by_crash).into_iter();
+                self.storage.dirty.extend(marked.filter(|lane| self.queues.contains_key(&lane.queue())));
                 self.freeze();
             }
             Phase::Running if self.storage.needs_checkpoint(self.now) => self.freeze(),

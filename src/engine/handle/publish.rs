@@ -45,7 +45,11 @@ impl Engine {
             let full = self.find_full(message.body_size());
             self.offer(message, full)
         };
-        self.clients.touch(origin.connection).published(origin.channel, outcome);
+        if self.clients.touch(origin.connection).published(origin.channel, outcome)
+            && outcome.safe_at != AT_ONCE
+        {
+            self.storage.journal.sync();
+        }
         Ok(())
     }
 

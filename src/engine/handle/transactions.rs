@@ -42,8 +42,8 @@ impl Engine {
             self.route.extend(route.into_iter().filter(|queue| self.queues.contains_key(queue)));
             if mandatory && self.route.is_empty() {
                 self.give_back(origin, message);
-            } else {
-                safe_at = safe_at.max(self.enqueue(message));
+            } else if self.enqueue(message) != AT_ONCE {
+                safe_at = self.storage.journal.sync();
             }
         }
         // As in RabbitMQ, the publishes drop heads first: what is requeued finds the room that they leave.

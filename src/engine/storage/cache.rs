@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque, btree_map};
 use std::mem;
+use std::ops::Range;
 use std::sync::Arc;
 
 use crate::model::{LARGE, LaneId, Page, Place, Queued, Sequence};
@@ -103,6 +104,11 @@ impl Cache {
 
     pub fn thaw(&mut self) {
         mem::take(&mut self.frozen).iter().for_each(|last| _ = self.entries.remove(last));
+    }
+
+    /// Frees the pages that end at these places. They still count until their turn to be evicted.
+    pub fn forget(&mut self, places: Range<Place>) {
+        self.entries.extract_if(places, |_, _| true).for_each(drop);
     }
 
     pub fn trim(&mut self) {

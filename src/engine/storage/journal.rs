@@ -15,6 +15,9 @@ const REPLAY_COST: usize = 112;
 /// Only a later entry can tell damage to a synced one from a torn write, so one follows a commit this soon.
 const WITNESS_WITHIN: Duration = Duration::from_millis(100);
 
+/// With this much to write, a sync is no waste.
+const WORTH_A_SYNC: usize = 64 << 10;
+
 pub struct Journal {
     /// The open batch, and the index that its first entry will have.
     records: Rope,
@@ -22,6 +25,7 @@ pub struct Journal {
     last_size: usize,
     open: Index,
     awaited: bool,
+    urgent: bool,
     /// The open batch's last record, held back because the next ack or requeue usually extends it.
     last: Option<Record<'static>>,
 
@@ -49,6 +53,7 @@ impl Journal {
             last_size: 0,
             open: Index(1),
             awaited: false,
+            urgent: false,
             last: None,
             sealed: VecDeque::new(),
             uncommitted: VecDeque::new(),
@@ -80,7 +85,7 @@ impl Journal {
     #[inline]
     pub fn sync(&mut self) -> Index {
         // Batches commit whole, so the open batch's first index stands for all of it.
-        self.awaited = true;
+        (self.awaited, self.urgent) = (true, true);
         self.open
     }
 
@@ -91,6 +96,7 @@ impl Journal {
         record.write(&mut self.records);
     }
 
+    /// It will be synced, but in no hurry unless [`sync`](Self::sync) is called too.
     #[inline]
     pub fn enqueue(&mut self, places: &[Place], queued: &Queued) -> Index {
         if self.records.tail().capacity() == 0 {
@@ -98,7 +104,8 @@ impl Journal {
         }
         self.write_last();
         Record::write_enqueue(places, queued, &mut self.records);
-        self.sync()
+        self.awaited = true;
+        self.open
     }
 
     /// Writes a record as part of the one before, if that can be.
@@ -130,7 +137,8 @@ impl Journal {
             }
             self.since_checkpoint += size + Batch::OVERHEAD;
             let awaited = mem::take(&mut self.awaited) || self.sealed_bytes >= self.sync_from;
-            let batch = Batch { first: self.open, records: mem::take(&mut self.records), awaited };
+            let urgent = mem::take(&mut self.urgent) || self.sealed_bytes >= WORTH_A_SYNC;
+            let batch = Batch { first: self.open, records: mem::take(&mut self.records), awaited, urgent };
             self.open = batch.last() + 1;
             self.uncommitted.push_back((batch.last(), size));
             self.sealed.push_back(batch);

@@ -103,6 +103,9 @@ pub struct Storage {
     /// The lanes that have changed since the last checkpoint, and all other changes to the catalog.
     pub dirty: BTreeSet<LaneId>,
     pub changes: Changes,
+    /// The lanes whose messages recovery has marked as delivered. Another crash would do the same, so only the
+    /// seal has to store that.
+    pub marked_by_crash: Vec<LaneId>,
     pub checkpointing: Option<Checkpointing>,
     pub merges: Merges,
     /// The runs that merges have read since the last checkpoint, which are held until the next, and its time.
@@ -126,6 +129,7 @@ impl Storage {
             deadlines: Deadlines::default(),
             dirty: BTreeSet::new(),
             changes: Changes::default(),
+            marked_by_crash: Vec::new(),
             checkpointing: None,
             merges: Merges::new(limits.write_buffer / 2),
             superseded: Vec::new(),
@@ -142,7 +146,7 @@ impl Storage {
             + slots
             + self.deadlines.buffered_bytes()
             + CHANGE_WEIGHT * self.changes.size()
-            + (LANE_WEIGHT * self.dirty.len()).min(self.limits.write_buffer / 2)
+            + (LANE_WEIGHT * self.dirty.len()).min(self.limits.write_buffer / 3 * 2)
     }
 
     pub fn needs_checkpoint(&self, now: Timestamp) -> bool {

@@ -57,6 +57,10 @@ impl Buffer {
     #[inline]
     pub fn push(&mut self, sequence: Sequence, queued: Queued, used: &mut BufferUse) {
         let capacity = self.slots.capacity();
+        if capacity == 0 {
+            // With very many queues, most get one message between two checkpoints.
+            self.slots.reserve_exact(1);
+        }
         used.held += queued.message.footprint();
         self.slots.push_back((sequence, Some(queued)));
         used.slots += (self.slots.capacity() - capacity) * size_of::<Slot>();

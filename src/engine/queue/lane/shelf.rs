@@ -195,6 +195,8 @@ impl Shelf {
     pub fn drop_spilled(&mut self, at: usize, storage: &mut Storage) {
         let start = at.checked_sub(1).map_or(Sequence(0), |before| self.spilled[before].sequences.end);
         let end = self.take_spilled(at, storage).sequences.end;
+        let place = |sequence| Place { lane: self.lane, sequence };
+        storage.cache.forget(place(start)..place(end));
         if self.keeps != Keeps::Nothing {
             let sequences = Cow::Owned((start..end).into());
             storage.journal.write(&Record::Purge { lane: self.lane, sequences, load: Load::default() });

@@ -181,7 +181,7 @@ impl Lane {
         // Deliveries are not journalled, so after a crash any message may have had one.
         if !sealed && self.ready.all.count > 0 && self.delivered_below < next {
             self.delivered_below = next;
-            self.touch(storage);
+            storage.marked_by_crash.push(self.id());
         }
         self.tidy_if_empty(storage);
         // Some of the counts are of transient messages.
