@@ -123,8 +123,10 @@ impl Trie {
                 self.reach(node.star, next);
                 self.reach(node.words.get(word).copied(), next);
             }
-            next.sort_unstable();
-            next.dedup();
+            if next.len() > 1 {
+                next.sort_unstable();
+                next.dedup();
+            }
             mem::swap(reached, next);
         }
         reached.iter().flat_map(|at| self.nodes[*at].targets.iter())
