@@ -13,6 +13,8 @@ from support import PATIENCE, Broker
 
 # Chromium reports each refusal by the API, though the console deals with it.
 REFUSAL = re.compile(r"Failed to load resource: the server responded with a status of 40[014]")
+# Its password manager comments on the forms that stay open long enough.
+ADVICE = "[DOM] "
 
 expect.set_options(timeout=PATIENCE * 1000)
 
@@ -32,7 +34,8 @@ def visitor(browser: Browser, broker: Broker) -> Iterator[Console]:  # noqa: F81
         console = Console(context.new_page(), broker)
 
         def note(message: ConsoleMessage) -> None:
-            if not (REFUSAL.match(message.text) and "/api/" in message.location["url"]):
+            is_refusal = REFUSAL.match(message.text) and "/api/" in message.location["url"]
+            if not is_refusal and not message.text.startswith(ADVICE):
                 console.complaints.append(message.text)
 
         # A violation of the content security policy is a message too.

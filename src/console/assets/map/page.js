@@ -65,11 +65,11 @@ export async function routingMap() {
     ...(names.length > CHOICES ? names.filter((name) => name.includes(search)).slice(0, CHOICES) : names),
     exchange,
   ]);
-  /** @param {string} name */
+  /** Another exchange may have been chosen since this was drawn. @param {string} name */
   const typing =
     (name) =>
     (/** @type {{target: HTMLInputElement}} */ { target }) =>
-      amend({ exchange, [name]: target.value });
+      amend({ exchange: parameter("exchange") || exchange, [name]: target.value });
   const plain = { spellcheck: "false", autocapitalize: "off", autocomplete: "off" };
   const nothing = search
     ? `Nothing that is bound matches “${search}”.`
