@@ -8,7 +8,6 @@ use super::run::Run;
 use crate::amqp::wire::{BODY, ContentHeader, Frames, HEADER, METHOD, Method};
 use crate::cli::client::{Connection, Event, GARBLED};
 use crate::cli::error::{Context, Result, error};
-use crate::model::Table;
 
 /// The read buffers of all consumers together, unless they are many.
 const READ_BYTES: usize = 512 << 10;
@@ -39,21 +38,8 @@ impl Consumer {
     pub async fn open(mut connection: Connection, run: Arc<Run>, number: usize) -> Result<Self> {
         let load = &run.load;
         connection.widen_reads(READ_BYTES / load.consumers);
-        if let Some(prefetch_count) = load.prefetch {
-            connection.send(Method::BasicQos { prefetch_size: 0, prefetch_count, global: false });
-        }
         for queue in (number % load.queues..load.queues).step_by(load.consumers) {
-            let consumer_tag = &queue.to_string();
-            let consume = Method::BasicConsume {
-                queue: &run.routes.queue_name(queue),
-                consumer_tag,
-                no_local: false,
-                no_ack: load.prefetch.is_none(),
-                exclusive: false,
-                nowait: false,
-                arguments: Table::default(),
-            };
-            connection.call(consume, Method::BasicConsumeOk { consumer_tag }).await?;
+            connection.consume(&run.routes.queue_name(queue), &queue.to_string(), load.prefetch).await?;
         }
         Ok(Self { connection, run })
     }

@@ -150,6 +150,23 @@ impl Connection {
         self.reply(|method| (method.id() == expected.id()).then_some(())).await
     }
 
+    /// Starts a consumer. With a `prefetch` it must settle its deliveries, and without one it cannot.
+    pub async fn consume(&mut self, queue: &str, consumer_tag: &str, prefetch: Option<u16>) -> Result<()> {
+        if let Some(prefetch_count) = prefetch {
+            self.send(Method::BasicQos { prefetch_size: 0, prefetch_count, global: false });
+        }
+        let consume = Method::BasicConsume {
+            queue,
+            consumer_tag,
+            no_local: false,
+            no_ack: prefetch.is_none(),
+            exclusive: false,
+            nowait: false,
+            arguments: Table::default(),
+        };
+        self.call(consume, Method::BasicConsumeOk { consumer_tag }).await
+    }
+
     /// A passive declare. Returns how many messages are ready.
     pub async fn check_queue(&mut self, queue: &str, arguments: Table<'_>) -> Result<u64> {
         let (durable, exclusive, auto_delete, nowait) = (false, false, false, false);

@@ -6,7 +6,6 @@ use std::future::pending;
 use crate::amqp::wire::Method;
 use crate::cli::client::{Connection, Delivery, Event};
 use crate::cli::error::{Error, Result, error};
-use crate::model::Table;
 
 const TAG: &str = "hutchmq-consume";
 /// The socket is left unread while the bodies that wait their turn add up to this.
@@ -49,17 +48,7 @@ impl Subscription {
         quota: Option<u64>,
     ) -> Result<Self> {
         let prefetch = quota.map_or(prefetch, |quota| quota.min(prefetch.into()) as u16);
-        connection.send(Method::BasicQos { prefetch_size: 0, prefetch_count: prefetch, global: false });
-        let consume = Method::BasicConsume {
-            queue,
-            consumer_tag: TAG,
-            no_local: false,
-            no_ack: false,
-            exclusive: false,
-            nowait: false,
-            arguments: Table::default(),
-        };
-        connection.call(consume, Method::BasicConsumeOk { consumer_tag: TAG }).await?;
+        connection.consume(queue, TAG, Some(prefetch)).await?;
         Ok(Self {
             connection,
             queue: queue.to_owned(),

@@ -9,7 +9,6 @@ use tokio::time::timeout;
 use crate::amqp::wire::Method;
 use crate::cli::client::{Connection, Delivery, Event};
 use crate::cli::error::{Error, Result};
-use crate::model::Table;
 
 const TAG: &str = "hutchmq-migrate";
 /// The socket is left unread while the messages that wait their turn add up to this.
@@ -47,17 +46,7 @@ impl<'a> Round<'a> {
         if by_gets {
             (0..count).for_each(|_| connection.send(Method::BasicGet { queue, no_ack: false }));
         } else {
-            connection.send(Method::BasicQos { prefetch_size: 0, prefetch_count: count, global: false });
-            let consume = Method::BasicConsume {
-                queue,
-                consumer_tag: TAG,
-                no_local: false,
-                no_ack: false,
-                exclusive: false,
-                nowait: false,
-                arguments: Table::default(),
-            };
-            connection.call(consume, Method::BasicConsumeOk { consumer_tag: TAG }).await?;
+            connection.consume(queue, TAG, Some(count)).await?;
         }
         let state = if by_gets { State::Getting } else { State::Consuming };
         Ok(Self {
