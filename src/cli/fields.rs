@@ -8,28 +8,58 @@ use crate::model::TableBuf;
 
 pub type Field = (String, Json);
 
-/// Arguments and keys of policies that name an exchange.
-const EXCHANGES: [&str; 3] = ["alternate-exchange", "dead-letter-exchange", "x-dead-letter-exchange"];
+pub const DELIVER_AFTER: &str = "x-deliver-after";
+pub const DELIVER_AT: &str = "x-deliver-at";
+pub const MESSAGE_KEY: &str = "x-message-key";
+
+/// Arguments and keys of policies, without their `x-`, that name an exchange.
+const EXCHANGES: [&str; 2] = ["alternate-exchange", "dead-letter-exchange"];
 /// Others that hold a name, even one that looks like a number.
-const NAMES: [&str; 4] =
-    ["dead-letter-routing-key", "hash-header", "hash-property", "x-dead-letter-routing-key"];
+const NAMES: [&str; 3] = ["dead-letter-routing-key", "hash-header", "hash-property"];
 /// Those in milliseconds, which may be given with a unit instead.
-const DURATIONS: [&str; 6] =
-    ["consumer-timeout", "expires", "message-ttl", "x-consumer-timeout", "x-expires", "x-message-ttl"];
+const DURATIONS: [&str; 6] = [
+    "consumer-timeout",
+    "deduplication-window",
+    "delayed-retry-max",
+    "delayed-retry-min",
+    "expires",
+    "message-ttl",
+];
+/// Those that may have a fraction, however it is written.
+const FRACTIONS: [&str; 2] = ["delayed-retry-multiplier", "max-delivery-rate"];
 
 pub fn header(pair: &str) -> Result<Field> {
     let (key, text) = split(pair)?;
-    Ok((key, typed(text)))
+    let value = match (key.as_str(), typed(text)) {
+        (MESSAGE_KEY | "x-deduplication-header", value) => value.as_str().unwrap_or(text).into(),
+        (DELIVER_AFTER | "x-delay", value) if value == text => values::ttl(text)?.into(),
+        (DELIVER_AT, value) if value == text => values::moment(text)?.into(),
+        (_, value) => value,
+    };
+    if key == "x-delay" && value.as_u64() > Some(u32::MAX.into()) {
+        return Err(error!(
+            "an exchange does not hold a message with an x-delay over 49 days (use {DELIVER_AFTER})"
+        ));
+    }
+    Ok((key, value))
+}
+
+/// A header to look for, whose type does not matter.
+pub fn header_text(pair: &str) -> Result<Field> {
+    let (key, text) = split(pair)?;
+    Ok((key, typed(text).as_str().unwrap_or(text).into()))
 }
 
 pub fn argument(pair: &str) -> Result<Field> {
     let (key, text) = split(pair)?;
+    let setting = key.strip_prefix("x-").unwrap_or(&key);
     let value = match typed(text) {
-        value if EXCHANGES.contains(&key.as_str()) => {
+        value if EXCHANGES.contains(&setting) => {
             values::target_exchange(value.as_str().unwrap_or(text))?.into()
         }
-        value if NAMES.contains(&key.as_str()) => value.as_str().unwrap_or(text).into(),
-        Json::String(text) if DURATIONS.contains(&key.as_str()) => values::ttl(&text)?.into(),
+        value if NAMES.contains(&setting) => value.as_str().unwrap_or(text).into(),
+        Json::String(text) if DURATIONS.contains(&setting) => values::ttl(&text)?.into(),
+        Json::String(text) if FRACTIONS.contains(&setting) => values::number(&text)?.into(),
         value => value,
     };
     Ok((key, value))
@@ -109,7 +139,23 @@ mod tests {
         assert_eq!(value("x-dead-letter-exchange=amq.default"), json!(""));
         assert_eq!(value("x-message-ttl=1m"), json!(60_000));
         assert_eq!(value("x-message-ttl=250"), json!(250));
+        assert_eq!(value("x-delayed-retry-min=2s"), json!(2000));
+        assert_eq!(value("deduplication-window=1h"), json!(3_600_000));
+        assert_eq!(value("x-delayed-retry-multiplier=1.50"), json!(1.5));
+        assert_eq!(value("max-delivery-rate=.5"), json!(0.5));
         assert_eq!(value("other=a=b"), json!("a=b"));
+    }
+
+    #[test]
+    fn known_headers_take_the_type_that_the_broker_wants() {
+        let value = |pair| header(pair).unwrap().1;
+        assert_eq!(value("x-deliver-after=1m"), json!(60_000));
+        assert_eq!(value("x-delay=250"), json!(250));
+        assert_eq!(value(r#"x-delay="250""#), json!("250"));
+        assert_eq!(value("x-deliver-at=1970-01-02T00:00:00.5Z"), json!(86_400_500));
+        assert_eq!(value("x-deliver-at=7"), json!(7));
+        assert_eq!(value("x-message-key=7"), json!("7"));
+        assert_eq!(value("x-deduplication-header=true"), json!("true"));
     }
 
     #[test]

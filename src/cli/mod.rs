@@ -8,6 +8,7 @@ mod config;
 mod consume;
 mod error;
 mod fields;
+mod files;
 mod folder;
 mod migrate;
 mod password;
@@ -60,8 +61,10 @@ enum Command {
     Serve(Box<serve::Serve>),
     /// Declare, list, show and delete exchanges
     Exchange(admin::Exchanges),
-    /// Declare, list, show, purge and delete queues
+    /// Declare, change, pause and delete queues, and look at, move and export their messages
     Queue(admin::Queues),
+    /// Delete chosen messages from a queue or a delayed exchange
+    Message(admin::Messages),
     /// Route messages from an exchange to a queue
     #[command(after_help = admin::BIND_EXAMPLES)]
     Bind(admin::Binding),
@@ -136,6 +139,7 @@ impl Command {
             Self::Serve(serve) => block_on(runtime::Builder::new_multi_thread(), serve.run()),
             Self::Exchange(exchanges) => exchanges.run(),
             Self::Queue(queues) => queues.run(),
+            Self::Message(messages) => messages.run(),
             Self::Bind(binding) => binding.bind(),
             Self::Unbind(binding) => binding.unbind(),
             Self::Binding(bindings) => bindings.run(),

@@ -4,6 +4,8 @@
 use std::fmt::{Display, Write as _};
 use std::io::{self, ErrorKind, Write as _};
 
+use indicatif::ProgressStyle;
+
 use super::error::{Context, Result};
 
 /// Control characters, and those that reorder the text around them.
@@ -75,6 +77,10 @@ pub fn print_while_read(text: &str) -> Result<bool> {
 /// Writes a line to stderr. If that fails there is nowhere left to say so.
 pub fn note(text: impl Display) {
     let _ = writeln!(io::stderr(), "{}", printable(&text.to_string()));
+}
+
+pub fn progress_style(template: &'static str) -> ProgressStyle {
+    ProgressStyle::with_template(template).expect("the templates are well formed")
 }
 
 #[cfg(test)]

@@ -1,6 +1,6 @@
 //! Parsers for the values of flags. What passes them fits the wire.
 
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 use super::error::{Result, error};
 use crate::model::{DEFAULT_EXCHANGE, MAX_SHORT, check_ttl};
@@ -36,7 +36,22 @@ pub fn duration(text: &str) -> Result<Duration> {
         .map_err(|_| error!("a duration is a number and a unit, such as 500ms, 30s, 5m, 1h30m or 7d"))
 }
 
-/// A time to live, in the milliseconds that the broker counts.
+pub fn number(text: &str) -> Result<f64> {
+    text.parse()
+        .ok()
+        .filter(|number: &f64| number.is_finite())
+        .ok_or_else(|| error!("it must be a number, such as 2 or 1.5"))
+}
+
+/// A date and a time, in Unix milliseconds.
+pub fn moment(text: &str) -> Result<u64> {
+    let since = humantime::parse_rfc3339(text).ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+    since
+        .map(|since| since.as_millis() as u64)
+        .ok_or_else(|| error!("a time is in Unix milliseconds, or in UTC as 2031-05-17T09:30:00Z"))
+}
+
+/// A time to live or a delay, in the milliseconds that the broker counts.
 pub fn ttl(text: &str) -> Result<i64> {
     let duration = duration(text)?;
     if duration.subsec_nanos() % 1_000_000 != 0 {

@@ -1,8 +1,6 @@
 //! `hutchmq definitions`.
 
-use std::fs::{self, File};
 use std::io::{self, Read, Write};
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use clap::{Args, Subcommand};
@@ -12,7 +10,7 @@ use serde_json::json;
 use super::Common;
 use crate::cli::api::{Api, Route};
 use crate::cli::error::{Context, Result};
-use crate::cli::terminal;
+use crate::cli::{files, terminal};
 
 #[derive(Args)]
 #[command(after_help = "\
@@ -97,7 +95,8 @@ impl Definitions {
                 let definitions = api.get(&Route::at("definitions").within(common.scope()))?;
                 let text = terminal::printable_json(&format!("{definitions:#}"));
                 let Some(path) = file.filter(|path| path != "-") else { return terminal::print(&text) };
-                write_private(&path, &text).context(format_args!("cannot write {}", path.display()))?;
+                let written = files::create_private(&path).and_then(|mut file| writeln!(file, "{text}"));
+                written.context(format_args!("cannot write {}", path.display()))?;
                 let path = path.to_string_lossy();
                 common.report_on(json!({ "file": path }), &path, "written")
             }
@@ -114,15 +113,7 @@ impl Definitions {
     }
 }
 
-/// A new file is for its owner alone, because of the password hashes.
-fn write_private(path: &Path, text: &str) -> io::Result<()> {
-    writeln!(File::options().write(true).create(true).truncate(true).mode(0o600).open(path)?, "{text}")
-}
-
 fn read(path: &Path) -> io::Result<Vec<u8>> {
-    if path != "-" {
-        return fs::read(path);
-    }
     let mut bytes = Vec::new();
-    io::stdin().read_to_end(&mut bytes).map(|_| bytes)
+    files::open(path)?.read_to_end(&mut bytes).map(|_| bytes)
 }

@@ -38,7 +38,7 @@ enum Action {
         #[arg(value_parser = values::name)]
         name: String,
     },
-    /// Delete an exchange and its bindings
+    /// Delete an exchange, its bindings and the messages that it delays
     #[command(after_help = "Examples:\n  hutchmq exchange delete orders --if-unused")]
     Delete {
         /// The exchange
@@ -55,12 +55,14 @@ enum Action {
 Examples:
   hutchmq exchange declare orders --type topic
   hutchmq exchange declare events --type fanout --transient
-  hutchmq exchange declare shards --type x-consistent-hash --arg hash-header=user")]
+  hutchmq exchange declare shards --type x-consistent-hash --arg hash-header=user
+  hutchmq exchange declare later --type x-delayed-message --arg x-delayed-type=topic")]
 struct Declare {
     /// The exchange
     #[arg(value_parser = values::name)]
     name: String,
-    /// How it routes: direct, fanout, topic, headers or x-consistent-hash
+    /// How it routes: direct, fanout, topic, headers, x-consistent-hash, or x-delayed-message, which needs
+    /// --arg x-delayed-type=TYPE
     #[arg(long = "type", value_name = "TYPE", default_value = "direct", value_parser = values::name)]
     kind: String,
     /// Forget it when the broker restarts
@@ -80,6 +82,7 @@ struct Declare {
 const COLUMNS: &[Column] = &[
     ("Name", |exchange| view::exchange_name(&exchange["name"])),
     ("Type", |exchange| view::text(&exchange["type"])),
+    ("Delayed", |exchange| view::text(&exchange["messages_delayed"])),
     ("Features", view::features),
     ("Arguments", |exchange| view::text(&exchange["arguments"])),
 ];

@@ -1,5 +1,7 @@
 //! The API's JSON laid out for people.
 
+use std::time::{Duration, UNIX_EPOCH};
+
 use bytesize::ByteSize;
 use comfy_table::{CellAlignment, Table, presets};
 use serde_json::Value as Json;
@@ -7,6 +9,9 @@ use serde_json::Value as Json;
 use crate::cli::fields;
 use crate::cli::terminal::printable;
 use crate::model::DEFAULT_EXCHANGE;
+
+/// The end of the year 9999, after which a time has no RFC 3339 form.
+const LAST_TIME_MS: u64 = 253_402_300_799_999;
 
 /// A heading, and how to get its text from one of the API's objects.
 pub type Column = (&'static str, fn(&Json) -> String);
@@ -60,6 +65,18 @@ pub fn text(value: &Json) -> String {
         Json::Object(_) => fields::spell(value),
         other => other.to_string(),
     }
+}
+
+/// For a count that is rarely worth a line.
+pub fn unless_zero(count: &Json) -> String {
+    if *count == 0 { String::new() } else { text(count) }
+}
+
+/// Unix milliseconds, to the second and in UTC.
+pub fn time(milliseconds: &Json) -> String {
+    let since =
+        milliseconds.as_u64().map(|milliseconds| Duration::from_millis(milliseconds.min(LAST_TIME_MS)));
+    since.map(|since| humantime::format_rfc3339_seconds(UNIX_EPOCH + since).to_string()).unwrap_or_default()
 }
 
 /// The texts in a list, such as tags.

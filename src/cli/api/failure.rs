@@ -7,6 +7,15 @@ use super::{Api, Route, items, json};
 use crate::cli::error::{Error, error};
 use crate::cli::terminal;
 
+/// Why the broker does not take a request's body.
+#[derive(Debug, thiserror::Error)]
+pub enum Rejection {
+    #[error("{0}")]
+    Invalid(String),
+    #[error("it is too large")]
+    TooLarge,
+}
+
 impl Api {
     pub(super) fn failure(&self, response: &Response<Vec<u8>>, route: &Route) -> Error {
         let (status, answer) = (response.status(), json(response));
@@ -88,6 +97,6 @@ impl Api {
     }
 }
 
-fn missing(kind: &str, name: &str) -> Error {
+pub fn missing(kind: &str, name: &str) -> Error {
     error!("no {kind} '{name}' (`hutchmq {kind} list` shows what there is)")
 }

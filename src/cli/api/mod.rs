@@ -8,12 +8,14 @@ use std::path::Path;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::de::DeserializeOwned;
 use serde_json::Value as Json;
 use ureq::http::{Method, Request, Response, StatusCode, header, request};
 use ureq::{Agent, Body, Proxy};
 
+pub use self::failure::{Rejection, missing};
 pub use self::route::Route;
-use super::error::{Result, error};
+use super::error::{Context, Result, error};
 use super::tls::Roots;
 use super::url::{Scheme, Url};
 
@@ -100,6 +102,24 @@ impl Api {
     /// `body` is JSON. The answer is null if it is empty.
     pub fn post(&self, route: &Route, body: impl AsRef<[u8]>) -> Result<Json> {
         Ok(self.request(Method::POST, route, Some(body.as_ref()))?.1)
+    }
+
+    /// Posts JSON. A refusal of what it says, or of its size, is left for the caller to explain.
+    pub fn submit<T: DeserializeOwned>(&self, route: &Route, body: &[u8]) -> Result<Result<T, Rejection>> {
+        let response =
+            self.send(self.head(Method::POST, route), Some(body)).map_err(|cause| self.unreachable(cause))?;
+        if response.status().is_success() {
+            return serde_json::from_slice(response.body()).map(Ok).context("the broker's answer is odd");
+        }
+        match (response.status(), json(&response)["reason"].take()) {
+            (StatusCode::BAD_REQUEST, Json::String(reason)) => Ok(Err(Rejection::Invalid(reason))),
+            (StatusCode::PAYLOAD_TOO_LARGE, _) => Ok(Err(Rejection::TooLarge)),
+            _ => Err(self.failure(&response, route)),
+        }
+    }
+
+    pub fn patch(&self, route: &Route, body: &Json) -> Result<()> {
+        self.request(Method::PATCH, route, Some(body.to_string().as_bytes())).map(drop)
     }
 
     pub fn delete(&self, route: &Route) -> Result<()> {

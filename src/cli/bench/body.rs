@@ -22,9 +22,23 @@ pub struct Stamp {
 }
 
 impl Stamp {
+    /// No other message of the run has it.
+    #[inline]
+    pub fn name(self) -> u64 {
+        (self.publisher as u64) << SEQUENCE_BITS | self.sequence
+    }
+
+    /// Whether it belongs to a share of the messages. Steps of the golden ratio fall evenly on every queue,
+    /// priority and key, however many of those there are.
+    #[inline]
+    pub fn is_among(self, percent: u8) -> bool {
+        let step = (self.sequence + self.publisher as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15);
+        (u128::from(step) * 100) >> 64 < percent.into()
+    }
+
     #[inline]
     pub fn to_bytes(self) -> [u8; STAMP_BYTES] {
-        let name = (self.publisher as u64) << SEQUENCE_BITS | self.sequence;
+        let name = self.name();
         let time = self.due_us & MAX_LATENCY_US;
         // The high bits of a product depend on all the bits of its factors.
         let mix = |word: u64| (word ^ word >> 32).wrapping_mul(0xD6E8_FEB8_6659_FD93);

@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 
 use super::body::Inspection;
-use super::run::Run;
+use super::run::{Run, State};
 use crate::amqp::wire::{BODY, ContentHeader, Frames, HEADER, METHOD, Method};
 use crate::cli::client::{Connection, Event, GARBLED};
 use crate::cli::error::{Context, Result, error};
@@ -23,6 +23,7 @@ struct Arrival<'a> {
     expects: Expects,
     queue: usize,
     tag: u64,
+    redelivered: bool,
     body: Inspection<'a>,
 }
 
@@ -70,12 +71,12 @@ impl Consumer {
         for frame in frames.iter() {
             match (frame.kind, arrival.expects) {
                 (METHOD, Expects::Method) => match Method::parse(frame.payload) {
-                    Ok(Method::BasicDeliver { consumer_tag, delivery_tag: tag, .. }) => {
+                    Ok(Method::BasicDeliver { consumer_tag, delivery_tag: tag, redelivered, .. }) => {
                         let queue = consumer_tag.parse().ok().filter(|queue| *queue < run.load.queues);
                         let queue =
                             queue.ok_or_else(|| error!("{GARBLED}: a delivery is for no consumer"))?;
-                        *arrival =
-                            Arrival { expects: Expects::Header, queue, tag, body: Inspection::default() };
+                        let body = Inspection::default();
+                        *arrival = Arrival { expects: Expects::Header, queue, tag, redelivered, body };
                     }
                     _ => self.connection.receive(frame)?,
                 },
@@ -91,13 +92,25 @@ impl Consumer {
             }
             if arrival.expects == Expects::BodyBytes(0) {
                 arrival.expects = Expects::Method;
-                state.deliver(&run.routes, arrival.queue, arrival.body.finish(), now_us);
-                if run.load.prefetch.is_some() {
-                    self.connection.send(Method::BasicAck { delivery_tag: arrival.tag, multiple: false });
-                }
+                self.settle(run, &mut state, arrival, now_us);
             }
         }
         run.offer_room(&state);
         Ok(())
+    }
+
+    /// A message that is given back has not arrived, so it is missing unless it comes again.
+    #[inline]
+    fn settle(&mut self, run: &Run, state: &mut State, arrival: &Arrival<'_>, now_us: u64) {
+        let (delivery_tag, stamp) = (arrival.tag, arrival.body.finish());
+        let share = run.load.nack.filter(|_| !arrival.redelivered);
+        if share.zip(stamp).is_some_and(|(percent, stamp)| stamp.is_among(percent)) {
+            state.tally.counts.requeued += 1;
+            return self.connection.send(Method::BasicNack { delivery_tag, multiple: false, requeue: true });
+        }
+        state.deliver(&run.routes, arrival.queue, stamp, now_us);
+        if run.load.prefetch.is_some() {
+            self.connection.send(Method::BasicAck { delivery_tag, multiple: false });
+        }
     }
 }

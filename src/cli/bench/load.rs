@@ -9,9 +9,9 @@ use clap::{Args, ValueEnum};
 
 use super::body::STAMP_BYTES;
 use crate::cli::error::{Context, Result, error};
-use crate::cli::fields::{self, Field};
+use crate::cli::fields::{self, DELIVER_AFTER, DELIVER_AT, Field};
 use crate::cli::values;
-use crate::model::{MAX_BODY, PERSISTENT, Properties, TRANSIENT, TableBuf};
+use crate::model::{MAX_BODY, TableBuf};
 
 const MAX_BODY_BYTES: u64 = MAX_BODY as u64;
 /// Each stream takes 8 bytes to follow.
@@ -50,13 +50,19 @@ pub struct Load {
     pub count: Option<u64>,
     /// Publish persistent messages
     #[arg(long)]
-    persistent: bool,
+    pub persistent: bool,
     /// Use confirms, with up to N outstanding for each publisher [default: no confirms]
     #[arg(long, value_name = "N", value_parser = up_to::<usize>(1_000_000))]
     pub confirm: Option<usize>,
     /// Ack each message, with up to N unacked for each consumer and queue [default: no acks]
     #[arg(long, value_name = "N", value_parser = up_to::<u16>(65_535))]
     pub prefetch: Option<u16>,
+    /// Nack and requeue this share of the messages, from 1 to 100, when they first come
+    #[arg(long, value_name = "PERCENT", requires = "prefetch", value_parser = up_to::<u8>(100))]
+    pub nack: Option<u8>,
+    /// Publishers wait while N deliveries are outstanding, delayed ones too [default: 65,536, or 32MiB of them]
+    #[arg(long, value_name = "N", value_parser = up_to::<usize>(100_000_000))]
+    pub backlog: Option<usize>,
     /// With fanout, every queue gets every message
     #[arg(long, value_name = "TYPE", default_value = "direct")]
     pub exchange_type: ExchangeType,
@@ -65,10 +71,16 @@ pub struct Load {
     pub bindings: usize,
     /// Declare priority queues, and give messages the priorities 0 to N in turn
     #[arg(long, value_name = "N", value_parser = up_to::<u8>(255))]
-    max_priority: Option<u8>,
-    /// A header for every message; repeatable
+    pub max_priority: Option<u8>,
+    /// Give messages N values of the header x-message-key in turn, up to 10,000,000
+    #[arg(long, value_name = "N", value_parser = up_to::<usize>(MAX_STREAMS))]
+    pub keys: Option<usize>,
+    /// Give each message a message-id of its own
+    #[arg(long)]
+    pub ids: bool,
+    /// A header for every message, such as x-deliver-after=100ms; repeatable
     #[arg(long = "header", value_name = "K=V", value_parser = fields::header)]
-    headers: Vec<Field>,
+    pub headers: Vec<Field>,
     /// An argument for every queue, such as x-queue-type=quorum; repeatable
     #[arg(long = "arg", value_name = "K=V", value_parser = fields::argument)]
     arguments: Vec<Field>,
@@ -85,12 +97,19 @@ impl Load {
                 "every binding of a fanout exchange matches (use --bindings with direct or topic)"
             ));
         }
-        match self.publishers as u64 * self.queues as u64 * self.priorities() as u64 {
+        match self.streams() {
             ..=MAX_STREAMS => Ok(()),
             streams => Err(error!(
-                "publishers times queues times priorities is {streams}, and the limit is {MAX_STREAMS}"
+                "publishers times queues times priorities times keys is {streams}, and the limit is {MAX_STREAMS}"
             )),
         }
+    }
+
+    pub fn streams(&self) -> u64 {
+        [self.publishers, self.queues, self.priorities(), self.keys.unwrap_or(1)]
+            .into_iter()
+            .map(|count| count as u64)
+            .product()
     }
 
     pub fn priorities(&self) -> usize {
@@ -107,27 +126,22 @@ impl Load {
         self.count.or(self.rate.map(scheduled)).unwrap_or(u64::MAX)
     }
 
-    /// Competing consumers read their sockets in any order.
+    /// Whether each stream must arrive in order. Competing consumers read their sockets in any order, and others
+    /// pass a message that is nacked, unless the queue holds back a key's next message until the last is acked.
+    /// Scheduled messages that are due together have no order.
     pub fn shows_order(&self) -> bool {
-        self.consumers <= self.queues
+        let is_scheduled =
+            self.headers.iter().any(|(key, _)| [DELIVER_AFTER, DELIVER_AT].contains(&key.as_str()));
+        let is_ordered =
+            self.arguments.iter().any(|(key, value)| key == "x-ordered-by-key" && *value == true);
+        let waits_for_acks = is_ordered && self.keys.is_some() && self.prefetch.is_some();
+        !is_scheduled && (waits_for_acks || self.consumers <= self.queues && self.nack.is_none())
     }
 
     pub fn queue_arguments(&self) -> Result<TableBuf> {
         let priority = self.max_priority.map(|most| ("x-max-priority".to_owned(), most.into()));
         fields::to_table(&fields::to_map(self.arguments.iter().cloned().chain(priority))?)
             .context("bad --arg")
-    }
-
-    /// A message's properties in their wire form, for each priority.
-    pub fn properties(&self) -> Result<Vec<Vec<u8>>> {
-        let headers = fields::to_table(&fields::to_map(self.headers.clone())?).context("bad --header")?;
-        let with_priority = |priority| Properties {
-            headers: Some(headers.as_table()).filter(|headers| !headers.is_empty()),
-            delivery_mode: Some(if self.persistent { PERSISTENT } else { TRANSIENT }),
-            priority: self.max_priority.and(Some(priority)),
-            ..Properties::default()
-        };
-        Ok((0..=self.max_priority.unwrap_or(0)).map(|priority| with_priority(priority).to_bytes()).collect())
     }
 }
 

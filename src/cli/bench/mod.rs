@@ -7,6 +7,7 @@ mod body;
 mod consumer;
 mod interrupts;
 mod load;
+mod properties;
 mod publisher;
 mod report;
 mod routes;
@@ -53,6 +54,10 @@ Examples:
   hutchmq bench --rate 5000 --persistent --confirm 100 --prefetch 100 --json
   hutchmq bench --publishers 1000 --rate 2000 --consumers 100 --prefetch 1
   hutchmq bench --exchange-type topic --queues 10 --bindings 3000
+  hutchmq bench --header x-deliver-after=100ms
+  hutchmq bench --prefetch 2000 --nack 10 --arg x-delayed-retry-min=10ms
+  hutchmq bench --prefetch 500 --consumers 4 --keys 10000 --arg x-ordered-by-key=true
+  hutchmq bench --ids --arg x-deduplication-window=10s
   hutchmq bench --amqp-url amqp://127.0.0.1:5673 --arg x-queue-type=quorum --persistent --confirm 2000")]
 pub struct Bench {
     #[command(flatten)]

@@ -38,18 +38,29 @@ pub struct Publisher {
     ledger: Ledger,
     timer: Option<Timer>,
     paused: bool,
+    /// The properties of the message being sent.
+    scratch: Vec<u8>,
 }
 
 impl Publisher {
     pub async fn open(mut connection: Connection, run: Arc<Run>, number: usize) -> Result<Self> {
         let load = &run.load;
-        connection.check_properties(&run.properties[0])?;
+        connection.check_properties(run.properties.sample())?;
         if load.confirm.is_some() {
             connection.call(Method::ConfirmSelect { nowait: false }, Method::ConfirmSelectOk {}).await?;
         }
         let timer = load.rate.map(|_| Timer::new()).transpose().context("cannot make a timer")?;
         let share = load.message_limit().saturating_sub(number as u64).div_ceil(load.publishers as u64);
-        Ok(Self { connection, run, number, share, ledger: Ledger::default(), timer, paused: false })
+        Ok(Self {
+            connection,
+            run,
+            number,
+            share,
+            ledger: Ledger::default(),
+            timer,
+            paused: false,
+            scratch: Vec::new(),
+        })
     }
 
     pub async fn run(mut self) -> Result<()> {
@@ -123,7 +134,8 @@ impl Publisher {
                 mandatory: false,
                 immediate: false,
             });
-            let properties = &properties[lane.priority];
+            let properties =
+                properties.fill(&mut self.scratch, stamp, lane.priority, || routes.message_key(sequence));
             self.connection.send_joined_content(
                 properties,
                 &stamp.to_bytes(),

@@ -83,13 +83,16 @@ impl Report {
 
 impl Display for Report {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Counts { published, confirmed, received, .. } = self.counts;
+        let Counts { published, confirmed, received, requeued, .. } = self.counts;
         writeln!(out, "time       {:.3} s", self.seconds)?;
         writeln!(out, "published  {} ({}/s)", grouped(published), grouped(self.publish_rate))?;
         if confirmed > 0 {
             writeln!(out, "confirmed  {}", grouped(confirmed))?;
         }
         writeln!(out, "received   {} ({}/s)", grouped(received), grouped(self.receive_rate))?;
+        if requeued > 0 {
+            writeln!(out, "requeued   {}", grouped(requeued))?;
+        }
         if let Some(Latency { p50, p90, p99, p999, max }) = self.latency_us {
             let [p50, p90, p99, p999, max] = [p50, p90, p99, p999, max].map(milliseconds);
             writeln!(out, "latency    p50 {p50}, p90 {p90}, p99 {p99}, p99.9 {p999}, max {max}")?;

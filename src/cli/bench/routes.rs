@@ -11,7 +11,7 @@ pub struct Lane {
 }
 
 /// Where one queue's copy of a message belongs. A stream is what one publisher sends to one queue at one
-/// priority, which AMQP keeps in order.
+/// priority and with one message key, which a broker keeps in order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Place {
     pub stream: usize,
@@ -29,6 +29,7 @@ pub struct Routes {
     kind: ExchangeType,
     queues: usize,
     priorities: usize,
+    message_keys: Option<usize>,
 }
 
 impl Routes {
@@ -41,6 +42,7 @@ impl Routes {
             kind: load.exchange_type,
             queues: load.queues,
             priorities: load.priorities(),
+            message_keys: load.keys,
         })
     }
 
@@ -80,14 +82,24 @@ impl Routes {
         }
     }
 
+    /// Each lane goes round the values of `x-message-key`.
+    #[inline]
+    pub fn message_key(&self, sequence: u64) -> u64 {
+        self.message_keys.map_or(0, |keys| sequence / self.lanes() % keys as u64)
+    }
+
     /// `None` if that message was not sent to that queue.
     #[inline]
     pub fn place(&self, publisher: usize, sequence: u64, queue: usize) -> Option<Place> {
         let key = if self.copies > 1 { 0 } else { queue };
         let priority = self.lane_number(publisher, sequence).checked_sub(key * self.priorities)?;
-        (priority < self.priorities && queue < self.queues).then(|| Place {
-            stream: (publisher * self.queues + queue) * self.priorities + priority,
-            position: sequence / self.lanes(),
+        (priority < self.priorities && queue < self.queues).then(|| {
+            let stream = (publisher * self.queues + queue) * self.priorities + priority;
+            let position = sequence / self.lanes();
+            self.message_keys.map_or(Place { stream, position }, |keys| Place {
+                stream: stream * keys + self.message_key(sequence) as usize,
+                position: position / keys as u64,
+            })
         })
     }
 

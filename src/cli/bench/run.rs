@@ -9,13 +9,14 @@ use tokio_util::sync::CancellationToken;
 
 use super::body::{Filler, MAX_LATENCY_US, Stamp};
 use super::load::Load;
+use super::properties::Templates;
 use super::routes::Routes;
 use super::tally::{Counts, Tally};
 use crate::cli::error::Result;
 use crate::model::TableBuf;
 
-/// Publishers wait while this many deliveries or bytes are outstanding. Otherwise a run would measure how
-/// fast a backlog grows.
+/// Unless the load says otherwise, publishers wait while this many deliveries or bytes are outstanding, so that
+/// a run does not measure how fast a backlog grows.
 const LEAD_DELIVERIES: usize = 64 << 10;
 const LEAD_BYTES: usize = 32 << 20;
 /// About how much a publisher writes at a time.
@@ -28,8 +29,7 @@ pub struct Run {
     pub routes: Routes,
     pub filler: Filler,
     pub queue_arguments: TableBuf,
-    /// For each priority.
-    pub properties: Vec<Vec<u8>>,
+    pub properties: Templates,
     /// The messages in a full write.
     pub batch: u64,
     lead: u64,
@@ -59,12 +59,12 @@ pub struct State {
 impl Run {
     pub fn new(load: Load) -> Result<Self> {
         load.check()?;
-        let (routes, properties) = (Routes::new(&load)?, load.properties()?);
-        let message_bytes = load.size + properties[0].len();
-        let lead = (LEAD_BYTES / message_bytes).clamp(2, LEAD_DELIVERIES);
+        let (routes, properties) = (Routes::new(&load)?, Templates::new(&load)?);
+        let message_bytes = load.size + properties.sample().len();
+        let lead = load.backlog.unwrap_or((LEAD_BYTES / message_bytes).clamp(2, LEAD_DELIVERIES));
         let latency = Histogram::new_with_max(MAX_LATENCY_US, 3).expect("the bounds are constants");
         let state = State {
-            tally: Tally::new(load.publishers * load.queues * load.priorities(), routes.copies),
+            tally: Tally::new(load.streams() as usize, routes.copies),
             sent: vec![0; load.publishers],
             recent_latency: latency.clone(),
             latency,

@@ -18,6 +18,8 @@ pub struct Counts {
     pub nacked: u64,
     /// Whole, and for the first time.
     pub received: u64,
+    /// Given back by a consumer, to come again.
+    pub requeued: u64,
     pub repeated: u64,
     pub damaged: u64,
     /// Came after a later one of their stream, which is a fault only if the load shows order.

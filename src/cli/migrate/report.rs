@@ -5,14 +5,14 @@ use std::fmt::Display;
 use std::mem;
 use std::time::{Duration, Instant};
 
-use indicatif::{ProgressBar, ProgressStyle};
+use indicatif::ProgressBar;
 use serde::Serialize;
 use serde_json::json;
 
 use super::queue::Queue;
 use crate::cli::admin::Imported;
 use crate::cli::error::{Error, Result, error};
-use crate::cli::terminal::{self, counted, messages, printable};
+use crate::cli::terminal::{self, counted, messages, printable, progress_style};
 
 /// Between lines of progress, where there is no terminal for a bar.
 const LOG_EVERY: Duration = Duration::from_secs(10);
@@ -90,13 +90,13 @@ impl Report {
     }
 
     pub fn expect(&mut self, count: u64) {
-        self.bar = ProgressBar::new(count).with_style(style(BAR));
+        self.bar = ProgressBar::new(count).with_style(progress_style(BAR));
     }
 
     pub fn follow(&mut self) {
         self.note("following until Ctrl-C");
         self.is_following = true;
-        self.bar.set_style(style(COUNTER));
+        self.bar.set_style(progress_style(COUNTER));
         self.bar.tick();
     }
 
@@ -230,8 +230,4 @@ fn place(queue: &Queue) -> Place {
 fn describe((vhost, queue): &Place) -> String {
     let queue = queue.as_ref().map(|name| format!("queue '{name}' in ")).unwrap_or_default();
     format!("{queue}vhost '{vhost}'")
-}
-
-fn style(template: &str) -> ProgressStyle {
-    ProgressStyle::with_template(template).expect("the templates are well formed")
 }

@@ -1,7 +1,6 @@
 //! Where the bodies to publish come from: an argument, a file or the lines of stdin.
 
-use std::fs::File;
-use std::io::{self, BufRead, BufReader, IsTerminal, Read};
+use std::io::{self, IsTerminal, Read};
 use std::path::Path;
 use std::{mem, thread};
 
@@ -9,14 +8,12 @@ use bytes::Bytes;
 use tokio::sync::mpsc;
 
 use crate::cli::error::{Context, Result, error};
+use crate::cli::files::{self, Lines, NOT_UTF_8};
 use crate::cli::terminal;
 use crate::model::MAX_BODY;
 
 /// Bodies in batches. An error is the last thing to come.
 pub type Input = mpsc::Receiver<Result<Vec<Bytes>>>;
-
-const READ_BYTES: usize = 64 << 10;
-const BYTE_ORDER_MARK: &[u8] = "\u{FEFF}".as_bytes();
 
 pub fn single(body: Vec<u8>) -> Input {
     let (batches, input) = mpsc::channel(1);
@@ -27,11 +24,7 @@ pub fn single(body: Vec<u8>) -> Input {
 /// All of a file, or of stdin for `-`, byte for byte.
 pub fn file(path: &Path) -> Result<Input> {
     let unreadable = format!("cannot read {}", path.display());
-    let source: Box<dyn Read> = if path == Path::new("-") {
-        Box::new(io::stdin())
-    } else {
-        Box::new(File::open(path).context(&unreadable)?)
-    };
+    let source = files::open(path).context(&unreadable)?;
     let limit = MAX_BODY as u64 + 1;
     let mut body = Vec::with_capacity(path.metadata().map_or(0, |file| file.len().min(limit)) as usize);
     source.take(limit).read_to_end(&mut body).context(&unreadable)?;
@@ -60,20 +53,14 @@ pub fn stdin_lines() -> Input {
 
 /// Hands batches to `emit` for as long as it wants more. Lines before a bad one are handed over first.
 fn read_lines(source: impl Read, mut emit: impl FnMut(Vec<Bytes>) -> bool) -> Result<()> {
-    let mut source = BufReader::with_capacity(READ_BYTES, source);
-    let (mut batch, mut line) = (Vec::new(), Vec::new());
-    for number in 1_u64.. {
+    let (mut lines, mut batch) = (Lines::new(source, MAX_BODY), Vec::new());
+    loop {
         // The next line may be long in coming, so what has come goes out now.
-        if !source.buffer().contains(&b'\n') && !batch.is_empty() && !emit(mem::take(&mut batch)) {
+        if !lines.is_ready() && !batch.is_empty() && !emit(mem::take(&mut batch)) {
             break;
         }
-        line.clear();
-        let limit = BYTE_ORDER_MARK.len() + MAX_BODY + "\r\n".len();
-        if source.by_ref().take(limit as u64).read_until(b'\n', &mut line).context("cannot read stdin")? == 0
-        {
-            break;
-        }
-        match body(&line) {
+        let Some((number, line)) = lines.read().context("cannot read stdin")? else { break };
+        match body(line) {
             Ok(body) if body.trim_ascii().is_empty() => {}
             Ok(body) => batch.push(Bytes::copy_from_slice(body)),
             Err(fault) => {
@@ -85,16 +72,11 @@ fn read_lines(source: impl Read, mut emit: impl FnMut(Vec<Bytes>) -> bool) -> Re
     Ok(())
 }
 
-/// A line without what editors put around it.
-fn body(line: &[u8]) -> Result<&[u8]> {
-    let mut body = line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line);
-    while let [rest @ .., b'\r' | b'\n'] = body {
-        body = rest;
-    }
+fn body(body: &[u8]) -> Result<&[u8]> {
     let fault = if body.len() > MAX_BODY {
         return Err(error!("is over a message's limit of {} MiB (split it)", MAX_BODY >> 20));
     } else if body.contains(&0) {
-        "has a zero byte, so it is UTF-16 or not text (save it as UTF-8"
+        &format!("{NOT_UTF_8} (save it as UTF-8")
     } else if body.contains(&b'\r') {
         "has a carriage return inside it (end lines with LF or CRLF"
     } else {

@@ -32,6 +32,8 @@ Examples:
   hutchmq publish --key billing hello                 # straight to the queue 'billing'
   hutchmq publish --exchange orders --key order.eu.paid --priority 5 --ttl 30s '{\"id\": 7}'
   hutchmq publish --key scans --file scan.pdf --content-type application/pdf --header pages=3
+  hutchmq publish --key reminders --id order-7 --header x-deliver-after=2h 'still there?'
+  hutchmq publish --key billing --header x-message-key=ann '{\"id\": 8}'
   hutchmq publish --key billing < jobs.jsonl          # a message per line")]
 pub struct Publish {
     /// The message. If it is - or left out, each line of stdin that is not blank is a message
@@ -52,6 +54,9 @@ pub struct Publish {
     /// Expire the message if it waits this long, such as 30s or 1h
     #[arg(long, value_name = "DURATION", value_parser = values::ttl)]
     ttl: Option<i64>,
+    /// The message-id, by which a queue deduplicates and `message delete` cancels; every line gets the same
+    #[arg(long, value_parser = values::short)]
+    id: Option<String>,
     /// A header; repeatable. 7 and true are typed, '"7"' is text
     #[arg(long = "header", value_name = "K=V", value_parser = fields::header)]
     headers: Vec<Field>,
@@ -103,6 +108,7 @@ impl Publish {
             delivery_mode: Some(if self.transient { TRANSIENT } else { PERSISTENT }),
             priority: self.priority,
             expiration: expiration.as_deref().map(str::as_bytes),
+            message_id: self.id.as_deref().map(str::as_bytes),
             ..Properties::default()
         };
         Ok(properties.to_bytes())
@@ -172,8 +178,9 @@ impl Publish {
                  list`, or add a route with `hutchmq bind`)"
             )),
             _ if ledger.refused > 0 => Err(error!(
-                "the broker refused {} (a queue with x-overflow=reject-publish may be full; check \
-                 `hutchmq queue list`, and publish again once there is room)",
+                "the broker refused {} (a queue with x-overflow=reject-publish may be full, or one with \
+                 x-message-deduplication may have the like; check `hutchmq queue list`, and publish again once \
+                 there is room)",
                 messages(ledger.refused)
             )),
             _ => Ok(()),

@@ -1,20 +1,12 @@
 //! Virtual hosts, users, permissions, policies and limits.
 
-use std::fs::File;
 use std::io::{Read, Write};
 use std::process::Command;
 
-use rustix::pty::{self, OpenptFlags};
 use serde_json::json;
 
-use super::run::{Cli, cli, rows};
+use super::run::{as_user, cli, rows, terminal};
 use crate::support::{Broker, wait_until};
-
-/// As `login`, which is `user:password`.
-fn as_user(broker: &Broker, login: &str, line: &str) -> Cli {
-    let (http, amqp) = (format!("http://{login}@{}", broker.http), format!("amqp://{login}@{}", broker.amqp));
-    cli(broker, line).env("HUTCHMQ_URL", &http).env("HUTCHMQ_AMQP_URL", &amqp)
-}
 
 #[test]
 fn a_vhost_is_added_changed_and_deleted() {
@@ -94,10 +86,7 @@ fn a_password_on_stdin_is_one_line_of_text() {
 #[test]
 fn a_terminal_is_asked_for_passwords_and_does_not_show_them() {
     let broker = Broker::start();
-    let mut screen = File::from(pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY).unwrap());
-    pty::grantpt(&screen).and_then(|()| pty::unlockpt(&screen)).unwrap();
-    let name = pty::ptsname(&screen, Vec::new()).unwrap();
-    let terminal = File::options().read(true).write(true).open(name.to_str().unwrap()).unwrap();
+    let (mut screen, terminal) = terminal();
     let mut add = as_user(&broker, "guest", "user add ann --vhost /").stdin(terminal.try_clone().unwrap());
     add.command.stderr(terminal.try_clone().unwrap());
     let (mut add, mut shown) = (add.start(), Vec::new());

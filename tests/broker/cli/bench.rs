@@ -1,15 +1,14 @@
 //! `hutchmq bench`: what it counts, and what it leaves behind.
 
-use std::fs::File;
+use std::collections::HashSet;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::thread;
 
 use rustix::process::Signal;
-use rustix::pty::{self, OpenptFlags};
 use serde_json::{Value, json};
 
-use super::run::{Running, cli, outlast_heartbeats};
+use super::run::{Running, cli, outlast_heartbeats, terminal};
 use crate::support::{BODY, Broker, Endpoints, METHOD, Process, frame, wait_until};
 
 const DELIVER: [u8; 4] = [0, 60, 0, 60];
@@ -116,6 +115,32 @@ fn competing_consumers_are_checked_for_all_but_order() {
 }
 
 #[test]
+fn loads_that_change_the_order_are_checked_for_what_order_they_keep() {
+    let broker = Broker::start();
+    let ordered = "--keys 7 --arg x-ordered-by-key=true --prefetch 10";
+    for (flags, requeued, out_of_order) in [
+        ("--header x-deliver-after=20ms --backlog 500", 0..=0, None),
+        ("--nack 100 --prefetch 50", 2000..=2000, None),
+        ("--nack 10 --prefetch 50 --queues 10 --arg x-delayed-retry-min=5ms", 195..=205, None),
+        ("--keys 5 --queues 3 --max-priority 1 --publishers 2", 0..=0, Some(0)),
+        ("--keys 5 --consumers 3 --prefetch 10", 0..=0, None),
+        (&format!("{ordered} --consumers 3 --nack 10 --arg x-delayed-retry-min=1ms"), 195..=205, Some(0)),
+        ("--ids --publishers 3 --confirm 100 --arg x-deduplication-window=1h", 0..=0, Some(0)),
+    ] {
+        let report = cli(&broker, &format!("bench --count 2000 {flags}")).json();
+        assert_has(&report, json!({ "received": 2000, "repeated": 0, "out_of_order": out_of_order }));
+        assert!(requeued.contains(&report["requeued"].as_u64().unwrap()), "{flags}: {report}");
+    }
+}
+
+#[test]
+fn a_nacked_message_that_does_not_come_again_is_missing() {
+    let broker = Broker::start();
+    let flags = "--count 10 --prefetch 10 --nack 100 --arg x-delivery-limit=0 --timeout 1s";
+    assert_has(&failed_report(&broker, flags, &["10 missing"]), json!({ "received": 0 }));
+}
+
+#[test]
 fn a_rate_is_never_exceeded_and_a_duration_ends_the_run() {
     let broker = Broker::start();
     let report = cli(&broker, "bench --rate 100 --publishers 3 --duration 300ms").json();
@@ -129,7 +154,8 @@ fn a_rate_is_never_exceeded_and_a_duration_ends_the_run() {
 #[test]
 fn messages_carry_the_properties_that_were_asked_for() {
     let broker = Broker::start();
-    let flags = "--rate 100 --duration 1h --size 100 --persistent --max-priority 3 --header region=eu";
+    let flags =
+        "--rate 100 --duration 1h --size 100 --persistent --max-priority 3 --header region=eu --keys 2 --ids";
     let _bench = cli(&broker, &format!("bench --exchange-type fanout {flags}")).start();
     wait_until("the exchange is there", || !declared(&broker, "exchanges").is_empty());
     cli(&broker, "queue declare copy").succeeds();
@@ -137,15 +163,21 @@ fn messages_carry_the_properties_that_were_asked_for() {
         .arg(declared(&broker, "exchanges")[0]["name"].as_str().unwrap())
         .arg("copy")
         .succeeds();
-    let copies = cli(&broker, "consume copy --count 4 --json").succeeds();
+    let copies = cli(&broker, "consume copy --count 8 --json").succeeds();
     let properties = copies.lines().map(|line| line.parse::<Value>().unwrap()["properties"].take());
-    let mut priorities = Vec::new();
+    let (mut lanes, mut ids) = (Vec::new(), HashSet::new());
     for properties in properties {
-        assert_has(&properties, json!({ "delivery_mode": 2, "headers": { "region": "eu" } }));
-        priorities.extend(properties["priority"].as_u64());
+        assert_eq!(properties["delivery_mode"], 2);
+        assert_eq!(properties["headers"]["region"], "eu");
+        lanes.push(format!(
+            "{} {}",
+            properties["headers"]["x-message-key"].as_str().unwrap(),
+            properties["priority"]
+        ));
+        assert!(ids.insert(properties["message_id"].as_str().unwrap().to_owned()));
     }
-    priorities.sort();
-    assert_eq!(priorities, [0, 1, 2, 3]);
+    lanes.sort();
+    assert_eq!(lanes, (0..8).map(|lane| format!("00000{} {}", lane / 4, lane % 4)).collect::<Vec<_>>());
     assert_eq!(declared(&broker, "queues")[0]["arguments"]["x-max-priority"], 3);
 }
 
@@ -202,6 +234,8 @@ fn damage_repeats_and_disorder_are_each_found() {
     });
     let report = failed_report(&swapping, "--count 10", &["1 out of order"]);
     assert_has(&report, json!({ "received": 10, "repeated": 0, "out_of_order": 1 }));
+    failed_report(&swapping, "--count 10 --keys 1", &["1 out of order"]);
+    assert_has(&cli(&swapping, "bench --count 10 --keys 2").json(), json!({ "out_of_order": 0 }));
     assert_clean(&broker);
 }
 
@@ -223,13 +257,11 @@ fn a_pause_is_told_once_and_a_second_interrupt_still_cleans_up() {
 #[test]
 fn a_terminal_gets_progress_and_an_interrupt_gets_a_report() {
     let broker = Broker::start();
-    let screen = pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY).unwrap();
-    pty::grantpt(&screen).and_then(|()| pty::unlockpt(&screen)).unwrap();
-    let name = pty::ptsname(&screen, Vec::new()).unwrap();
+    let (screen, terminal) = terminal();
     let mut bench = cli(&broker, "bench --rate 100 --duration 1m");
-    bench.command.stderr(File::options().write(true).open(name.to_str().unwrap()).unwrap());
+    bench.command.stderr(terminal);
     let mut bench = bench.start();
-    let mut lines = BufReader::new(File::from(screen)).lines();
+    let mut lines = BufReader::new(screen).lines();
     assert!(lines.next().unwrap().unwrap().contains("received"));
     bench.signal(Signal::INT);
     assert!(bench.succeeds().contains("every message arrived once, whole and in order"));
@@ -276,6 +308,8 @@ fn a_load_past_a_limit_is_refused() {
         ("--size 129MiB", "128MiB"),
         ("--publishers 0", "1..=10000"),
         ("--prefetch 65536", "65535"),
+        ("--nack 10", "--prefetch"),
+        ("--nack 101 --prefetch 1", "1..=100"),
         ("--duration 8d", "7d"),
         ("--duration 1s --count 1", "cannot be used with"),
         ("--url x", "use --amqp-url"),
@@ -284,6 +318,8 @@ fn a_load_past_a_limit_is_refused() {
     }
     cli(&broker, "bench --exchange-type fanout --bindings 1").fails(&["every binding"]);
     cli(&broker, "bench --publishers 10000 --queues 10000").fails(&["the limit is 10000000"]);
+    cli(&broker, "bench --queues 2 --keys 10000000").fails(&["the limit is 10000000"]);
+    cli(&broker, "bench --keys 2 --header x-message-key=a").fails(&["--keys sets"]);
     cli(&broker, "bench --max-priority 1 --arg x-max-priority=2").fails(&["set twice"]);
     assert_clean(&broker);
 }

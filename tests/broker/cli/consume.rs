@@ -5,10 +5,9 @@ use std::io::{BufRead, BufReader, Read, pipe};
 use std::process::Stdio;
 
 use rustix::process::Signal;
-use rustix::pty::{self, OpenptFlags};
 use serde_json::{Value, json};
 
-use super::run::{cli, outlast_heartbeats};
+use super::run::{cli, outlast_heartbeats, terminal};
 use crate::support::{Broker, Client, Endpoints, Process, numbered, wait_for};
 
 /// A client of a broker whose queue `q` holds `bodies`.
@@ -87,13 +86,10 @@ fn a_file_gets_exact_bytes_and_json_gets_the_whole_message() {
 fn a_terminal_gets_no_escape_sequences() {
     let broker = Broker::start();
     with_messages(&broker, &["\u{1b}[2Jé\r"]);
-    let screen = pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY).unwrap();
-    pty::grantpt(&screen).and_then(|()| pty::unlockpt(&screen)).unwrap();
-    let name = pty::ptsname(&screen, Vec::new()).unwrap();
-    let terminal = File::options().write(true).open(name.to_str().unwrap()).unwrap();
+    let (screen, terminal) = terminal();
 
     cli(&broker, "consume q --count 1").stdout(terminal.try_clone().unwrap()).succeeds();
-    let shown = BufReader::new(File::from(screen)).lines().next().unwrap().unwrap();
+    let shown = BufReader::new(screen).lines().next().unwrap().unwrap();
     assert_eq!(shown, r"\u{1b}[2Jé\r");
 }
 

@@ -2,12 +2,14 @@
 
 mod access;
 mod bench;
+mod change;
 mod config;
 mod consume;
 mod definitions;
 mod first_start;
 mod handler;
 mod inspect;
+mod messages;
 mod migrate;
 mod publish;
 mod recovery;

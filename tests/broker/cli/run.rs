@@ -5,6 +5,7 @@ use std::io::{Seek, Write};
 use std::process::{Child, Command, Stdio};
 
 use rustix::process::{Pid, Signal, kill_process};
+use rustix::pty::{self, OpenptFlags};
 use serde_json::Value;
 use tempfile::{NamedTempFile, tempfile};
 
@@ -25,6 +26,12 @@ pub fn cli(broker: &Endpoints, line: &str) -> Cli {
     offline(line).env("HUTCHMQ_URL", &broker.http_url()).env("HUTCHMQ_AMQP_URL", &broker.amqp_url())
 }
 
+/// As `login`, which is `user:password`.
+pub fn as_user(broker: &Endpoints, login: &str, line: &str) -> Cli {
+    let (http, amqp) = (format!("http://{login}@{}", broker.http), format!("amqp://{login}@{}", broker.amqp));
+    cli(broker, line).env("HUTCHMQ_URL", &http).env("HUTCHMQ_AMQP_URL", &amqp)
+}
+
 /// For commands that need no broker, or are told where it is.
 pub fn offline(line: &str) -> Cli {
     launch(hutchmq(), line)
@@ -41,6 +48,14 @@ pub fn launch(mut command: Command, line: &str) -> Cli {
 /// Each line with its runs of spaces cut to one.
 pub fn rows(table: &str) -> Vec<String> {
     table.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")).collect()
+}
+
+/// The end of a new terminal that a person reads and types at, and the end for a command.
+pub fn terminal() -> (File, File) {
+    let screen = pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap();
+    pty::grantpt(&screen).and_then(|()| pty::unlockpt(&screen)).unwrap();
+    let name = pty::ptsname(&screen, Vec::new()).unwrap();
+    (screen.into(), File::options().read(true).write(true).open(name.to_str().unwrap()).unwrap())
 }
 
 /// Returns once the broker has dropped a client that connects now and sends no heartbeats.

@@ -21,9 +21,9 @@ fn the_manuals_first_example_works() {
         .succeeds();
     assert_eq!(
         run("queue list").succeeds(),
-        "NAME     READY  UNACKED  CONSUMERS  TYPE     FEATURES  POLICY\n\
-         billing      2        0          0  classic  durable\n\
-         failed       0        0          0  classic  durable\n"
+        "NAME     READY  UNACKED  SCHEDULED  RETRYING  CONSUMERS  STATE    TYPE     FEATURES  POLICY\n\
+         billing      2        0          0         0          0  running  classic  durable\n\
+         failed       0        0          0         0          0  running  classic  durable\n"
     );
     assert_eq!(run("consume billing --count 1").succeeds(), "{\"id\": 7}\n");
     assert_eq!(run("consume billing --count 1 -- cat").succeeds(), "later");
@@ -93,7 +93,7 @@ fn a_queue_is_counted_purged_and_deleted() {
     let mut consumer = client.consume("q");
     let held = consumer.receive();
 
-    assert_eq!(rows(&run("queue list").succeeds())[1], "q 2 1 1 classic durable");
+    assert_eq!(rows(&run("queue list").succeeds())[1], "q 2 1 0 0 1 running classic durable");
     let shown = rows(&run("queue show q").succeeds());
     for line in ["Ready 2", "Unacked 1", "Size 3 B", "Consumers:"] {
         assert!(shown.contains(&line.to_owned()), "{shown:?}");
@@ -103,7 +103,7 @@ fn a_queue_is_counted_purged_and_deleted() {
 
     run("queue delete q --if-empty").fails(&["not empty", "--if-empty"]);
     assert_eq!(run("queue purge q").succeeds(), "queue 'q' purged\n");
-    assert_eq!(rows(&run("queue list").succeeds())[1], "q 0 1 1 classic durable");
+    assert_eq!(rows(&run("queue list").succeeds())[1], "q 0 1 0 0 1 running classic durable");
     client.ack(&held);
     run("queue delete q --if-empty --if-unused").fails(&["in use"]);
     run("queue delete q").succeeds();
