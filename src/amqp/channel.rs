@@ -63,10 +63,6 @@ fn settle(tag: u64, multiple: bool, verdict: Verdict) -> Option<Command> {
     Some(Command::Settle { tag: DeliveryTag(tag), multiple, verdict })
 }
 
-fn negative(requeue: bool) -> Verdict {
-    if requeue { Verdict::Requeue } else { Verdict::Reject }
-}
-
 impl Channel {
     /// The command for a method, or none while its content is to come. A fault closes the connection.
     #[inline]
@@ -82,9 +78,11 @@ impl Channel {
             }
             Method::BasicAck { delivery_tag, multiple } => settle(delivery_tag, multiple, Verdict::Ack),
             Method::BasicNack { delivery_tag, multiple, requeue } => {
-                settle(delivery_tag, multiple, negative(requeue))
+                settle(delivery_tag, multiple, if requeue { Verdict::Requeue } else { Verdict::Reject })
             }
-            Method::BasicReject { delivery_tag, requeue } => settle(delivery_tag, false, negative(requeue)),
+            Method::BasicReject { delivery_tag, requeue } => {
+                settle(delivery_tag, false, if requeue { Verdict::Fail } else { Verdict::Reject })
+            }
             _ => match self.call(method, terms) {
                 Ok(call) => Some(call.into()),
                 Err(Objection::Refusal(refusal)) => Some(Call::Answer(Err(refusal)).into()),

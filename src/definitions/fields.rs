@@ -29,6 +29,16 @@ impl Fields {
         read(self, key)?.ok_or_else(|| Invalid(format!("'{key}' is missing")))
     }
 
+    /// Refuses a field that has not been read.
+    pub fn finish(self) -> Result<()> {
+        self.0.keys().next().map_or(Ok(()), |key| Err(Invalid(format!("'{key}' is not a known field"))))
+    }
+
+    pub fn texts(&mut self, key: &str) -> Result<Option<Vec<String>>> {
+        let read = |value| serde_json::from_value(value).or_else(|_| must_be(key, "a list of strings"));
+        self.take(key).map(read).transpose()
+    }
+
     pub fn text(&mut self, key: &str) -> Result<Option<String>> {
         match self.take(key) {
             None => Ok(None),
@@ -91,7 +101,7 @@ impl Fields {
     }
 
     /// A table in which all numbers are counts or times.
-    pub(super) fn settings(&mut self, key: &str) -> Result<Option<TableBuf>> {
+    pub fn settings(&mut self, key: &str) -> Result<Option<TableBuf>> {
         for value in self.0.get_mut(key).and_then(Json::as_object_mut).into_iter().flat_map(Map::values_mut) {
             if let Some(number) = whole(value) {
                 *value = number.into();

@@ -3,7 +3,11 @@
 //! `x-death` has an entry for each pair of queue and reason, most recent first. A history that a client
 //! sent along is only data: it is replaced, so it can neither inflate a count nor pose as a cycle.
 
-use crate::model::{ArrayBuf, CC, Death, Message, Table, TableBuf, Timestamp, Value};
+use crate::model::{
+    ArrayBuf, CC, Death, MAX_SHORT, Message, Name, Parts, Properties, Table, TableBuf, Timestamp, Value,
+};
+
+pub const DELIVERY_COUNT: &str = "x-delivery-count";
 
 const X_DEATH: &str = "x-death";
 const FIRST: [&str; 3] = ["x-first-death-reason", "x-first-death-queue", "x-first-death-exchange"];
@@ -65,6 +69,34 @@ pub fn record(message: &Message, queue: &str, death: Death, now: Timestamp) -> T
     merged.extend(FIRST.into_iter().zip([reason, queue, exchange]).filter(|_| !message.has_died()));
     merged.extend(headers.iter());
     merged.as_table().sorted()
+}
+
+/// The queue where a dead letter died last, and the message as it was there, with no history.
+pub fn undo(letter: &Message) -> Option<(Name, Message)> {
+    let (headers, parts) = (letter.headers(), letter.parts());
+    let death = entries(headers).next()?;
+    let short = |value: Option<Value<'_>>| {
+        value?.as_text().filter(|text| text.len() <= MAX_SHORT).map(<[u8]>::to_vec)
+    };
+    let queue = String::from_utf8(short(death.get("queue"))?).ok()?;
+    let exchange = short(death.get("exchange"));
+    let routing_key = short(death.get("routing-keys").and_then(|keys| keys.items().next()));
+    let expiration = short(death.get("original-expiration"));
+
+    let is_history = |key: &[u8]| {
+        FIRST.iter().chain(&LAST).chain(&[X_DEATH, DELIVERY_COUNT]).any(|name| name.as_bytes() == key)
+    };
+    let headers: TableBuf = headers.iter().filter(|(key, _)| !is_history(key)).collect();
+    let headers = Some(headers.as_table()).filter(|headers| !headers.is_empty());
+    let properties =
+        Properties { headers, expiration: expiration.as_deref(), ..letter.properties() }.to_bytes();
+    let parts = Parts {
+        exchange: exchange.as_deref().unwrap_or(parts.exchange),
+        routing_key: routing_key.as_deref().unwrap_or(parts.routing_key),
+        properties: &properties,
+        ..parts
+    };
+    Some((queue.into(), Message::restored(parts, letter.is_persistent(), false).ok()?))
 }
 
 /// Whether going to `queue` would close a circle in which no consumer ever saw and rejected the message.

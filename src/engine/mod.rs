@@ -82,6 +82,8 @@ struct Agenda {
     timers: BTreeSet<(Timestamp, QueueId)>,
     /// Those with dead letters to move once storage has room again.
     on_room: BTreeSet<QueueId>,
+    /// Those that cannot tell a duplicate yet.
+    recalling: BTreeSet<QueueId>,
     /// The connections with chores left, which take turns.
     chores: VecDeque<ConnectionId>,
     /// What is left of an operator's change. The next one waits for it.
@@ -99,6 +101,12 @@ impl Agenda {
             queue.awake = true;
             self.now.push_back(queue.id);
         }
+    }
+
+    /// A queue has been recovered, or has new settings.
+    fn note_change(&mut self, queue: &mut Queue) {
+        self.recalling.extend(queue.is_recalling().then_some(queue.id));
+        self.wake(queue);
     }
 
     /// Wakes `queue` at `time`, unless it is to be woken sooner.
@@ -202,6 +210,7 @@ impl Engine {
     }
 
     pub fn poll_batch(&mut self) -> Option<Batch> {
+        self.pack_ids();
         self.storage.journal.poll_batch()
     }
 
@@ -253,9 +262,11 @@ impl Engine {
 
     /// Gives one queue a turn. Whatever is left over, it wakes itself for.
     fn advance(&mut self, id: QueueId) {
+        self.end_rests(id);
         self.dispatch(id);
         self.expire_heads(id);
         self.drop_heads(id);
         self.move_dead_letters(id);
+        self.tend_ids(id);
     }
 }

@@ -16,6 +16,11 @@ pub struct Quotas {
     pub bindings: usize,
     pub entities: usize,
 
+    /// For each queue: the messages that rest, those that wait for their key, and the ids that it remembers.
+    pub retrying: usize,
+    pub behind_keys: usize,
+    pub ids: usize,
+
     /// The rest are for each connection.
     pub consumers: usize,
     pub unacked: usize,
@@ -35,6 +40,9 @@ impl Default for Quotas {
             exchanges: 1_000_000,
             bindings: 10_000_000,
             entities: 1_000_000,
+            retrying: 1_000_000,
+            behind_keys: 50_000_000,
+            ids: 10_000_000,
             consumers: 10_000,
             unacked: 4_000_000,
             transactions: 256 << 20,

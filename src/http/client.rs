@@ -9,8 +9,8 @@ use axum::http::request::Parts;
 use super::error::{ApiError, Result, bad};
 use crate::broker::{Broker, CallError, Link};
 use crate::model::{
-    Call, Command, DEFAULT_EXCHANGE, Entry, Label, Listing, Lookup, MAX_SHORT, Name, Query, Refusal, Reply,
-    Request, User, resource_name,
+    Alarm, Call, Command, DEFAULT_EXCHANGE, Entry, Label, Listing, Lookup, MAX_SHORT, Name, Query, Refusal,
+    Reply, Request, User, resource_name,
 };
 
 /// What the guard of a route has found.
@@ -93,6 +93,12 @@ impl Client {
     pub async fn enter(&mut self) -> Result<()> {
         let entry = Entry { vhost: self.vhost(), user: self.user.name.clone(), peer: None };
         self.call(Call::Enter(entry)).await.map(drop)
+    }
+
+    /// A request does not wait for an alarm to end.
+    pub fn check_alarm(&self) -> Result<()> {
+        let refuse = |alarm: Alarm| format!("nothing is published while the broker is {}", alarm.reason());
+        self.broker.alarm().map(refuse).map_or(Ok(()), |reason| Err(ApiError::Unavailable(reason)))
     }
 
     pub async fn call(&mut self, call: impl Into<Call>) -> Result<Reply> {

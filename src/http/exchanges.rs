@@ -14,7 +14,7 @@ use crate::model::{ExchangeDefinition, ExchangeStatus, Listing, Lookup, Reply, T
 
 impl Describe for In<ExchangeStatus> {
     fn describe(&self, out: &mut Object<'_>) {
-        let Self(vhost, ExchangeStatus { definition, applied, published, routed }) = self;
+        let Self(vhost, ExchangeStatus { definition, applied, published, routed, delayed }) = self;
         out.put("name", &definition.name);
         out.put("vhost", vhost);
         out.put("type", definition.kind.as_str());
@@ -24,6 +24,9 @@ impl Describe for In<ExchangeStatus> {
         out.put_with("arguments", || definition.arguments.as_table().to_json());
         if let Some(applied) = applied {
             out.put("policy", &applied.policy);
+        }
+        if let Some(delayed) = delayed {
+            out.put("messages_delayed", delayed);
         }
         out.nest("message_stats", |out| {
             out.reading("publish_in", *published);

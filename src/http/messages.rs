@@ -2,7 +2,6 @@
 
 use axum::Json;
 use axum::response::{IntoResponse, Response};
-use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use super::body::{Body, number};
@@ -10,60 +9,24 @@ use super::client::Client;
 use super::describe::Columns;
 use super::error::{ApiError, Result, bad};
 use super::pages::In;
-use super::{exchanges, queues};
+use super::{content, exchanges, queues};
 use crate::broker::{CallError, blocking};
 use crate::definitions::Fields;
 use crate::model::{
-    Call, Command, Control, Delivery, DeliveryTag, Draft, EventKind, Listing, Lookup, MAX_SHORT, Message,
-    Parts, Properties, Refusal, Reply, RouteStep, TableBuf, User, Verdict,
+    Call, Command, Control, Delivery, DeliveryTag, Draft, EventKind, Listing, Lookup, Message, Parts, Reply,
+    RouteStep, User, Verdict,
 };
 
 /// One request gets no more messages once it has this many, or this many bytes of them.
-const MAX_GET_COUNT: usize = 10_000;
-const MAX_GET_SIZE: usize = 16 << 20;
+pub const MAX_GET_COUNT: usize = 10_000;
+pub const MAX_GET_SIZE: usize = 16 << 20;
 
-/// What a frame holds beside a message's properties.
-const CONTENT_HEADER: usize = 20;
-
-fn message(client: &Client, routing_key: &str, mut given: Fields, body: &[u8]) -> Result<Message> {
-    let (headers, timestamp) = (given.table("headers")?, number(&mut given, "timestamp")?);
-    let (delivery_mode, priority) = (number(&mut given, "delivery_mode")?, number(&mut given, "priority")?);
-    let text = |key| match given.0.get(key) {
-        None | Some(Value::Null) => Ok(None),
-        Some(Value::String(text)) if text.len() <= MAX_SHORT => Ok(Some(text.as_bytes())),
-        Some(_) => Err(bad(format!("'{key}' must be a string of at most {MAX_SHORT} bytes"))),
-    };
-    let properties = Properties {
-        content_type: text("content_type")?,
-        content_encoding: text("content_encoding")?,
-        headers: headers.as_ref().map(TableBuf::as_table),
-        delivery_mode,
-        priority,
-        correlation_id: text("correlation_id")?,
-        reply_to: text("reply_to")?,
-        expiration: text("expiration")?,
-        message_id: text("message_id")?,
-        timestamp,
-        kind: text("type")?,
-        user_id: text("user_id")?,
-        app_id: text("app_id")?,
-        cluster_id: text("cluster_id")?,
-    };
-    let (raw, exchange, limits) =
-        (properties.to_bytes(), client.exchange("exchange"), client.broker.limits());
-    if raw.len() + CONTENT_HEADER > limits.frame {
-        return Err(bad(format!("the properties do not fit in a frame of {} bytes", limits.frame)));
-    }
-    let (exchange, routing_key, user) = (exchange.as_bytes(), routing_key.as_bytes(), &client.user);
+fn message(client: &Client, routing_key: &str, given: Fields, body: &[u8]) -> Result<Message> {
+    let (raw, exchange) = (content::properties(given)?, client.exchange("exchange"));
+    let (exchange, routing_key) = (exchange.as_bytes(), routing_key.as_bytes());
     let parts = Parts { exchange, routing_key, properties: &raw, body, ..Parts::default() };
-    let draft = if body.len() > limits.message {
-        Err(Refusal::TooLarge { size: body.len() as u64, limit: limits.message })
-    } else {
-        let checked =
-            if user.has_tag(User::IMPERSONATOR) { Ok(()) } else { properties.check_user_id(&user.name) };
-        checked.and_then(|()| Draft::new(parts, &properties, body.len()))
-    };
-    draft.map(Draft::finish).map_err(|refusal| client.refused(&refusal))
+    let properties = content::check(client, parts, client.user.has_tag(User::IMPERSONATOR))?;
+    Draft::new(parts, &properties, body.len()).map(Draft::finish).map_err(|refusal| client.refused(&refusal))
 }
 
 /// Puts RabbitMQ's word in place of the engine's text for what is missing.
@@ -75,23 +38,12 @@ fn missing(word: &'static str) -> impl Fn(ApiError) -> ApiError {
 pub async fn publish(mut client: Client, Body(mut body): Body) -> Result<Json<Value>> {
     client.check_path().await?;
     exchanges::find(&mut client).await.map_err(missing("exchange_not_found"))?;
-    let payload = match (body.need("payload", Fields::text)?, &*body.need("payload_encoding", Fields::text)?)
-    {
-        (text, "string") => text.into(),
-        (text, "base64") => {
-            BASE64_STANDARD.decode(text).map_err(|error| bad(format!("'payload' is not base64: {error}")))?
-        }
-        _ => return Err(bad("'payload_encoding' must be string or base64")),
-    };
+    let payload =
+        content::payload(body.need("payload", Fields::text)?, &body.need("payload_encoding", Fields::text)?)?;
     let (key, properties) = (body.need("routing_key", Fields::name)?, body.object("properties")?);
     let message = message(&client, &key, properties.unwrap_or_default(), &payload)?;
     client.enter().await?;
-    if let Some(alarm) = client.broker.alarm() {
-        return Err(ApiError::Unavailable(format!(
-            "nothing is published while the broker is {}",
-            alarm.reason()
-        )));
-    }
+    client.check_alarm()?;
     let publish = Command::Publish { message, mandatory: true };
     client.send([Control::OpenChannel.into(), Call::EnableConfirms.into(), publish]).await;
     let mut is_routed = true;
@@ -153,22 +105,8 @@ pub async fn get(mut client: Client, Body(mut body): Body) -> Result<Response> {
 }
 
 fn got(delivery: &Delivery, ready: u64, truncate: usize, allows_text: bool) -> Value {
-    let Parts { exchange, routing_key, body, .. } = delivery.message.parts();
-    let shown = &body[..body.len().min(truncate)];
-    let (payload, encoding) = match str::from_utf8(shown) {
-        Ok(text) if allows_text => (text.to_owned(), "string"),
-        _ => (BASE64_STANDARD.encode(shown), "base64"),
-    };
-    let mut message = json!({
-        "exchange": String::from_utf8_lossy(exchange),
-        "routing_key": String::from_utf8_lossy(routing_key),
-        "redelivered": delivery.redelivered,
-        "message_count": ready,
-        "properties": delivery.message.properties().to_json(),
-        "payload_bytes": body.len(),
-        "payload_encoding": encoding,
-    });
-    message["payload"] = payload.into();
+    let mut message = content::describe(&delivery.message, truncate, allows_text);
+    (message["redelivered"], message["message_count"]) = (delivery.redelivered.into(), ready.into());
     message
 }
 

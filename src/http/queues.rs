@@ -13,9 +13,10 @@ use super::error::{ApiError, Result, bad};
 use super::pages::{self, In, Pages};
 use super::{list, vhosts};
 use crate::broker::{Broker, node_name};
+use crate::definitions::Fields;
 use crate::model::{
-    Call, ConsumerStatus, Count, Listing, Lookup, Name, QueueDefinition, QueueKind, QueueStatus, Reading,
-    Reply, Topology,
+    self, Call, ConsumerStatus, Count, Listing, Lookup, Name, PAUSED, QueueDefinition, QueueKind,
+    QueueStatus, Reading, Reply, TableBuf, Topology,
 };
 
 /// The messages in one queue or in many, and how fast publishes, deliveries and acks change their number.
@@ -34,8 +35,7 @@ impl Depth {
         let (ready, unacked) = (rate(Count::Publish) - lent - given, lent - rate(Count::Ack));
         self.ready += Reading { total: queue.ready, rate: ready };
         self.unacked += Reading { total: queue.unacked, rate: unacked };
-        self.all +=
-            Reading { total: queue.ready + queue.unacked + queue.dead_letters, rate: ready + unacked };
+        self.all += Reading { total: queue.messages(), rate: ready + unacked };
     }
 }
 
@@ -79,6 +79,10 @@ impl Describe for In<QueueStatus> {
         let mut depth = Depth::default();
         depth.add(status);
         depth.describe(out);
+        out.put("paused", status.paused);
+        out.put("messages_scheduled", status.scheduled);
+        out.put("messages_retrying", status.retrying);
+        out.put("deduplication_ids", status.ids);
         out.put("messages_dlx", status.dead_letters);
         out.put("message_bytes", status.ready_bytes + status.unacked_bytes);
         out.put("message_bytes_ready", status.ready_bytes);
@@ -127,6 +131,26 @@ pub async fn declare(mut client: Client, Body(mut body): Body) -> Result<StatusC
     let reply =
         client.call(Topology::DeclareQueue { definition, exclusive: false, server_named: false }).await?;
     Ok(created(matches!(reply, Reply::Queue { created: true, .. })))
+}
+
+pub async fn change(client: Client, Body(mut body): Body) -> Result<StatusCode> {
+    let arguments = body.need("arguments", Fields::settings)?;
+    body.finish()?;
+    set(client, arguments).await
+}
+
+pub async fn pause(client: Client) -> Result<StatusCode> {
+    set(client, TableBuf::from_iter([(PAUSED, model::Value::Bool(true))])).await
+}
+
+pub async fn resume(client: Client) -> Result<StatusCode> {
+    set(client, TableBuf::from_iter([(PAUSED, model::Value::Void)])).await
+}
+
+async fn set(mut client: Client, arguments: TableBuf) -> Result<StatusCode> {
+    client.enter().await?;
+    client.call(Topology::ChangeQueue { name: client.queue("queue"), arguments }).await?;
+    Ok(StatusCode::NO_CONTENT)
 }
 
 pub async fn delete(mut client: Client) -> Result<StatusCode> {

@@ -107,6 +107,8 @@ table! {
     PUT    "/api/exchanges/{vhost}/{exchange}"                  Management    exchanges::declare;
     DELETE "/api/exchanges/{vhost}/{exchange}"                  Management    exchanges::delete;
     POST   "/api/exchanges/{vhost}/{exchange}/publish"          Management    messages::publish;
+    POST   "/api/exchanges/{vhost}/{exchange}/messages/peek"    Management    browse::peek;
+    POST   "/api/exchanges/{vhost}/{exchange}/messages/delete"  Management    browse::delete;
     POST   "/api/route/{vhost}/{exchange}"                      Management    messages::route;
 
     GET    "/api/queues"                                        Management    queues::list;
@@ -117,6 +119,14 @@ table! {
     DELETE "/api/queues/{vhost}/{queue}"                        Management    queues::delete;
     DELETE "/api/queues/{vhost}/{queue}/contents"               Management    queues::purge;
     POST   "/api/queues/{vhost}/{queue}/get"                    Management    messages::get;
+    PATCH  "/api/queues/{vhost}/{queue}"                        Management    queues::change;
+    POST   "/api/queues/{vhost}/{queue}/pause"                  Management    queues::pause;
+    POST   "/api/queues/{vhost}/{queue}/resume"                 Management    queues::resume;
+    POST   "/api/queues/{vhost}/{queue}/messages/peek"          Management    browse::peek;
+    POST   "/api/queues/{vhost}/{queue}/messages/delete"        Management    browse::delete;
+    POST   "/api/queues/{vhost}/{queue}/messages/move"          Management    browse::move_to;
+    POST   "/api/queues/{vhost}/{queue}/messages/redrive"       Management    browse::redrive;
+    POST   "/api/queues/{vhost}/{queue}/messages/import"        Management    exported::import;
 
     GET    "/api/bindings"                                      Management    bindings::list;
     GET    "/api/bindings/{vhost}"                              Management    bindings::list;

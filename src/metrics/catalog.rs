@@ -141,7 +141,7 @@ metrics! {
         [queue_coarse_metrics] {
             rabbitmq_queue_messages_ready = queue.ready, "Messages that wait for a consumer";
             rabbitmq_queue_messages_unacked = queue.unacked, "Messages delivered and not yet settled";
-            rabbitmq_queue_messages = queue.ready + queue.unacked + queue.dead_letters,
+            rabbitmq_queue_messages = queue.messages(),
                 "Ready and unacked messages, and dead letters that wait";
             hutchmq_queue_oldest_message_age_seconds by max = queue.age.unwrap_or_default().as_secs_f64(),
                 "How long the oldest ready message has been in its queue";

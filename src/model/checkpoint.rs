@@ -2,13 +2,14 @@
 //!
 //! The serializable types are stored: see `docs/storage.md` before changing one.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Condemned, Counts, Cursor, Definition, DefinitionKey, Extent, Index, LaneId, Load, Malformed, Message,
-    Page, QueueId, Record, RunId, RunInfo, Sequence, Timestamp, put_encoded, take_encoded,
+    Bits, Condemned, Counts, Cursor, Definition, DefinitionKey, Extent, Index, LaneId, Load, Malformed,
+    Message, Page, QueueId, Record, RunId, RunInfo, Sequence, Timestamp, put_encoded, take_encoded,
 };
 
 /// The engine's state after one journal entry, as a difference from the checkpoint before.
@@ -138,6 +139,10 @@ pub struct LaneState {
     /// How often each message has been requeued.
     pub requeues: Counts,
     pub condemned: Vec<(Sequence, Condemned)>,
+    /// The messages that wait to be retried, and until when.
+    pub rests: Vec<(Range<Sequence>, Timestamp)>,
+    /// Those below `delivered_below` that were passed over for a busy key. Only a seal stores any.
+    pub unseen: Bits,
 }
 
 /// What the store fills as it opens. An error means that the stored state contradicts itself.

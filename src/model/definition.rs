@@ -14,10 +14,13 @@ pub enum ExchangeKind {
     Topic,
     Headers,
     ConsistentHash,
+    /// Holds a message for its `x-delay`, and routes as the kind in its `x-delayed-type`.
+    Delayed,
 }
 
 impl ExchangeKind {
-    pub const ALL: [Self; 5] = [Self::Direct, Self::Fanout, Self::Topic, Self::Headers, Self::ConsistentHash];
+    pub const ALL: [Self; 6] =
+        [Self::Direct, Self::Fanout, Self::Topic, Self::Headers, Self::ConsistentHash, Self::Delayed];
 
     pub fn as_str(self) -> &'static str {
         match self {
@@ -26,6 +29,7 @@ impl ExchangeKind {
             Self::Topic => "topic",
             Self::Headers => "headers",
             Self::ConsistentHash => "x-consistent-hash",
+            Self::Delayed => "x-delayed-message",
         }
     }
 }
@@ -58,6 +62,20 @@ pub struct ExchangeDefinition {
     pub internal: bool,
     pub arguments: TableBuf,
 }
+
+impl ExchangeDefinition {
+    /// The kind whose matching it uses. None if it is a delayed one that names no other.
+    pub fn routes_as(&self) -> Option<ExchangeKind> {
+        let named = || str::from_utf8(self.arguments.get(DELAYED_TYPE)?.as_text()?).ok()?.parse().ok();
+        let kind = if self.kind == ExchangeKind::Delayed { named() } else { Some(self.kind) };
+        kind.filter(|kind| *kind != ExchangeKind::Delayed)
+    }
+}
+
+pub const DELAYED_TYPE: &str = "x-delayed-type";
+
+/// The argument that stops a queue's deliveries.
+pub const PAUSED: &str = "x-paused";
 
 /// The argument that names a queue's type. Every declared queue has it.
 pub const QUEUE_TYPE: &str = "x-queue-type";

@@ -2,7 +2,9 @@
 
 use std::ops::{AddAssign, SubAssign};
 
-use super::{ChannelNumber, DeliveryTag, Imported, Label, Listing, Message, Name, PublishTag, Refusal};
+use super::{
+    Browsed, ChannelNumber, DeliveryTag, Imported, Label, Listing, Message, Name, PublishTag, Refusal,
+};
 
 /// A message of this size counts against its connection until it has been written to the socket.
 pub const LARGE: usize = 512 << 10;
@@ -22,7 +24,7 @@ pub enum EventKind {
         /// The sum of theirs.
         weight: usize,
     },
-    /// The publish with this tag is safe, or else a full queue turned it away. `multiple` says the same of
+    /// The publish with this tag is safe, or else a queue turned it away. `multiple` says the same of
     /// all since the last confirm.
     Confirmed {
         tag: PublishTag,
@@ -91,6 +93,7 @@ pub enum Reply {
     },
     Empty,
     Listing(Listing),
+    Browsed(Browsed),
     Put {
         created: bool,
     },

@@ -19,6 +19,9 @@ pub const RESERVED: &str = "amq.";
 /// The names of the queues behind direct reply-to start with this. Listings leave them out.
 pub const REPLY_QUEUES: &str = "amq.rabbitmq.reply-to.";
 
+/// With this before its name, a delayed exchange names the queue that holds its messages. No client sees that.
+pub const DELAY_QUEUES: &str = "amq.hutchmq.delayed.";
+
 /// The argument of a passive declare that sends a channel's publishes straight to that queue.
 pub const DIVERT: &str = "x-divert";
 
@@ -64,33 +67,72 @@ pub const AT_ONCE: Index = Index(0);
 /// A channel's number on its connection.
 pub type ChannelNumber = u16;
 
-/// The messages of one priority in one queue. Both are in one word, since every unacked message has a copy.
+/// The messages of one priority in one queue, or those of a [`Side`]. It is one word, since every unacked
+/// message has a copy.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct LaneId(u64);
 
+/// A lane that consumers take nothing from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Side {
+    /// Its messages join the queue when they are due.
+    Scheduled,
+    /// Its messages go back to their exchange when their `x-delay` is over.
+    Delayed,
+    /// Each of its messages is a pack of the ids that the queue has accepted.
+    Ids,
+}
+
 impl LaneId {
+    const IS_SIDE: u64 = 1 << 8;
+    const BITS: u32 = 9;
+
     pub fn new(queue: QueueId, priority: u8) -> Self {
-        Self(queue.0 << 8 | u64::from(priority))
+        Self(queue.0 << Self::BITS | u64::from(priority))
+    }
+
+    pub fn beside(queue: QueueId, side: Side) -> Self {
+        Self(Self::new(queue, side as u8).0 | Self::IS_SIDE)
     }
 
     #[inline]
-    pub(super) fn to_bits(self) -> u64 {
+    pub fn to_bits(self) -> u64 {
         self.0
+    }
+
+    pub fn from_bits(bits: u64) -> Self {
+        Self(bits)
     }
 
     #[inline]
     pub fn queue(self) -> QueueId {
-        QueueId(self.0 >> 8)
+        QueueId(self.0 >> Self::BITS)
     }
 
+    /// Of a lane that is no side.
     #[inline]
     pub fn priority(self) -> u8 {
         self.0 as u8
     }
+
+    #[inline]
+    pub fn side(self) -> Option<Side> {
+        (self.0 & Self::IS_SIDE != 0).then(|| match self.priority() {
+            0 => Side::Scheduled,
+            1 => Side::Delayed,
+            _ => Side::Ids,
+        })
+    }
+
+    /// Whether its messages wait for their time.
+    #[inline]
+    pub fn holds_until_due(self) -> bool {
+        matches!(self.side(), Some(Side::Scheduled | Side::Delayed))
+    }
 }
 
 /// Where one copy of a message stands. It keeps its place until it is settled.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Place {
     pub lane: LaneId,
     pub sequence: Sequence,

@@ -83,10 +83,9 @@ impl Value<'_> {
             Self::Text(text) => String::from_utf8_lossy(text).into(),
             Self::Bytes(bytes) => BASE64_STANDARD.encode(bytes).into(),
             Self::Timestamp(seconds) => seconds.into(),
-            Self::Decimal { scale, digits } => (f64::from(digits) / 10_f64.powi(scale.into())).into(),
             Self::Array(array) => array.iter().map(Self::to_json).collect(),
             Self::Table(table) => table.to_json(),
-            number => number.as_integer().map_or_else(|| number.as_float().into(), Json::from),
+            number => number.as_integer().map_or_else(|| number.as_number().into(), Json::from),
         }
     }
 }

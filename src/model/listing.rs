@@ -145,6 +145,8 @@ pub struct ExchangeStatus {
     /// What clients have published to it, and the copies of that which it has put in queues.
     pub published: Reading,
     pub routed: Reading,
+    /// The messages that it holds, if it is a delayed one.
+    pub delayed: Option<u64>,
 }
 
 #[derive(Debug)]
@@ -154,17 +156,29 @@ pub struct QueueStatus {
     pub applied: Option<Arc<Applied>>,
     pub delivery_limit: Option<u32>,
     pub exclusive: bool,
+    pub paused: bool,
     pub ready: u64,
+    pub scheduled: u64,
+    pub retrying: u64,
     pub unacked: u64,
     /// Those that have died and not yet reached another queue.
     pub dead_letters: u64,
-    /// The sum of the body sizes of the ready messages.
+    /// The ids and headers that it remembers, to know duplicates by.
+    pub ids: usize,
+    /// The sum of the body sizes of the ready and the retrying messages.
     pub ready_bytes: u64,
     pub unacked_bytes: u64,
     /// How long the oldest ready message has been there.
     pub age: Option<Duration>,
     pub consumers: usize,
     pub flow: Flow,
+}
+
+impl QueueStatus {
+    /// The messages in any state.
+    pub fn messages(&self) -> u64 {
+        self.ready + self.scheduled + self.retrying + self.unacked + self.dead_letters
+    }
 }
 
 #[derive(Debug)]

@@ -7,7 +7,7 @@ use std::ops::Range;
 use rangemap::RangeMap;
 use serde::{Deserialize, Serialize};
 
-use super::{Malformed, Sequence};
+use super::{Bits, Malformed, Sequence};
 
 const BITS: u64 = u64::BITS as u64;
 const ALL: u64 = u64::MAX;
@@ -65,6 +65,10 @@ impl Marks {
 
     pub fn add(&mut self, other: &Self) {
         other.words().for_each(|(blocks, mask)| self.change(blocks, |word| word | mask));
+    }
+
+    pub fn add_bits(&mut self, bits: &Bits) {
+        bits.words().for_each(|(block, mask)| self.change(block..block + 1, |word| word | mask));
     }
 
     pub fn subtract(&mut self, other: &Self) {

@@ -1,8 +1,8 @@
 //! A message: one immutable allocation, the same in memory, in the journal and in runs.
 //!
 //! ```text
-//! flags  priority  exchange size  key size  body size  [ttl]  [copies]  exchange  key  properties  body
-//!   1       1            1           1         4        [8]
+//! flags  priority  exchange size  key size  body size  [ttl]  [due]  [copies]  exchange  key  properties  body
+//!   1       1            1           1         4        [8]    [8]
 //! ```
 //!
 //! The head notes the few properties that the broker acts on, so they are never parsed again.
@@ -16,8 +16,8 @@ use memchr::memmem::Finder;
 use triomphe::{Arc, UniqueArc};
 
 use super::{
-    Cursor, Malformed, PERSISTENT, Properties, Refusal, TRUNCATED, Table, TableBuf, Timestamp, Value,
-    put_long,
+    Cursor, LaneId, Malformed, PERSISTENT, Properties, Refusal, Schedule, Side, TRUNCATED, Table, TableBuf,
+    Timestamp, Value, delay, put_long,
 };
 
 /// The largest body that a broker accepts unless it is set otherwise.
@@ -28,13 +28,18 @@ pub const CC: &str = "CC";
 pub const BCC: &str = "BCC";
 
 const HEAD: usize = 8;
-const TTL: usize = 8;
+const TIME: usize = 8;
 
 const IS_PERSISTENT: u8 = 1;
 const HAS_TTL: u8 = 1 << 1;
 /// The broker wrote the `x-death` header. One that a client sent is only data.
 const HAS_DIED: u8 = 1 << 2;
 const HAS_COPIES: u8 = 1 << 3;
+const IS_DUE_AFTER: u8 = 1 << 4;
+const IS_DUE_AT: u8 = 1 << 5;
+const HAS_DUE: u8 = IS_DUE_AFTER | IS_DUE_AT;
+/// It was in another queue, or a delayed exchange, before.
+const WAS_MOVED: u8 = 1 << 6;
 
 /// A body is given room as it arrives, from this much, so announcing one reserves little.
 const FIRST_ROOM: usize = 2 << 10;
@@ -67,6 +72,20 @@ struct Notes {
     flags: u8,
     priority: u8,
     ttl: Option<Duration>,
+    schedule: Option<Schedule>,
+}
+
+impl Notes {
+    #[inline(always)]
+    fn of(properties: &Properties<'_>, schedule: Option<Schedule>) -> Result<Self, Refusal> {
+        let flags = flag(IS_PERSISTENT, properties.delivery_mode == Some(PERSISTENT));
+        Ok(Self { flags, priority: properties.priority.unwrap_or(0), ttl: properties.ttl()?, schedule })
+    }
+}
+
+#[inline(always)]
+fn flag(flag: u8, is_set: bool) -> u8 {
+    if is_set { flag } else { 0 }
 }
 
 impl Message {
@@ -131,8 +150,44 @@ impl Message {
         Some(Duration::from_millis(u64::from_be_bytes(*milliseconds)))
     }
 
+    /// Whether a crash could put it back where it was before, until its move has committed.
+    #[inline]
+    pub fn may_have_moved(&self) -> bool {
+        self.0[0] & (HAS_DIED | HAS_DUE | WAS_MOVED) != 0
+    }
+
+    #[inline]
+    pub fn schedule(&self) -> Option<Schedule> {
+        let flags = Some(self.0[0]).filter(|flags| flags & HAS_DUE != 0)?;
+        let at = HEAD + if flags & HAS_TTL == 0 { 0 } else { TIME };
+        let microseconds = u64::from_be_bytes(*self.0[at..].first_chunk()?);
+        Some(match flags & IS_DUE_AT {
+            0 => Schedule::After(Duration::from_micros(microseconds)),
+            _ => Schedule::At(Timestamp(microseconds)),
+        })
+    }
+
+    /// How long a delayed exchange holds it.
+    pub fn delay(&self) -> Option<Duration> {
+        delay(self.headers())
+    }
+
     fn notes(&self) -> Notes {
-        Notes { flags: self.0[0] & (IS_PERSISTENT | HAS_DIED), priority: self.priority(), ttl: self.ttl() }
+        let flags = self.0[0] & (IS_PERSISTENT | HAS_DIED | WAS_MOVED);
+        Notes { flags, priority: self.priority(), ttl: self.ttl(), schedule: self.schedule() }
+    }
+
+    /// A message that the broker has had before, or has made. No header routes or schedules it.
+    pub fn restored(parts: Parts<'_>, persistent: bool, has_died: bool) -> Result<Self, Refusal> {
+        let notes = Notes::of(&Properties::parse(parts.properties).unwrap_or_default(), None)?;
+        let flags = notes.flags | flag(IS_PERSISTENT, persistent) | flag(HAS_DIED, has_died);
+        Ok(Self::build(Notes { flags, ..notes }, parts))
+    }
+
+    /// A copy for another queue. If this one kept it `durable`, so will that, whatever its delivery mode.
+    pub fn moved(&self, schedule: Option<Schedule>, durable: bool) -> Self {
+        let flags = self.notes().flags | WAS_MOVED | flag(IS_PERSISTENT, durable);
+        Self::build(Notes { flags, schedule, ..self.notes() }, self.parts())
     }
 
     fn build(notes: Notes, parts: Parts<'_>) -> Self {
@@ -161,8 +216,8 @@ impl Message {
         if let Some(key) = routing_key {
             (parts.routing_key, parts.copies) = (key.as_bytes(), Table::default());
         }
-        let flags = self.notes().flags | HAS_DIED | if durable { IS_PERSISTENT } else { 0 };
-        Self::build(Notes { flags, ttl: None, ..self.notes() }, parts)
+        let flags = self.notes().flags | HAS_DIED | flag(IS_PERSISTENT, durable);
+        Self::build(Notes { flags, ttl: None, schedule: None, ..self.notes() }, parts)
     }
 }
 
@@ -184,11 +239,16 @@ pub fn blank(size: usize) -> Blank {
 }
 
 #[inline(always)]
+fn times_size(flags: u8) -> usize {
+    TIME * (usize::from(flags & HAS_TTL != 0) + usize::from(flags & HAS_DUE != 0))
+}
+
+#[inline(always)]
 fn split(bytes: &[u8]) -> Result<Parts<'_>, Malformed> {
     let mut input = Cursor(bytes);
     let [flags, _, exchange, routing_key] = input.array()?;
     let body_size = input.u32()? as usize;
-    input.take(if flags & HAS_TTL == 0 { 0 } else { TTL })?;
+    input.take(times_size(flags))?;
     Ok(Parts {
         copies: Table::unchecked(if flags & HAS_COPIES == 0 { &[] } else { input.long()? }),
         exchange: input.take(exchange.into())?,
@@ -216,8 +276,7 @@ impl Draft {
     /// are short strings.
     #[inline(always)]
     pub fn new(parts: Parts<'_>, properties: &Properties<'_>, body_size: usize) -> Result<Self, Refusal> {
-        let flags = if properties.delivery_mode == Some(PERSISTENT) { IS_PERSISTENT } else { 0 };
-        let notes = Notes { flags, priority: properties.priority.unwrap_or(0), ttl: properties.ttl()? };
+        let notes = Notes::of(properties, properties.headers.map_or(Ok(None), Schedule::of)?)?;
         match properties.headers {
             Some(headers) if has_copies(headers) => Self::with_copies(notes, parts, properties, body_size),
             _ => Ok(Self::start(notes, parts, body_size)),
@@ -250,11 +309,16 @@ impl Draft {
     #[inline(always)]
     fn start(notes: Notes, parts: Parts<'_>, body_size: usize) -> Self {
         let Parts { exchange, routing_key, copies, properties, body } = parts;
-        let (timed, ttl_size) = if notes.ttl.is_some() { (HAS_TTL, TTL) } else { (0, 0) };
+        let (scheduled, due) = match notes.schedule {
+            None => (0, None),
+            Some(Schedule::After(wait)) => (IS_DUE_AFTER, Some(wait.as_micros() as u64)),
+            Some(Schedule::At(time)) => (IS_DUE_AT, Some(time.0)),
+        };
+        let timed = scheduled | flag(HAS_TTL, notes.ttl.is_some());
         let (copied, copies_size) =
             if copies.is_empty() { (0, 0) } else { (HAS_COPIES, 4 + copies.as_bytes().len()) };
         let before_body =
-            HEAD + ttl_size + copies_size + exchange.len() + routing_key.len() + properties.len();
+            HEAD + times_size(timed) + copies_size + exchange.len() + routing_key.len() + properties.len();
 
         let mut bytes = blank(before_body + body_size.min(FIRST_ROOM).max(body.len()));
         let mut out = &mut bytes[..];
@@ -267,6 +331,9 @@ impl Draft {
         out.put_u32(body_size as u32);
         if let Some(ttl) = notes.ttl {
             out.put_u64(ttl.as_millis() as u64);
+        }
+        if let Some(due) = due {
+            out.put_u64(due);
         }
         if !copies.is_empty() {
             put_long(&mut out, copies.as_bytes());
@@ -318,10 +385,15 @@ pub struct Queued {
 }
 
 impl Queued {
-    /// When the message's own time to live ends.
+    /// When the message leaves `lane` by itself: as its own time to live ends, or as it falls due.
     #[inline]
-    pub fn deadline(&self) -> Option<Timestamp> {
-        self.message.ttl().map(|ttl| self.arrived + ttl)
+    pub fn deadline(&self, lane: LaneId) -> Option<Timestamp> {
+        let Self { message, arrived } = self;
+        match lane.side() {
+            None | Some(Side::Ids) => message.ttl().map(|ttl| *arrived + ttl),
+            Some(Side::Scheduled) => message.schedule().map(|schedule| schedule.due(*arrived)),
+            Some(Side::Delayed) => message.delay().map(|delay| *arrived + delay),
+        }
     }
 }
 

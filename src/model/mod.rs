@@ -2,6 +2,8 @@
 //! stored. Plain data with no I/O.
 
 mod admin;
+mod bits;
+mod browse;
 mod checkpoint;
 mod cursor;
 mod definition;
@@ -20,10 +22,13 @@ mod refusal;
 mod request;
 mod rope;
 mod run;
+mod schedule;
 mod table;
 mod time;
 
 pub use admin::*;
+pub use bits::*;
+pub use browse::*;
 pub use checkpoint::*;
 pub use cursor::*;
 pub use definition::*;
@@ -41,5 +46,6 @@ pub use refusal::*;
 pub use request::*;
 pub use rope::*;
 pub use run::*;
+pub use schedule::*;
 pub use table::*;
 pub use time::*;

@@ -35,17 +35,19 @@ pub enum Record<'a> {
         range: Range<Sequence>,
         bytes: u64,
     },
-    /// Some neighbouring messages went back to their places, each for the `count`th time.
+    /// Some neighbouring messages went back to their places, each for the `count`th time. They rest `until`
+    /// then, or if that is zero, not at all.
     Requeue {
         lane: LaneId,
         range: Range<Sequence>,
         count: u32,
+        until: Timestamp,
     },
     /// The message has died. It stays in its place, out of sight, until it has been dead-lettered.
     Condemn(Place, Condemned),
     Define(Cow<'a, Definition>),
     Undefine(Cow<'a, DefinitionKey>),
-    /// The message has expired beyond its lane's cursor, and the lane's horizon has moved past it.
+    /// The message has expired or fallen due beyond its lane's cursor, and the lane's horizon has moved past it.
     Lapse {
         place: Place,
         deadline: Timestamp,
@@ -107,9 +109,9 @@ impl Record<'_> {
                 (range.end, *bytes) = (more.end, *bytes + size);
             }
             (
-                Self::Requeue { lane, range, count },
-                Self::Requeue { lane: same, range: more, count: times },
-            ) if lane == same && range.end == more.start && count == times => {
+                Self::Requeue { lane, range, count, until },
+                Self::Requeue { lane: same, range: more, count: times, until: end },
+            ) if lane == same && range.end == more.start && count == times && until == end => {
                 range.end = more.end;
             }
             _ => return false,
@@ -181,7 +183,7 @@ mod tests {
     fn enqueue_reads_back_whatever_the_size_of_its_numbers() {
         for number in (0..64).flat_map(|bits| [1 << bits, u64::MAX >> bits]) {
             let places =
-                [Place { lane: LaneId::new(QueueId(number >> 8), 7), sequence: Sequence(number) }; 130];
+                [Place { lane: LaneId::new(QueueId(number >> 9), 7), sequence: Sequence(number) }; 130];
             let message = Message::for_test("", "key", Properties::default(), &[1; 200]);
             let (arrived, size, mut rope) = (Timestamp(number), message.as_bytes().len(), Rope::default());
             Record::write_enqueue(&places, &Queued { message: message.clone(), arrived }, &mut rope);

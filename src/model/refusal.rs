@@ -79,6 +79,16 @@ pub enum Refusal {
     TooLarge { size: u64, limit: usize },
     #[error("invalid message: {{unacceptable_type_in_header,\"{header}\",{found}}}")]
     InvalidCopies { header: &'static str, found: &'static str },
+    #[error("invalid header '{header}': expected {expected}, got '{value}'")]
+    InvalidHeader { header: &'static str, value: String, expected: &'static str },
+    #[error("arg '{1}' of {0} cannot be changed")]
+    Unchangeable(Resource, String),
+    #[error("{0} has no room for these messages")]
+    Full(Resource),
+    #[error("cannot move messages from {0} to itself")]
+    MoveToSource(Resource),
+    #[error("{0} is not of type x-delayed-message, so it holds no messages")]
+    HoldsNothing(Resource),
     #[error("user_id property set to '{claimed}' but authenticated user was '{user}'")]
     WrongUserId { claimed: String, user: Name },
     #[error(
@@ -123,6 +133,8 @@ pub enum Refusal {
     RouteTooWide { limit: usize },
     #[error("nothing new can be declared while the broker is {}", .0.reason())]
     Exhausted(Alarm),
+    #[error("no message is moved while the broker is {}", .0.reason())]
+    NoMoves(Alarm),
 
     #[error("attempt to reuse consumer tag '{0}'")]
     ConsumerTagInUse(Name),
@@ -196,6 +208,10 @@ impl Refusal {
             | Self::InvalidType { resource, .. }
             | Self::ArgumentOfOtherType { resource, .. }
             | Self::InvalidProperty(resource, _)
+            | Self::Unchangeable(resource, _)
+            | Self::Full(resource)
+            | Self::MoveToSource(resource)
+            | Self::HoldsNothing(resource)
             | Self::InUse(resource)
             | Self::NotEmpty(resource)
             | Self::GlobalPrefetchOnQuorum(resource)

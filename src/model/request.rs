@@ -4,8 +4,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::{
-    Admin, Binding, ChannelNumber, DeliveryTag, ExchangeDefinition, Message, Name, Peer, Query,
-    QueueDefinition, Refusal, Reply, Resource, TableBuf,
+    Admin, Binding, Browse, ChannelNumber, DeliveryTag, ExchangeDefinition, Exported, Message, Name, Peer,
+    Query, QueueDefinition, Refusal, Reply, Resource, TableBuf,
 };
 
 /// The front end's own note on a request. It comes back unread with the reply or the refusal.
@@ -44,6 +44,8 @@ pub enum Verdict {
     Ack,
     /// Put the message back in its place.
     Requeue,
+    /// The same, for a consumer that has tried it and failed, or is lost.
+    Fail,
     /// Dead-letter the message, or drop it.
     Reject,
 }
@@ -67,6 +69,13 @@ pub enum Call {
         no_ack: bool,
     },
     Purge(Name),
+    /// Answered with [`Reply::Browsed`].
+    Browse(Browse),
+    /// Puts all of these messages in a queue, or none.
+    Import {
+        queue: Name,
+        messages: Vec<Exported>,
+    },
     /// From now on the channel's publishes go to this queue as they are, and are not routed. Only an
     /// administrator may ask for it.
     Divert(Name),
@@ -116,10 +125,26 @@ pub enum TransactionStep {
 pub enum Topology {
     DeclareExchange(ExchangeDefinition),
     CheckExchange(Name),
-    DeleteExchange { name: Name, if_unused: bool },
-    DeclareQueue { definition: QueueDefinition, exclusive: bool, server_named: bool },
+    DeleteExchange {
+        name: Name,
+        if_unused: bool,
+    },
+    DeclareQueue {
+        definition: QueueDefinition,
+        exclusive: bool,
+        server_named: bool,
+    },
     CheckQueue(Name),
-    DeleteQueue { name: Name, if_unused: bool, if_empty: bool },
+    /// Gives some arguments new values, or with a void, none.
+    ChangeQueue {
+        name: Name,
+        arguments: TableBuf,
+    },
+    DeleteQueue {
+        name: Name,
+        if_unused: bool,
+        if_empty: bool,
+    },
     Bind(Binding),
     Unbind(Binding),
 }
@@ -143,9 +168,15 @@ impl Call {
             Self::Subscribe(Subscription { queue, .. })
             | Self::Get { queue, .. }
             | Self::Purge(queue)
+            | Self::Import { queue, .. }
+            | Self::Browse(Browse { source: Resource::Queue(queue), .. })
             | Self::Divert(queue) => Some(queue),
             Self::Topology(Topology::DeclareQueue { definition, .. }) => Some(&definition.name),
-            Self::Topology(Topology::CheckQueue(name) | Topology::DeleteQueue { name, .. }) => Some(name),
+            Self::Topology(
+                Topology::CheckQueue(name)
+                | Topology::ChangeQueue { name, .. }
+                | Topology::DeleteQueue { name, .. },
+            ) => Some(name),
             Self::Topology(Topology::Bind(Binding { destination: Resource::Queue(name), .. })) => Some(name),
             _ => None,
         }

@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::{LaneId, Marks, Place, Queued, RunId, Sequence, Timestamp};
+use super::{LaneId, Marks, Message, Place, Queued, RunId, Sequence, Timestamp};
 
 /// From this size a run stores a message once, however many queues hold it.
 pub const SHARED_FROM: usize = 8 << 10;
@@ -106,7 +106,7 @@ pub struct Page {
     pub messages: Vec<(Sequence, Queued)>,
 }
 
-/// When a message's own time to live ends, with all that it takes to drop the message unread.
+/// When a message's own time to live ends or it falls due, with all that it takes to drop the message unread.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Deadline {
     pub at: Timestamp,
@@ -119,7 +119,7 @@ impl Deadline {
     #[inline]
     pub fn of(place: Place, queued: &Queued) -> Option<Self> {
         let message = &queued.message;
-        queued.deadline().map(|at| Self {
+        queued.deadline(place.lane).map(|at| Self {
             at,
             place,
             body_size: message.body_size(),
@@ -158,7 +158,8 @@ pub enum Loaded {
     /// `next` is the first deadline and the number of the following block, if there is one.
     Deadlines {
         run: RunId,
-        deadlines: Vec<Deadline>,
+        /// A small message that falls due comes with its deadline.
+        deadlines: Vec<(Deadline, Option<Message>)>,
         next: Option<(Timestamp, usize)>,
     },
 }
@@ -182,7 +183,7 @@ pub struct MergePart {
 
 impl MergePart {
     pub fn keeps(&self, sequence: Sequence, queued: &Queued) -> bool {
-        !self.horizon.hides(sequence, queued.deadline(), queued.message.is_persistent())
+        !self.horizon.hides(sequence, queued.deadline(self.lane), queued.message.is_persistent())
             || self.condemned.binary_search(&sequence).is_ok()
     }
 }

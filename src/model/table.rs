@@ -3,6 +3,7 @@
 //! A table stays in its wire form. It is validated once and then read in place, so it passes through
 //! byte for byte and costs no allocation.
 
+use std::borrow::Cow;
 use std::{fmt, iter};
 
 use bytes::BufMut;
@@ -72,6 +73,24 @@ impl<'a> Value<'a> {
             Self::F32(number) => Some(number.into()),
             Self::F64(number) => Some(number),
             _ => None,
+        }
+    }
+
+    /// A finite number in any form, since not every client can send every type.
+    pub fn as_number(self) -> Option<f64> {
+        let number = match self {
+            Self::Decimal { scale, digits } => f64::from(digits) / 10_f64.powi(scale.into()),
+            Self::Text(text) => str::from_utf8(text).ok()?.parse().ok()?,
+            other => other.as_float().or(other.as_integer().map(|integer| integer as f64))?,
+        };
+        number.is_finite().then_some(number)
+    }
+
+    /// Text as it is, and anything else as it is displayed. So 7 and "7" are one key, from any client.
+    pub fn to_key(self) -> Cow<'a, [u8]> {
+        match self {
+            Self::Text(bytes) | Self::Bytes(bytes) => bytes.into(),
+            other => other.to_string().into_bytes().into(),
         }
     }
 

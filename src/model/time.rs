@@ -16,6 +16,14 @@ impl Timestamp {
         self.0 / 1_000_000
     }
 
+    pub fn from_unix_milliseconds(milliseconds: u64) -> Self {
+        Self(milliseconds.saturating_mul(1000))
+    }
+
+    pub fn unix_milliseconds(self) -> u64 {
+        self.0 / 1000
+    }
+
     /// The time from `earlier` to this, or zero.
     pub fn since(self, earlier: Self) -> Duration {
         Duration::from_micros(self.0.saturating_sub(earlier.0))
@@ -31,7 +39,7 @@ impl Add<Duration> for Timestamp {
 }
 
 /// Ten years, as in RabbitMQ.
-const MAX_TTL_MILLISECONDS: u64 = 315_360_000_000;
+pub const MAX_TTL_MILLISECONDS: u64 = 315_360_000_000;
 
 /// A time to live from a client's milliseconds, or RabbitMQ's words for what is wrong with them.
 pub fn check_ttl(milliseconds: i64) -> Result<Duration, String> {

@@ -59,6 +59,9 @@ settings! {
     max_exchanges: Count(quotas.exchanges) 1..=BILLION, "Exchanges, beside the built-in ones";
     max_bindings: Count(quotas.bindings) 1..=BILLION, "Bindings";
     max_entities: Count(quotas.entities) 16..=BILLION, "Vhosts, users, permissions, policies, limits and parameters together";
+    max_retrying: Count(quotas.retrying) 1..=BILLION, "Messages in a queue that wait to be retried";
+    max_behind_keys: Count(quotas.behind_keys) 1..=BILLION, "Messages in a queue that are passed over for a busy key";
+    max_deduplication_ids: Count(quotas.ids) 1..=BILLION, "Ids that a queue remembers";
 
     max_message_size: Size(message) 1..=512 * MIB, "A message's body";
     max_frame_size: Size(frame) 4 * KIB..=MIB, "A frame, and so a message's properties";

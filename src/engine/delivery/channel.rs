@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::mem;
+use std::num::NonZeroU32;
 use std::time::Duration;
 
 use super::confirms::Confirms;
@@ -49,6 +50,7 @@ impl Consumer {
 #[derive(Default)]
 pub struct Channel {
     pub consumers: Roster<ConsumerId, Consumer>,
+    consumers_made: u32,
     pub tags: BTreeMap<Name, ConsumerRef>,
     /// The limit for each consumer that subscribes from now on.
     pub consumer_prefetch: u16,
@@ -71,6 +73,16 @@ pub struct Channel {
 }
 
 impl Channel {
+    pub(super) fn new_consumer_id(&mut self) -> ConsumerId {
+        loop {
+            self.consumers_made = self.consumers_made.wrapping_add(1);
+            let id = NonZeroU32::new(self.consumers_made).map(ConsumerId);
+            if let Some(id) = id.filter(|id| !self.consumers.contains_key(id)) {
+                return id;
+            }
+        }
+    }
+
     #[inline]
     pub fn next_tag(&mut self) -> DeliveryTag {
         self.last_tag = self.last_tag + 1;

@@ -198,7 +198,7 @@ impl Taker<'_> {
     ) -> Option<Timestamp> {
         self.channel.flow.add_delivery(self.count(), delivery.redelivered, now);
         let consumer = self.channel.consumers.get_mut(&self.who.id).expect("a taker is subscribed");
-        let unacked = Unacked { tag: delivery.tag, lease, consumer: Some(self.who.id) };
+        let unacked = Unacked::new(delivery.tag, lease, Some(self.who.id), now);
         self.outbox.deliver(safe_at, self.who.channel, &consumer.tag, delivery);
         if self.no_ack {
             return None;

@@ -9,9 +9,9 @@ mod transaction;
 mod unacked;
 
 use std::cmp::Reverse;
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::mem;
-use std::num::NonZeroU64;
+use std::num::NonZeroU32;
 use std::time::Duration;
 
 pub use channel::{Channel, Consumer, Prefetch};
@@ -24,16 +24,19 @@ pub use unacked::Unacked;
 
 use super::roster::Roster;
 use crate::engine::host::Hosts;
-use crate::model::{ChannelNumber, ConnectionId, Count, Event, Index, LARGE, QueueId, Timestamp, Weight};
+use crate::model::{
+    ChannelNumber, ConnectionId, Count, Event, Holder, Index, LARGE, Place, QueueId, Timestamp, Weight,
+};
 
-/// Never reused, so a late ack cannot give credit to another consumer.
+/// A channel does not reuse one for billions of consumers, so a late ack gives no credit to another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct ConsumerId(NonZeroU64);
+pub struct ConsumerId(NonZeroU32);
 
 /// Sorts by priority, highest first, then by arrival.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct ConsumerRef {
     pub priority: Reverse<i64>,
+    arrival: u64,
     pub id: ConsumerId,
     pub connection: ConnectionId,
     pub channel: ChannelNumber,
@@ -98,9 +101,40 @@ impl Clients {
             .for_each(|owner| _ = owner.exclusive_queues.remove(&queue));
     }
 
-    pub fn new_consumer_id(&mut self) -> ConsumerId {
+    pub fn new_consumer(
+        &mut self,
+        connection: ConnectionId,
+        channel: ChannelNumber,
+        priority: i64,
+    ) -> ConsumerRef {
         self.consumers_made += 1;
-        ConsumerId(NonZeroU64::MIN.saturating_add(self.consumers_made))
+        let id = self.touch(connection).channel(channel).new_consumer_id();
+        ConsumerRef { priority: Reverse(priority), arrival: self.consumers_made, id, connection, channel }
+    }
+
+    /// Who has each of some messages, which are in order. This looks at every unacked delivery.
+    pub fn holders(&self, places: &[Place]) -> BTreeMap<Place, Holder> {
+        let mut holders = BTreeMap::new();
+        for (client, seat) in
+            self.connections.values().filter_map(|client| Some((client, client.seat.as_ref()?)))
+        {
+            for (number, channel) in client.channels.iter() {
+                for held in
+                    channel.unacked.iter().filter(|held| places.binary_search(&held.lease.place).is_ok())
+                {
+                    let consumer = held.consumer.and_then(|id| channel.consumers.get(&id));
+                    let holder = Holder {
+                        peer: seat.peer.clone(),
+                        user: seat.grant.user.clone(),
+                        channel: *number,
+                        consumer: consumer.map(|consumer| consumer.tag.clone()),
+                        since: held.since(),
+                    };
+                    holders.insert(held.lease.place, holder);
+                }
+            }
+        }
+        holders
     }
 
     /// A connection that is known to be there. Whatever is put in its outbox will be handed over.

@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use super::ConsumerId;
 use crate::engine::queue::Lease;
-use crate::model::{DeliveryTag, Load};
+use crate::model::{DeliveryTag, Load, Timestamp};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Unacked {
@@ -14,6 +14,18 @@ pub struct Unacked {
     pub lease: Lease,
     /// None if it was fetched with a get.
     pub consumer: Option<ConsumerId>,
+    unix_seconds: u32,
+}
+
+impl Unacked {
+    #[inline(always)]
+    pub fn new(tag: DeliveryTag, lease: Lease, consumer: Option<ConsumerId>, now: Timestamp) -> Self {
+        Self { tag, lease, consumer, unix_seconds: now.unix_seconds() as u32 }
+    }
+
+    pub fn since(&self) -> Timestamp {
+        Timestamp::from_unix_milliseconds(1000 * u64::from(self.unix_seconds))
+    }
 }
 
 /// An unacked message costs this and little more.
@@ -49,6 +61,10 @@ impl UnackedList {
         self.count
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = &Unacked> {
+        self.chunks.iter().flatten()
+    }
+
     pub fn contains(&self, tag: DeliveryTag) -> bool {
         self.position(tag).is_some()
     }
@@ -61,7 +77,7 @@ impl UnackedList {
         let (number, at) = self.position(tag)?;
         let chunk = &mut self.chunks[number];
         let unacked = chunk.remove(at);
-        if chunk.len() <= chunk.capacity() * 3 / 4 {
+        if chunk.len() <= chunk.capacity() * 7 / 8 {
             // An allocator may keep the whole block for one that shrinks by less than half.
             *chunk = chunk.iter().copied().collect();
         }
@@ -88,7 +104,7 @@ impl UnackedList {
     pub fn pop_streak(&mut self, tags: &Range<DeliveryTag>) -> Option<(Unacked, Load)> {
         let chunk = self.chunks.front_mut().filter(|chunk| chunk[0].tag == tags.start)?;
         let (first, mut load) = (chunk[0], Load::default());
-        for Unacked { tag, lease, consumer } in chunk.iter() {
+        for Unacked { tag, lease, consumer, .. } in chunk.iter() {
             let follows = *tag == first.tag + load.count && lease.place == first.lease.place + load.count;
             if !follows
                 || *tag >= tags.end

@@ -85,7 +85,7 @@ impl Engine {
         transaction.map(|open| open.disk_cost).is_none_or(|cost| self.admits_cost(origin.connection, cost))
     }
 
-    fn admits_cost(&mut self, connection: ConnectionId, cost: u64) -> bool {
+    pub(super) fn admits_cost(&mut self, connection: ConnectionId, cost: u64) -> bool {
         let fits = self.storage.alarms.has_disk_for(cost);
         if fits {
             self.hold(connection, None);

@@ -7,7 +7,8 @@ use crate::engine::access::{Grant, Right};
 use crate::engine::arguments::name;
 use crate::engine::router::{ALTERNATE_EXCHANGE, Router};
 use crate::model::{
-    Binding, Call, ConnectionId, ExchangeKind, Message, Name, Parts, Refusal, Resource, Topology, Value,
+    Action, Binding, Browse, Call, ConnectionId, ExchangeKind, Message, Name, Parts, Refusal, Resource,
+    Topology, Value,
 };
 
 impl Engine {
@@ -24,6 +25,15 @@ impl Engine {
             Call::Subscribe(subscription) if subscription.creates_queue => Ok(()),
             Call::Subscribe(subscription) => grant.check(Right::Read, queue(&subscription.queue)),
             Call::Get { queue: name, .. } | Call::Purge(name) => grant.check(Right::Read, queue(name)),
+            Call::Browse(Browse { source, action, .. }) => {
+                grant.check(Right::Read, source.clone())?;
+                if let Action::Move(target) = action {
+                    grant.check(Right::Write, queue(target))
+                } else {
+                    Ok(())
+                }
+            }
+            Call::Import { queue: name, .. } => grant.check(Right::Write, queue(name)),
             Call::Divert(name) => authorize_divert(grant, name),
             Call::Enter(_)
             | Call::Admin(_)
@@ -99,6 +109,9 @@ fn authorize_topology(grant: &Grant, router: &Router, change: &Topology) -> Resu
             router.queue(&queue.name).is_err(),
             queue.arguments.get("x-dead-letter-exchange"),
         ),
+        Topology::ChangeQueue { name, arguments } => {
+            declare(Resource::Queue(name.clone()), true, arguments.get("x-dead-letter-exchange"))
+        }
         Topology::DeleteExchange { name, .. } => {
             grant.check(Right::Configure, Resource::Exchange(name.clone()))
         }
@@ -134,5 +147,5 @@ fn authorize_divert(grant: &Grant, queue: &Name) -> Result<(), Refusal> {
 }
 
 fn is_topic(router: &Router, exchange: &Name) -> bool {
-    router.exchange(exchange).is_ok_and(|exchange| exchange.kind == ExchangeKind::Topic)
+    router.exchange(exchange).is_ok_and(|exchange| exchange.routes_as() == Some(ExchangeKind::Topic))
 }

@@ -80,6 +80,9 @@ impl Engine {
             };
             self.drop_bindings(host, &BindingFilter::From(name.clone()));
             names.extend(self.drop_bindings(host, &BindingFilter::To(Resource::Exchange(name.clone()))));
+            if let Some(delays) = self.hosts[host].router.delays(&name) {
+                self.undefine(DefinitionKey::Queue(delays), durable);
+            }
             self.undefine(DefinitionKey::Exchange(self.hosts[host].name.clone(), name), durable);
         }
     }

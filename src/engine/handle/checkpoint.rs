@@ -66,6 +66,8 @@ impl Engine {
                 self.phase = Phase::Sealing;
                 let marked = mem::take(&mut self.storage.marked_by_crash).into_iter();
                 self.storage.dirty.extend(marked.filter(|lane| self.queues.contains_key(&lane.queue())));
+                let lanes = self.queues.values().flat_map(|queue| queue.message_lanes());
+                self.storage.dirty.extend(lanes.filter(|lane| lane.has_unseen()).map(|lane| lane.id()));
                 self.freeze();
             }
             Phase::Running if self.storage.needs_checkpoint(self.now) => self.freeze(),
@@ -75,7 +77,8 @@ impl Engine {
 
     /// Captures the state after the journal's last entry.
     pub(super) fn freeze(&mut self) {
-        let storage = &mut self.storage;
+        self.pack_ids();
+        let (storage, sealed) = (&mut self.storage, self.phase == Phase::Sealing);
         storage.note_frozen();
         storage.journal.sync();
         let index = storage.journal.seal();
@@ -86,7 +89,7 @@ impl Engine {
         let mut pages = Vec::new();
         for id in mem::take(&mut storage.dirty) {
             let queue = self.queues.get_mut(&id.queue()).expect("a deleted queue leaves no changed lanes");
-            pages.extend(queue.lane(id.priority()).checkpoint(run, storage));
+            pages.extend(queue.lane(id).checkpoint(run, sealed, storage));
         }
         // Or merges and checkpoints would call for each other for as long as any queue trickles.
         storage.merges.is_fragmented &= !was_called_for || storage.superseded.is_empty();
@@ -100,7 +103,7 @@ impl Engine {
             deadlines_met,
             next_queue: self.next_queue,
             next_run: storage.runs.next(),
-            sealed: self.phase == Phase::Sealing,
+            sealed,
         };
         let (load, changes) = (storage.runs.left_in(run), mem::take(&mut storage.changes));
         storage.checkpointing = Some(Checkpointing {

@@ -80,7 +80,7 @@ impl Engine {
         self.clients.count_channel(connection, false);
         let client = self.clients.touch(connection);
         let requeue =
-            Chore::Settle { channel, last: client.channel(channel).last_tag, verdict: Verdict::Requeue };
+            Chore::Settle { channel, last: client.channel(channel).last_tag, verdict: Verdict::Fail };
         client.chores.extend([requeue, Chore::RemoveChannel(channel)]);
         client.chores.extend(queues.into_iter().map(Chore::LeaveQueue));
     }

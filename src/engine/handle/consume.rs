@@ -1,7 +1,5 @@
 //! Subscribing and cancelling, and the limits on what consumers hold.
 
-use std::cmp::Reverse;
-
 use super::Origin;
 use crate::engine::Engine;
 use crate::engine::arguments::{Arguments, integer};
@@ -53,15 +51,14 @@ impl Engine {
         let id = self.current_queue(origin.connection, &name)?;
         let queue = self.queues.get_mut(&id).expect("the queue was just looked up");
         let given = Arguments::new(queue.resource(), &arguments);
-        let priority = Reverse(given.get("x-priority", integer)?.unwrap_or(0));
+        let priority = given.get("x-priority", integer)?.unwrap_or(0);
         let timeout = consumer_timeout(&given)?.or(queue.settings.consumer_timeout).or(self.consumer_timeout);
         queue.settings.check_subscribe(&queue.definition, exclusive, shares_prefetch)?;
         if queue.consumers.exclusive || exclusive && !queue.consumers.all.is_empty() {
             return Err(Refusal::ExclusiveConsumer(queue.resource()));
         }
 
-        let Origin { connection, channel } = origin;
-        let who = ConsumerRef { priority, id: self.clients.new_consumer_id(), connection, channel };
+        let who = self.clients.new_consumer(origin.connection, origin.channel, priority);
         queue.consumers.exclusive = exclusive;
         queue.consumers.all.insert(who);
         if !queue.settings.single_active_consumer {

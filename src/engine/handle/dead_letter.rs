@@ -32,7 +32,7 @@ impl Engine {
                 self.agenda.wake(queue);
                 continue;
             }
-            if !self.storage.alarms.admits_letter(letter.lease.body_size) || self.storage.is_full() {
+            if !self.storage.admits_move(letter.lease.body_size) {
                 self.agenda.on_room.insert(id);
                 return;
             }
@@ -73,7 +73,7 @@ impl Engine {
         }
         queue.let_go(lease, &mut self.storage);
         if lease.durable {
-            self.storage.journal.moved_at = self.storage.journal.sync();
+            self.storage.journal.note_move();
         }
         // As in RabbitMQ, a full quorum queue still takes a dead letter that would otherwise be lost.
         full.retain(|target| self.queues[target].settings.kind != QueueKind::Quorum);

@@ -56,11 +56,16 @@ impl Engine {
                 let host = self.host_named(&vhost);
                 let settings = self.settings_for(host, &definition)?;
                 definition.arguments.shrink_to_fit();
+                if let Some(changed) = self.queues.get_mut(&id) {
+                    changed.definition.arguments = definition.arguments;
+                    self.change_settings(id, settings);
+                    return Ok(());
+                }
                 let queue = Box::new(Queue::new(id, host, definition, settings));
                 (self.last_resolved, self.next_queue) = (id, self.next_queue.max(id + 1));
-                self.revised(host).router.queues.insert(queue.definition.name.clone(), id);
-                self.hosts[host].queues += usize::from(!queue.is_for_replies());
-                self.queue_churn.created += u64::from(!queue.is_for_replies());
+                self.revised(host).router.name_queue(&queue.definition.name, Some(id));
+                self.hosts[host].queues += usize::from(queue.is_listed());
+                self.queue_churn.created += u64::from(queue.is_listed());
                 self.queues.insert(id, queue);
             }
             Definition::Binding(vhost, binding) => {
@@ -103,11 +108,12 @@ impl Engine {
             }
             DefinitionKey::Queue(id) => {
                 let Some(mut queue) = self.queues.remove(id) else { return };
-                self.revised(queue.host).router.queues.remove(&queue.definition.name);
-                self.hosts[queue.host].queues -= usize::from(!queue.is_for_replies());
-                self.queue_churn.closed += u64::from(!queue.is_for_replies());
+                self.revised(queue.host).router.name_queue(&queue.definition.name, None);
+                self.hosts[queue.host].queues -= usize::from(queue.is_listed());
+                self.queue_churn.closed += u64::from(queue.is_listed());
+                self.agenda.recalling.remove(id);
                 self.agenda.cancel_timer(&mut queue);
-                queue.lanes().iter_mut().for_each(|lane| lane.delete(&mut self.storage));
+                queue.all_lanes().for_each(|lane| lane.delete(&mut self.storage));
             }
             DefinitionKey::Binding(vhost, binding) => {
                 let host = self.host_named(vhost);

@@ -1,13 +1,14 @@
 //! Handing out messages: to consumers in turn, and to a client that asks for one.
 
 use super::Origin;
+use crate::engine::death::DELIVERY_COUNT;
 use crate::engine::delivery::Unacked;
 use crate::engine::queue::{Front, Lease, Queue};
 use crate::engine::storage::Storage;
 use crate::engine::{Engine, SLICE};
 use crate::model::{
     AT_ONCE, Count, Death, Delivery, DeliveryTag, Index, Message, Name, QueueId, QueueKind, Refusal, Reply,
-    Value,
+    Timestamp, Value,
 };
 
 /// Takes the front message for a client, which may see it once the returned index has committed.
@@ -17,23 +18,24 @@ fn hand_out(
     (lease, mut message): (&Lease, Message),
     tag: DeliveryTag,
     no_ack: bool,
+    now: Timestamp,
     storage: &mut Storage,
 ) -> (Delivery, Index) {
-    let redelivered = queue.deliver(lease, storage);
+    let redelivered = queue.deliver(lease, now, storage);
     if redelivered
         && queue.settings.shows_delivery_count()
         && let count @ 1.. = queue.lane_of(lease).requeues(lease)
     {
-        message = message.with_header("x-delivery-count", Value::I64(count.into()));
+        message = message.with_header(DELIVERY_COUNT, Value::I64(count.into()));
     }
     if no_ack {
-        queue.lane_of(lease).settle(lease, storage);
+        queue.settle(lease, storage);
     }
     let safe_at = match &mut storage.journal {
         // At most once: a crash must not bring back what a client got without an ack.
         journal if no_ack && lease.durable => journal.sync(),
-        // If a crash undid its move, the letter would be made again, and come as if for the first time.
-        journal if message.has_died() && journal.moved_at > journal.committed() => journal.moved_at,
+        // If a crash undid its move, the message would be moved again, and come as if for the first time.
+        journal if message.may_have_moved() && journal.moved_at > journal.committed() => journal.moved_at,
         _ => AT_ONCE,
     };
     (Delivery { tag, redelivered, message }, safe_at)
@@ -45,22 +47,35 @@ impl Engine {
             self.elect(id);
         }
         let Some(queue) = self.queues.get_mut(&id) else { return };
-        let host_flow = &mut self.hosts[queue.host].flow;
+        let (host_flow, reach) = (&mut self.hosts[queue.host].flow, queue.reach(&self.quotas));
         for _ in 0..SLICE {
-            let may_deliver = queue.has_ready() && queue.dead_letters.room() > 0;
+            let may_deliver = queue.has(reach) && queue.dead_letters.room() > 0;
             let Some(who) = queue.consumers.next().filter(|_| may_deliver) else { return };
+            if let Some(until) = queue.held_until(self.now) {
+                return self.agenda.wake_by(queue, until);
+            }
             let Some(mut taker) = self.clients.touch(who.connection).taker(who) else {
                 queue.consumers.skip();
                 continue;
             };
-            let Front::Message(lease, message) = queue.front(&mut self.storage) else { return };
+            let (lease, message) = match queue.next(reach, &mut self.storage) {
+                Front::Message(lease, message) => (lease, message),
+                Front::SetAside => continue,
+                Front::Empty | Front::Loading => return,
+            };
             // A message due at this very instant still goes to a consumer that waits for it.
             if lease.deadline < self.now {
                 queue.take_and_discard(lease, Death::Expired, &mut self.storage);
                 continue;
             }
-            let (delivery, safe_at) =
-                hand_out(queue, (&lease, message), taker.next_tag(), taker.no_ack, &mut self.storage);
+            let (delivery, safe_at) = hand_out(
+                queue,
+                (&lease, message),
+                taker.next_tag(),
+                taker.no_ack,
+                self.now,
+                &mut self.storage,
+            );
             queue.outgoing.add_delivery(taker.count(), delivery.redelivered, self.now);
             host_flow.add_delivery(taker.count(), delivery.redelivered, self.now);
             if let Some(due) = taker.deliver(lease, delivery, safe_at, self.now) {
@@ -105,13 +120,17 @@ impl Engine {
         }
     }
 
-    /// Clears expired messages from the front, and returns whether the get must wait for the disk.
+    /// Clears the front of messages that have expired or must wait, and returns whether the get must.
     pub(super) fn prepare_get(&mut self, origin: Origin, name: &Name) -> bool {
         let Ok(id) = self.current_queue(origin.connection, name) else { return false };
         self.renew(id);
         let queue = self.queues.get_mut(&id).expect("the queue was just looked up");
+        if queue.held_until(self.now).is_some() {
+            return false;
+        }
         for _ in 0..queue.dead_letters.room().min(SLICE) {
-            match queue.front(&mut self.storage) {
+            match queue.next(queue.reach(&self.quotas), &mut self.storage) {
+                Front::SetAside => self.agenda.wake(queue),
                 Front::Message(lease, _) if lease.deadline <= self.now => {
                     queue.take_and_discard(lease, Death::Expired, &mut self.storage);
                     self.agenda.wake(queue);
@@ -136,19 +155,19 @@ impl Engine {
         if !no_ack {
             client.claim_unacked()?;
         }
-        let (Front::Message(lease, message), false) =
-            (queue.front(&mut self.storage), client.outbox.abandoned)
-        else {
+        let may_get = !client.outbox.abandoned && queue.held_until(self.now).is_none();
+        let front = may_get.then(|| queue.next(queue.reach(&self.quotas), &mut self.storage));
+        let Some(Front::Message(lease, message)) = front else {
             self.count_get(origin, id, Count::GetEmpty, false);
             return Ok((Reply::Empty, AT_ONCE));
         };
         let channel = client.channel(origin.channel);
         let (delivery, safe_at) =
-            hand_out(queue, (&lease, message), channel.next_tag(), no_ack, &mut self.storage);
+            hand_out(queue, (&lease, message), channel.next_tag(), no_ack, self.now, &mut self.storage);
         let timeout = queue.settings.consumer_timeout.or(self.consumer_timeout);
         if !no_ack
             && let Some(due) =
-                channel.hold(Unacked { tag: delivery.tag, lease, consumer: None }, timeout, self.now)
+                channel.hold(Unacked::new(delivery.tag, lease, None, self.now), timeout, self.now)
         {
             self.clients.watch(origin.connection, origin.channel, due);
         }

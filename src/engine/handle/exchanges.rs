@@ -3,9 +3,12 @@
 use super::definitions::Addition;
 use crate::engine::Engine;
 use crate::engine::arguments::check_repeated;
-use crate::engine::host::HostId;
+use crate::engine::host::{Host, HostId};
 use crate::engine::router::ALTERNATE_EXCHANGE;
-use crate::model::{BindingFilter, Definition, ExchangeDefinition, Name, RESERVED, Refusal, Reply, Resource};
+use crate::model::{
+    BindingFilter, DELAY_QUEUES, DELAYED_TYPE, Definition, ExchangeDefinition, ExchangeKind, Name,
+    QUEUE_TYPE, QueueDefinition, QueueKind, RESERVED, Refusal, Reply, Resource, TableBuf, Value,
+};
 
 pub(super) fn check_not_default(exchange: &str) -> Result<(), Refusal> {
     if exchange.is_empty() { Err(Refusal::DefaultExchange) } else { Ok(()) }
@@ -17,7 +20,35 @@ impl Engine {
         host: HostId,
         wanted: ExchangeDefinition,
     ) -> Result<Reply, Refusal> {
-        Ok(Reply::Exchange { created: self.define(self.new_exchange(host, wanted)?)? })
+        let name = wanted.name.clone();
+        let created = self.define(self.new_exchange(host, wanted)?)?;
+        self.equip(host, &name);
+        Ok(Reply::Exchange { created })
+    }
+
+    /// Gives a delayed exchange the queue that it holds messages in. A durable one keeps them all.
+    pub(super) fn equip(&mut self, host: HostId, name: &Name) {
+        let Host { router, name: vhost, .. } = &self.hosts[host];
+        let Ok(&ExchangeDefinition { kind: ExchangeKind::Delayed, durable, .. }) = router.exchange(name)
+        else {
+            return;
+        };
+        if router.delays(name).is_some() {
+            return;
+        }
+        let kind = if durable { QueueKind::Quorum } else { QueueKind::Classic };
+        let arguments = TableBuf::from_iter([(QUEUE_TYPE, Value::text(kind.as_str()))]);
+        let queue = QueueDefinition {
+            name: format!("{DELAY_QUEUES}{name}").into(),
+            durable,
+            auto_delete: false,
+            arguments,
+        };
+        let definition = Definition::Queue(self.next_queue, vhost.clone(), queue);
+        self.install(definition.clone()).expect("it has no argument to refuse");
+        if durable {
+            self.store_definition(definition);
+        }
     }
 
     pub(super) fn new_exchange(&self, host: HostId, wanted: ExchangeDefinition) -> Result<Addition, Refusal> {
@@ -29,6 +60,9 @@ impl Engine {
             Refusal::unless_equal(&resource, "auto_delete", wanted.auto_delete, current.auto_delete)?;
             Refusal::unless_equal(&resource, "internal", wanted.internal, current.internal)?;
             check_repeated(&resource, ALTERNATE_EXCHANGE, &wanted.arguments, &current.arguments)?;
+            if current.kind == ExchangeKind::Delayed {
+                check_repeated(&resource, DELAYED_TYPE, &wanted.arguments, &current.arguments)?;
+            }
             return Ok(None);
         }
         if wanted.name.starts_with(RESERVED) {

@@ -3,7 +3,7 @@
 //! A queue's time to live ends at the front of each lane first, so only the fronts are watched. A
 //! message's own can end anywhere, so those are kept in order of deadlines.
 
-use crate::engine::queue::Front;
+use crate::engine::queue::{Among, Front};
 use crate::engine::{Engine, SLICE};
 use crate::model::{Deadline, Death, QueueId};
 
@@ -22,7 +22,7 @@ impl Engine {
         let mut budget = queue.dead_letters.room().min(SLICE);
         for at in 0..queue.lanes().len() {
             while budget > 0
-                && let Some(lease) = queue.lanes()[at].expired_front(ttl, self.now, &mut self.storage)
+                && let Some((lease, _)) = queue.lanes()[at].expired_front(ttl, self.now, &mut self.storage)
             {
                 queue.take_and_discard(lease, Death::Expired, &mut self.storage);
                 budget -= 1;
@@ -42,10 +42,15 @@ impl Engine {
         let Some(queue) = self.queues.get_mut(&id) else { return };
         for _ in 0..queue.dead_letters.room().min(SLICE) {
             // A consumer that is still in line has room, and gets the front at the queue's next turn.
-            if !queue.must_drop_head() || queue.consumers.next().is_some() {
+            let is_taken_next = || {
+                queue.consumers.next().is_some()
+                    && queue.has(queue.reach(&self.quotas))
+                    && queue.held_until(self.now).is_none()
+            };
+            if !queue.must_drop_head() || is_taken_next() {
                 return;
             }
-            let Front::Message(lease, _) = queue.front(&mut self.storage) else { return };
+            let Front::Message(lease, _) = queue.front(Among::All, &mut self.storage) else { return };
             queue.take_and_discard(lease, Death::Overflow, &mut self.storage);
         }
         if !queue.dead_letters.has_due() {
@@ -69,7 +74,7 @@ impl Engine {
         true
     }
 
-    /// Deals with one deadline, unless its queue has too many dead letters waiting.
+    /// Deals with one deadline, unless that has to wait for the disk or for dead letters.
     fn expire(&mut self, deadline: &Deadline) -> bool {
         let lane = deadline.place.lane;
         // A consumer that is waiting comes first, which a TTL of zero depends on.
@@ -77,7 +82,10 @@ impl Engine {
             self.dispatch(lane.queue());
         }
         let Some(queue) = self.queues.get_mut(&lane.queue()) else { return true };
-        let Some(lease) = queue.lane(lane.priority()).meet(deadline, &mut self.storage) else { return true };
+        let Some(lease) = queue.lane(lane).meet(deadline, &mut self.storage) else { return true };
+        if lane.holds_until_due() {
+            return self.fall_due(&lease, deadline);
+        }
         if queue.dead_letters.room() == 0 {
             return false;
         }

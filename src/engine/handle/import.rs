@@ -77,7 +77,7 @@ impl Engine {
     }
 
     fn keep(&mut self, staged: Vec<Staged>) {
-        let mut users = BTreeMap::new();
+        let (mut users, mut exchanges) = (BTreeMap::new(), Vec::new());
         for Staged { definition, durable, .. } in staged {
             match &definition {
                 Definition::Entity(entity) => {
@@ -85,12 +85,16 @@ impl Engine {
                     users.extend(key.user().cloned().map(|user| (user, key)));
                 }
                 Definition::Queue(id, ..) => self.renew(*id),
-                _ => {}
+                Definition::Exchange(vhost, exchange) => {
+                    exchanges.push((self.host_named(vhost), exchange.name.clone()))
+                }
+                Definition::Binding(..) => {}
             }
             if durable {
                 self.store_definition(definition);
             }
         }
+        exchanges.iter().for_each(|(host, name)| self.equip(*host, name));
         users.iter().for_each(|(user, cause)| self.review(user, cause));
     }
 }

@@ -38,15 +38,23 @@ impl Engine {
     }
 
     fn look_up(&self, Host { router, .. }: &Host, lookup: Lookup) -> Result<Listing, Refusal> {
+        let scheduled_in = |id| self.queues[&id].scheduled().count;
         Ok(match lookup {
             Lookup::Exchange(name) => {
                 let exchange = router.exchanges.get(name.as_bytes());
                 Listing::Exchanges(vec![
-                    exchange.ok_or(Refusal::NotFound(Resource::Exchange(name)))?.status(self.now),
+                    exchange
+                        .ok_or(Refusal::NotFound(Resource::Exchange(name)))?
+                        .status(scheduled_in, self.now),
                 ])
             }
             Lookup::Exchanges { after } => Listing::Exchanges(
-                router.exchanges.after(after).take(PAGE).map(|exchange| exchange.status(self.now)).collect(),
+                router
+                    .exchanges
+                    .after(after)
+                    .take(PAGE)
+                    .map(|exchange| exchange.status(scheduled_in, self.now))
+                    .collect(),
             ),
             Lookup::Queue(name) => {
                 let queue = &self.queues[&router.queue(&name)?];
@@ -55,11 +63,8 @@ impl Engine {
                 Listing::Queue(Box::new(queue.status(self.now)), consumers.collect())
             }
             Lookup::Queues { after } => {
-                let queues = router
-                    .queues
-                    .after(after)
-                    .map(|id| &self.queues[id])
-                    .filter(|queue| !queue.is_for_replies());
+                let queues =
+                    router.queues.after(after).map(|id| &self.queues[id]).filter(|queue| queue.is_listed());
                 Listing::Queues(queues.take(PAGE).map(|queue| queue.status(self.now)).collect())
             }
             Lookup::Bindings { filter, after } => {

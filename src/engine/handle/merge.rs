@@ -27,7 +27,7 @@ impl Engine {
             storage.changes.put(Item::Run(info));
             for (lane, sequences) in plan.spans {
                 if let Some(queue) = self.queues.get_mut(&lane.queue()) {
-                    queue.lane(lane.priority()).merged(sequences, run, storage);
+                    queue.lane(lane).merged(sequences, run, storage);
                 }
             }
             // A restart needs the old runs for as long as the catalog names them.
@@ -57,7 +57,7 @@ impl Engine {
         for _ in 0..SLICE {
             let next = storage.merges.queues.last().and_then(|id| self.queues.get_mut(id));
             let has_room =
-                next.is_none_or(|queue| queue.lanes().iter().all(|lane| lane.offer_to_merge(storage)));
+                next.is_none_or(|queue| queue.all_lanes().all(|lane| lane.offer_to_merge(storage)));
             storage.merges.queues.pop_if(|_| has_room);
             if !has_room || storage.merges.queues.is_empty() {
                 storage.merges.start(&mut storage.runs);

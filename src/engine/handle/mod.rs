@@ -4,13 +4,16 @@ mod admin;
 mod admit;
 mod authorize;
 mod bindings;
+mod browse;
 mod checkpoint;
 mod chores;
 mod connections;
 mod consume;
 mod dead_letter;
+mod deduplicate;
 mod definitions;
 mod dispatch;
+mod due;
 mod entities;
 mod errands;
 mod exchanges;
@@ -18,6 +21,7 @@ mod expire;
 mod import;
 mod list;
 mod merge;
+mod moves;
 mod policies;
 mod publish;
 mod queues;
@@ -97,7 +101,9 @@ impl Engine {
             Command::Publish { message, .. } => {
                 may_ask
                     && (!is_open
-                        || self.admits_publish(origin, message, was_held) && !self.storage.is_congested())
+                        || self.admits_publish(origin, message, was_held)
+                            && !self.storage.is_congested()
+                            && !self.awaits_recall(origin, message))
             }
             Command::Settle { .. } | Command::Ack(_) => true,
             Command::Call(call) => may_ask && !self.prepare(origin, call, is_open),
@@ -157,9 +163,13 @@ impl Engine {
             }
             _ if is_retired => true,
             (Call::Get { queue, .. }, _) => self.prepare_get(origin, queue),
+            (Call::Browse(browse), _) => self.prepare_browse(origin, browse),
+            (Call::Import { messages, .. }, _) => !self.admits_import(origin, messages),
             (Call::Topology(_), _) => self.storage.is_catching_up(),
             (Call::Transaction(TransactionStep::Commit), _) => {
-                !self.admits_commit(origin) || self.storage.is_congested()
+                !self.admits_commit(origin)
+                    || self.storage.is_congested()
+                    || self.commit_awaits_recall(origin)
             }
             _ => false,
         }
@@ -174,6 +184,8 @@ impl Engine {
             Call::Divert(name) => (self.divert(origin, name)?, AT_ONCE),
             Call::Get { queue, no_ack } => self.get(origin, &queue, no_ack)?,
             Call::Purge(name) => self.purge(origin.connection, &name)?,
+            Call::Browse(browse) => self.browse(origin, &browse)?,
+            Call::Import { queue, messages } => self.import_messages(origin, &queue, messages)?,
             // Even a declare that changes nothing may tell of one that has not been synced.
             Call::Topology(change) => {
                 (self.topology(origin.connection, change)?, self.storage.journal.defined_at)
@@ -202,6 +214,7 @@ impl Engine {
                 self.declare_queue(connection, definition, exclusive, server_named)
             }
             Topology::CheckQueue(name) => self.check_queue(connection, &name),
+            Topology::ChangeQueue { name, arguments } => self.change_queue(connection, &name, &arguments),
             Topology::DeleteQueue { name, if_unused, if_empty } => {
                 self.delete_queue(connection, &name, if_unused, if_empty)
             }

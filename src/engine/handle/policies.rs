@@ -44,14 +44,19 @@ impl Engine {
         let settings =
             self.settings_for(host, &queue.definition).expect("its arguments and policies were checked");
         if settings.applied != queue.settings.applied {
-            self.queue(id).change(settings);
-            self.reset_consumer_timeouts(id);
-            // Held dead letters are tried again once a route may have changed.
-            self.hosts[host].router.revise();
-            self.wake(id);
+            self.change_settings(id, settings);
         }
         self.last_resolved = id;
         Some(name)
+    }
+
+    pub(super) fn change_settings(&mut self, id: QueueId, settings: Arc<Settings>) {
+        let queue = self.queues.get_mut(&id).expect("the queue was just looked up");
+        queue.change(settings);
+        self.agenda.note_change(queue);
+        // Held dead letters are tried again once a route may have changed.
+        self.hosts[queue.host].router.revise();
+        self.reset_consumer_timeouts(id);
     }
 
     fn reset_consumer_timeouts(&mut self, id: QueueId) {

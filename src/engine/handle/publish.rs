@@ -11,22 +11,27 @@ use crate::model::{
     AT_ONCE, Count, EventKind, Index, Message, Name, Place, QueueId, Queued, Refusal, Reply, Resource,
 };
 
+pub(super) const TAKEN: Outcome = Outcome { accepted: true, safe_at: AT_ONCE };
+
 impl Engine {
     #[inline]
     pub(super) fn publish(
         &mut self,
         origin: Origin,
-        message: Message,
+        mut message: Message,
         mandatory: bool,
     ) -> Result<(), Refusal> {
         let client = self.clients.touch(origin.connection);
         let seat = client.seat.as_ref().ok_or(Refusal::NotEntered)?;
         let (host, publishes_freely) = (seat.host, seat.grant.publishes_freely);
         let channel = client.channel(origin.channel);
-        let is_deferred = channel.transaction.is_some();
+        let (is_deferred, is_diverted) = (channel.transaction.is_some(), channel.diverted.is_some());
         if let Some(queue) = &channel.diverted {
             self.route.clear();
             self.route.push(self.hosts[host].router.queue(queue)?);
+            if message.schedule().is_some() {
+                message = message.moved(None, false);
+            }
         } else {
             if !publishes_freely {
                 self.authorize_publish(origin.connection, &message)?;
@@ -40,10 +45,15 @@ impl Engine {
         }
         let outcome = if mandatory && self.route.is_empty() {
             self.give_back(origin, message);
-            Outcome { accepted: true, safe_at: AT_ONCE }
+            TAKEN
+        } else if self.route.iter().all(|id| self.queues[id].takes_unseen(message.body_size())) {
+            Outcome { accepted: true, safe_at: self.enqueue(message) }
         } else {
-            let full = self.find_full(message.body_size());
-            self.offer(message, full)
+            let mut full = self.find_full(message.body_size());
+            let screened =
+                if is_diverted { TAKEN } else { self.deduplicate(&message, &mut full, self.quotas.ids) };
+            let Outcome { accepted, safe_at } = self.offer(message, full);
+            Outcome { accepted: accepted && screened.accepted, safe_at: safe_at.max(screened.safe_at) }
         };
         if self.clients.touch(origin.connection).published(origin.channel, outcome)
             && outcome.safe_at != AT_ONCE
@@ -103,34 +113,20 @@ impl Engine {
         let safe_at = self.enqueue(message.clone());
         for id in full {
             let queue = self.queues.get_mut(&id).filter(|queue| queue.dead_letters_the_refused());
-            queue.into_iter().for_each(|queue| queue.discard_newest(&message, &mut self.storage));
+            queue.into_iter().for_each(|queue| queue.discard_newest(&message, self.now, &mut self.storage));
         }
         Outcome { accepted: false, safe_at }
     }
 
     /// The queues of the current route that stay too full for a message once they have made room, in order.
-    #[inline(always)]
     pub(super) fn find_full(&mut self, body_size: u32) -> Vec<QueueId> {
-        if self.route.iter().any(|id| self.is_full(*id, body_size)) {
-            self.find_still_full(body_size)
-        } else {
-            Vec::new()
-        }
-    }
-
-    #[cold]
-    fn find_still_full(&mut self, body_size: u32) -> Vec<QueueId> {
-        let mut full: Vec<_> = self.route.iter().copied().filter(|id| self.is_full(*id, body_size)).collect();
+        let is_full = |engine: &Self, id: &QueueId| engine.queues[id].refuses(1, body_size.into());
+        let mut full: Vec<_> = self.route.iter().copied().filter(|id| is_full(self, id)).collect();
         full.retain(|id| {
             self.make_room(*id);
-            self.is_full(*id, body_size)
+            is_full(self, id)
         });
         full
-    }
-
-    #[inline(always)]
-    fn is_full(&self, id: QueueId, body_size: u32) -> bool {
-        self.queues[&id].refuses(1, body_size.into())
     }
 
     /// Rids a queue of what its consumers have room for and of what has expired, which are not waiting.
@@ -177,7 +173,7 @@ fn accept<'a>(
     let queue = queues.get_mut(id).expect("a route names only queues that are there");
     agenda.wake(queue);
     queue.incoming.add(0, 1, *arrived);
-    let lane = queue.lane_for(message);
+    let lane = queue.expect(message, queue.lane_for(message, *arrived));
     places.extend(lane.durable_back(message));
     lane
 }

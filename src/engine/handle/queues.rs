@@ -1,12 +1,14 @@
-//! Declaring, purging and deleting queues.
+//! Declaring, changing, purging and deleting queues.
+
+use std::collections::BTreeSet;
 
 use super::definitions::Addition;
-use crate::engine::Engine;
 use crate::engine::host::HostId;
-use crate::engine::queue::{Queue, Settings};
+use crate::engine::queue::{CHANGED, Queue, Settings};
+use crate::engine::{Engine, policy};
 use crate::model::{
-    AT_ONCE, ConnectionId, Definition, Index, LimitKind, Name, QUEUE_TYPE, QueueDefinition, QueueId,
-    QueueKind, REPLY_QUEUES, RESERVED, Refusal, Reply, Resource, Value,
+    AT_ONCE, ArrayBuf, ConnectionId, DELAY_QUEUES, Definition, Index, LimitKind, Name, PAUSED, QUEUE_TYPE,
+    QueueDefinition, QueueId, QueueKind, REPLY_QUEUES, RESERVED, Refusal, Reply, Resource, TableBuf, Value,
 };
 
 impl Engine {
@@ -59,7 +61,7 @@ impl Engine {
         owner: Option<ConnectionId>,
         server_named: bool,
     ) -> Result<Addition, Refusal> {
-        if wanted.name.starts_with(RESERVED) && !server_named {
+        if wanted.name.starts_with(if server_named { DELAY_QUEUES } else { RESERVED }) {
             return Err(Refusal::ReservedName(Resource::Queue(wanted.name)));
         }
         let (host, vhost) = (&self.hosts[host], self.hosts[host].name.clone());
@@ -107,11 +109,48 @@ impl Engine {
         })
     }
 
-    /// Drops the ready messages. The reply waits for the returned index, so that they cannot come back.
+    /// Its messages stay. From now on a redeclare may give anything for these arguments.
+    pub(super) fn change_queue(
+        &mut self,
+        connection: ConnectionId,
+        name: &Name,
+        changes: &TableBuf,
+    ) -> Result<Reply, Refusal> {
+        let id = self.current_queue(connection, name)?;
+        let queue = &self.queues[&id];
+        let (old, changes) = (queue.definition.arguments.as_table(), changes.as_table());
+        if let Some((key, _)) =
+            changes.iter().find(|(key, _)| *key != PAUSED.as_bytes() && !policy::can_set(key))
+        {
+            return Err(Refusal::Unchangeable(queue.resource(), String::from_utf8_lossy(key).into()));
+        }
+        // No redeclare is compared for a pause.
+        let earlier = old.get(CHANGED).into_iter().flat_map(Value::items).filter_map(Value::as_text);
+        let changed = changes.iter().map(|(key, _)| key).filter(|key| *key != PAUSED.as_bytes());
+        let changed: ArrayBuf =
+            BTreeSet::from_iter(earlier.chain(changed)).into_iter().map(Value::Text).collect();
+        let list =
+            changed.as_array().iter().next().map(|_| (CHANGED.as_bytes(), Value::Array(changed.as_array())));
+        // Of two with one name, the first counts.
+        let merged =
+            TableBuf::from_iter(list.into_iter().chain(changes.iter()).chain(old.iter())).as_table().sorted();
+        let arguments = merged.as_table().iter().filter(|(_, value)| *value != Value::Void).collect();
+
+        let wanted = QueueDefinition { arguments, ..queue.definition.clone() };
+        let (durable, vhost) = (wanted.durable, self.hosts[queue.host].name.clone());
+        let definition = Definition::Queue(id, vhost, wanted);
+        self.install(definition.clone())?;
+        if durable {
+            self.store_definition(definition);
+        }
+        Ok(Reply::Done)
+    }
+
+    /// Drops the messages that no client has. The reply waits for the returned index, so that they cannot come back.
     pub(super) fn purge(&mut self, connection: ConnectionId, name: &Name) -> Result<(Reply, Index), Refusal> {
         let id = self.current_queue(connection, name)?;
         let queue = self.queues.get_mut(&id).expect("the queue was just looked up");
-        let dropped = queue.lanes().iter_mut().map(|lane| lane.purge(&mut self.storage)).sum();
+        let dropped = queue.purge(&mut self.storage);
         let safe_at = if queue.definition.durable { self.storage.journal.sync() } else { AT_ONCE };
         Ok((Reply::Dropped(dropped), safe_at))
     }
@@ -129,15 +168,15 @@ impl Engine {
             found => found?,
         };
         let queue = self.queue(id);
-        let ready = queue.ready();
+        let waiting = queue.waiting();
         queue.settings.check_delete(&queue.definition, if_unused, if_empty)?;
-        if if_empty && ready > 0 {
+        if if_empty && waiting > 0 {
             return Err(Refusal::NotEmpty(queue.resource()));
         }
         if if_unused && !queue.consumers.all.is_empty() {
             return Err(Refusal::InUse(queue.resource()));
         }
         self.drop_queue(id);
-        Ok(Reply::Dropped(ready))
+        Ok(Reply::Dropped(waiting))
     }
 }

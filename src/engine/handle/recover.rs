@@ -10,7 +10,7 @@ const INVALID_DEFINITION: Malformed = Malformed("a definition is invalid, or ref
 
 fn lane(queues: &mut IdMap<QueueId, Box<Queue>>, id: LaneId) -> Result<&mut Lane, Malformed> {
     let queue = queues.get_mut(&id.queue()).ok_or(Malformed("messages belong to a queue that is missing"))?;
-    Ok(queue.lane(id.priority()))
+    Ok(queue.lane(id))
 }
 
 impl Recover for Engine {
@@ -55,8 +55,8 @@ impl Recover for Engine {
             Record::Purge { lane: id, sequences, load } => {
                 lane(queues, id)?.replay_purge(&sequences, load, storage)
             }
-            Record::Requeue { lane: id, range, count } => {
-                lane(queues, id)?.replay_requeue(range, count, storage)
+            Record::Requeue { lane: id, range, count, until } => {
+                lane(queues, id)?.replay_requeue(range, count, until, storage)
             }
             Record::Condemn(place, condemned) => {
                 lane(queues, place.lane)?.replay_condemn(place.sequence, condemned, storage)
@@ -89,7 +89,7 @@ impl Recover for Engine {
         for id in ids {
             let queue = self.queues.get_mut(&id).expect("the ids are the map's own");
             queue.recovered(sealed, &mut self.storage);
-            self.agenda.wake(queue);
+            self.agenda.note_change(queue);
         }
         if !sealed {
             // Or a broker that keeps crashing would replay more each time.

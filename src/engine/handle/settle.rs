@@ -91,7 +91,7 @@ impl Engine {
     fn ack_streak(&mut self, origin: Origin, tags: &Range<DeliveryTag>) -> Option<usize> {
         let (first, load) = self.channel(origin).unacked.pop_streak(tags)?;
         if let Some((queue, storage)) = self.release(origin, &first, load.count as usize, Verdict::Ack) {
-            queue.lane_of(&first.lease).settle_from(&first.lease, load, storage);
+            queue.settle_from(&first.lease, load, storage);
         }
         Some(load.count as usize)
     }
@@ -100,9 +100,9 @@ impl Engine {
         let (lease, now) = (delivery.lease, self.now);
         let Some((queue, storage)) = self.release(origin, &delivery, 1, verdict) else { return };
         match verdict {
-            Verdict::Ack => queue.lane_of(&lease).settle(&lease, storage),
+            Verdict::Ack => queue.settle(&lease, storage),
             Verdict::Reject => queue.discard(lease, Death::Rejected, storage),
-            Verdict::Requeue => queue.requeue(lease, now, storage),
+            Verdict::Requeue | Verdict::Fail => queue.requeue(lease, verdict, now, storage),
         }
     }
 
@@ -115,7 +115,7 @@ impl Engine {
         count: usize,
         verdict: Verdict,
     ) -> Option<(&mut Queue, &mut Storage)> {
-        let Unacked { tag, lease, consumer } = *first;
+        let Unacked { tag, lease, consumer, .. } = *first;
         self.effort += 1 + count / ACKS_IN_A_STEP;
         let client = self.clients.touch(origin.connection);
         client.has_settled |= lease.durable;

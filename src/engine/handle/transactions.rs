@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use super::Origin;
 use crate::engine::Engine;
 use crate::engine::delivery::{Publish, Transaction};
+use crate::engine::queue::Among;
 use crate::model::{AT_ONCE, Index, QueueId, Refusal, TransactionStep};
 
 impl Engine {
@@ -42,7 +43,12 @@ impl Engine {
             self.route.extend(route.into_iter().filter(|queue| self.queues.contains_key(queue)));
             if mandatory && self.route.is_empty() {
                 self.give_back(origin, message);
-            } else if self.enqueue(message) != AT_ONCE {
+            } else if self
+                .deduplicate(&message, &mut Vec::new(), usize::MAX)
+                .safe_at
+                .max(self.enqueue(message))
+                != AT_ONCE
+            {
                 safe_at = self.storage.journal.sync();
             }
         }
@@ -65,7 +71,11 @@ impl Engine {
     fn has_room_for(&mut self, id: QueueId, demand: &Demand) -> bool {
         self.make_room(id);
         let Some(queue) = self.queues.get_mut(&id) else { return true };
-        while let Some(who) = queue.consumers.next().filter(|_| !queue.has_ready()) {
+        if queue.settings.deduplicates() && queue.ids() as u64 + demand.count > self.quotas.ids as u64 {
+            return false;
+        }
+        let flows = queue.settings.flows_freely() && !demand.is_scheduled;
+        while let Some(who) = queue.consumers.next().filter(|_| flows && !queue.has(Among::All)) {
             // A consumer that waits takes messages as they come, so they need room only one at a time.
             if self.clients.touch(who.connection).taker(who).is_some() {
                 return !queue.refuses(1, demand.largest);
@@ -82,6 +92,7 @@ struct Demand {
     count: u64,
     bytes: u64,
     largest: u64,
+    is_scheduled: bool,
 }
 
 fn demands(publishes: &[Publish]) -> BTreeMap<QueueId, Demand> {
@@ -93,6 +104,7 @@ fn demands(publishes: &[Publish]) -> BTreeMap<QueueId, Demand> {
             demand.count += 1;
             demand.bytes += size;
             demand.largest = demand.largest.max(size);
+            demand.is_scheduled |= message.schedule().is_some();
         }
     }
     demands

@@ -2,8 +2,8 @@
 
 use std::ops::RangeBounds;
 
-use crate::engine::arguments::{milliseconds, name, one_of};
-use crate::engine::queue::LOCATORS;
+use crate::engine::arguments::{boolean, milliseconds, name, one_of};
+use crate::engine::queue::{LOCATORS, delivery_interval, retry};
 use crate::model::{Author, QueueKind, TableBuf, Value};
 
 pub struct Key {
@@ -11,12 +11,12 @@ pub struct Key {
     is_valid: fn(Value<'_>) -> bool,
     /// As in RabbitMQ, a policy with this key passes over queues of any other type.
     pub types: &'static [QueueKind],
-    pub effect: Effect,
+    effect: Effect,
     for_operators: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Effect {
+enum Effect {
     /// Of an argument, a policy and an operator's policy, the lowest holds.
     Limit,
     /// An argument holds over a policy.
@@ -47,6 +47,15 @@ static KEYS: &[Key] = {
         key("dead-letter-exchange", BOTH, Choice, |value| name(value).is_ok()),
         key("dead-letter-routing-key", BOTH, Choice, |value| name(value).is_ok()),
         key("dead-letter-strategy", QUORUM, Choice, |value| is_word(value, ["at-most-once", "at-least-once"])),
+        key("delayed-retry-min", BOTH, Choice, |value| milliseconds(value).is_ok()),
+        key("delayed-retry-max", BOTH, Choice, |value| milliseconds(value).is_ok()),
+        key("delayed-retry-multiplier", BOTH, Choice, |value| retry::multiplier(value).is_ok()),
+        key("delayed-retry-jitter", BOTH, Choice, |value| retry::jitter(value).is_ok()),
+        key("delayed-retry-type", BOTH, Choice, |value| retry::verdicts(value).is_ok()),
+        key("ordered-by-key", BOTH, Choice, |value| boolean(value).is_ok()),
+        key("deduplication-window", BOTH, Choice, is_period),
+        key("x-message-deduplication", BOTH, Choice, |value| boolean(value).is_ok()),
+        key("max-delivery-rate", BOTH, Limit, |value| delivery_interval(value).is_ok()).for_operators(),
         key("alternate-exchange", BOTH, NoneOnQueues, |value| name(value).is_ok()),
         key("queue-mode", CLASSIC, NoneOnQueues, |value| is_word(value, ["default", "lazy"])),
         key("queue-version", BOTH, NoneOnQueues, |value| is_in(value, 1..=2)).for_operators(),
@@ -88,12 +97,20 @@ impl Key {
         Self { for_operators: true, ..self }
     }
 
+    /// The queue's argument that it stands for. One key has the `x-` already, as its plugin spells it.
+    pub fn argument(&self) -> Option<String> {
+        (self.effect != Effect::NoneOnQueues).then(|| format!("x-{}", self.name.trim_start_matches("x-")))
+    }
+
     /// What holds of two values for this key. Unless it is a limit, that is the `stronger`.
     pub fn merge<'a>(&self, stronger: Option<Value<'a>>, weaker: Option<Value<'a>>) -> Option<Value<'a>> {
         // A negative limit is none.
-        let height = |value: &Value<'_>| value.as_integer().map(i64::cast_unsigned);
+        let height =
+            |value: &Value<'_>| value.as_number().filter(|limit| *limit >= 0.0).unwrap_or(f64::INFINITY);
         match self.effect {
-            Effect::Limit => stronger.into_iter().chain(weaker).min_by_key(height),
+            Effect::Limit => {
+                stronger.into_iter().chain(weaker).min_by(|a, b| height(a).total_cmp(&height(b)))
+            }
             Effect::Choice | Effect::NoneOnQueues => stronger.or(weaker),
         }
     }

@@ -6,10 +6,10 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use keys::{DELIVERY_LIMIT, Effect, OVERFLOW};
+use keys::{DELIVERY_LIMIT, OVERFLOW};
 
 use super::access::Pattern;
-use crate::model::{Applied, ApplyTo, Author, Name, Policy, QueueKind, REPLY_QUEUES, TableBuf};
+use crate::model::{Applied, ApplyTo, Author, DELAY_QUEUES, Name, Policy, QueueKind, REPLY_QUEUES, TableBuf};
 
 /// Each author's, with the one that wins first.
 #[derive(Default)]
@@ -60,7 +60,8 @@ impl Policies {
     }
 
     pub fn for_queue(&self, name: &str, kind: QueueKind) -> Option<Applied> {
-        self.apply(name, |rule| rule.queues.contains(&kind) && !name.starts_with(REPLY_QUEUES))
+        let is_the_brokers = name.starts_with(REPLY_QUEUES) || name.starts_with(DELAY_QUEUES);
+        self.apply(name, |rule| rule.queues.contains(&kind) && !is_the_brokers)
     }
 
     fn apply(&self, name: &str, is_for: impl Fn(&Rule) -> bool) -> Option<Applied> {
@@ -80,11 +81,15 @@ impl Policies {
     }
 }
 
+/// Whether a policy can stand in for this argument of a queue.
+pub fn can_set(argument: &[u8]) -> bool {
+    keys::all().filter_map(keys::Key::argument).any(|known| known.as_bytes() == argument)
+}
+
 /// The arguments that a queue would need, to behave as its own and its policies together say.
 pub fn effective_arguments(own: &TableBuf, kind: QueueKind, applied: &Applied) -> TableBuf {
     let mut arguments = TableBuf::default();
-    for key in keys::all().filter(|key| key.effect != Effect::NoneOnQueues) {
-        let argument = format!("x-{}", key.name);
+    for (key, argument) in keys::all().filter_map(|key| Some((key, key.argument()?))) {
         let (own, policy) = (own.get(&argument), applied.definition.get(key.name));
         // RabbitMQ makes this one exception.
         let policy_wins = key.name == OVERFLOW && kind == QueueKind::Quorum;

@@ -2,9 +2,14 @@
 
 mod consumers;
 mod dead_letters;
+mod ids;
+mod jobs;
+mod keys;
 mod lane;
 mod refusals;
+pub mod retry;
 mod settings;
+mod shards;
 mod sparse;
 
 use std::mem;
@@ -13,17 +18,19 @@ use std::sync::Arc;
 use consumers::Consumers;
 use dead_letters::DeadLetters;
 pub use dead_letters::Letter;
-use lane::{Access, Keeps};
-pub use lane::{Fetched, Lane, Lease};
+pub use ids::Screened;
+use jobs::Jobs;
+use lane::Keeps;
+pub use lane::{Access, Among, Fetched, Lane, Lease, Step};
 use settings::Overflow;
-pub use settings::{LOCATORS, Settings, consumer_timeout};
+pub use settings::{CHANGED, LOCATORS, Settings, consumer_timeout, delivery_interval};
 use sparse::{Empty, Sparse};
 
 use super::host::HostId;
 use super::storage::Storage;
 use crate::model::{
-    ConnectionId, Count, Death, Flow, LaneId, Message, Meter, QueueDefinition, QueueId, QueueKind,
-    QueueStatus, REPLY_QUEUES, Refusal, Resource, Timestamp,
+    ConnectionId, Count, DELAY_QUEUES, Death, Flow, Index, LaneId, Load, Message, Meter, QueueDefinition,
+    QueueId, QueueKind, QueueStatus, Queued, REPLY_QUEUES, Refusal, Resource, Side, Timestamp, Verdict,
 };
 
 /// A quorum queue delivers this many messages of high priority for each normal one.
@@ -40,7 +47,10 @@ pub struct Queue {
     pub tenure: Sparse<Tenure>,
 
     /// One for each priority that has been used, highest first.
-    lanes: Vec<Lane>,
+    lanes: Box<[Lane]>,
+    jobs: Option<Box<Jobs>>,
+    /// It holds the messages of a delayed exchange.
+    pub is_for_delays: bool,
     /// The deliveries since the last one from the lowest lane.
     streak: u8,
     pub dead_letters: Sparse<DeadLetters>,
@@ -81,6 +91,8 @@ pub enum Front {
     Empty,
     /// It is being read from disk. The queue is woken when it arrives.
     Loading,
+    /// It cannot be delivered yet, and there is another front now.
+    SetAside,
     Message(Lease, Message),
 }
 
@@ -89,10 +101,12 @@ impl Queue {
         Self {
             id,
             host,
+            is_for_delays: definition.name.starts_with(DELAY_QUEUES),
             definition,
             settings,
             tenure: Sparse::default(),
-            lanes: Vec::new(),
+            lanes: Box::default(),
+            jobs: None,
             streak: 0,
             warned: false,
             dead_letters: Sparse::default(),
@@ -120,57 +134,102 @@ impl Queue {
         self.definition.name.starts_with(REPLY_QUEUES)
     }
 
-    /// Takes the settings that a change of policies has led to.
-    pub fn change(&mut self, settings: Arc<Settings>) {
-        if settings.expires != self.settings.expires {
-            self.tenure.unused_since = None;
-        }
-        self.lanes.iter_mut().for_each(|lane| lane.fresh_until = Timestamp::default());
-        (self.settings, self.warned) = (settings, false);
+    pub fn is_listed(&self) -> bool {
+        !self.is_for_replies() && !self.is_for_delays
     }
 
+    /// Takes the settings that a change of arguments or policies has led to.
+    pub fn change(&mut self, settings: Arc<Settings>) {
+        let old = mem::replace(&mut self.settings, settings);
+        if self.settings.expires != old.expires {
+            self.tenure.unused_since = None;
+        }
+        if let Some(jobs) =
+            self.jobs.as_mut().filter(|_| self.settings.delivery_interval != old.delivery_interval)
+        {
+            jobs.next_delivery = 0;
+        }
+        self.all_lanes().for_each(|lane| lane.fresh_until = Timestamp::default());
+        self.warned = false;
+        self.tidy_jobs();
+        if self.settings.deduplicates_headers && !old.deduplicates_headers {
+            self.begin_recall();
+        }
+    }
+
+    /// Those that consumers take from.
     pub fn lanes(&mut self) -> &mut [Lane] {
         &mut self.lanes
     }
 
+    /// Those, and then the sides.
+    pub fn all_lanes(&mut self) -> impl Iterator<Item = &mut Lane> {
+        self.lanes.iter_mut().chain(self.jobs.iter_mut().flat_map(|jobs| &mut jobs.lanes))
+    }
+
+    /// All but that of the ids.
+    pub fn message_lanes(&self) -> impl Iterator<Item = &Lane> {
+        let sides = self.jobs.iter().flat_map(|jobs| &jobs.lanes);
+        self.lanes.iter().chain(sides.filter(|lane| lane.id().holds_until_due()))
+    }
+
     #[inline(always)]
-    pub fn lane(&mut self, priority: u8) -> &mut Lane {
+    pub fn lane(&mut self, id: LaneId) -> &mut Lane {
         // It is there unless a priority above it is unused.
         let guess =
-            usize::from(self.lanes.first().map_or(0, |top| top.id().priority().wrapping_sub(priority)));
-        match self.lanes.get(guess).is_some_and(|lane| lane.id().priority() == priority) {
+            usize::from(self.lanes.first().map_or(0, |top| top.id().priority().wrapping_sub(id.priority())));
+        match self.lanes.get(guess).is_some_and(|lane| lane.id() == id) {
             true => &mut self.lanes[guess],
-            false => self.find_or_add_lane(priority),
+            false => self.find_or_add_lane(id),
         }
     }
 
-    fn find_or_add_lane(&mut self, priority: u8) -> &mut Lane {
-        let at = self.lanes.partition_point(|lane| lane.id().priority() > priority);
-        if self.lanes.get(at).is_none_or(|lane| lane.id().priority() != priority) {
-            let keeps = match self.settings.kind {
-                QueueKind::Quorum => Keeps::All,
-                QueueKind::Classic if self.definition.durable => Keeps::Persistent,
-                QueueKind::Classic => Keeps::Nothing,
-            };
-            self.lanes.reserve_exact(1);
-            self.lanes.insert(at, Lane::new(LaneId::new(self.id, priority), keeps));
+    fn find_or_add_lane(&mut self, id: LaneId) -> &mut Lane {
+        if let Some(side) = id.side() {
+            return self.side(side);
+        }
+        let at = self.lanes.partition_point(|lane| lane.id() > id);
+        if self.lanes.get(at).is_none_or(|lane| lane.id() != id) {
+            let mut lanes = Vec::from(mem::take(&mut self.lanes));
+            lanes.reserve_exact(1);
+            lanes.insert(at, Lane::new(id, self.keeps()));
+            self.lanes = lanes.into();
         }
         &mut self.lanes[at]
+    }
+
+    fn keeps(&self) -> Keeps {
+        match self.settings.kind {
+            QueueKind::Quorum => Keeps::All,
+            QueueKind::Classic if self.definition.durable => Keeps::Persistent,
+            QueueKind::Classic => Keeps::Nothing,
+        }
     }
 
     /// The lane that a leased message belongs to.
     #[inline]
     pub fn lane_of(&mut self, lease: &Lease) -> &mut Lane {
-        self.lane(lease.place.lane.priority())
+        self.lane(lease.place.lane)
     }
 
     #[inline]
-    pub fn has_ready(&self) -> bool {
-        self.lanes.iter().any(|lane| lane.ready().count > 0)
+    pub fn has(&self, among: Among) -> bool {
+        self.lanes.iter().any(|lane| lane.has(among))
     }
 
+    /// What clients are told is ready.
     pub fn ready(&self) -> u64 {
+        self.lanes.iter().map(|lane| lane.ready().count - lane.resting()).sum()
+    }
+
+    /// What a length limit counts.
+    fn length(&self) -> u64 {
         self.lanes.iter().map(|lane| lane.ready().count).sum()
+    }
+
+    /// The messages that a purge would drop.
+    pub fn waiting(&self) -> u64 {
+        self.length() + self.scheduled().count
     }
 
     fn ready_bytes(&self) -> u64 {
@@ -181,11 +240,12 @@ impl Queue {
     #[inline]
     fn would_exceed(&self, count: u64, bytes: u64) -> bool {
         let Settings { max_length, max_bytes, .. } = *self.settings;
-        max_length != u64::MAX && self.ready() + count > max_length
+        max_length != u64::MAX && self.length() + count > max_length
             || max_bytes != u64::MAX && self.ready_bytes() + bytes > max_bytes
     }
 
-    /// Whether it would turn these messages away. Held dead letters count, so that they too are bounded.
+    /// Whether it would turn these messages away. Scheduled messages and held dead letters count, so that they
+    /// too are bounded.
     #[inline]
     pub fn refuses(&self, count: u64, bytes: u64) -> bool {
         self.settings.overflow != Overflow::DropHead && {
@@ -193,8 +253,15 @@ impl Queue {
             // As in RabbitMQ, a quorum queue takes the publish that carries it past its limit.
             let (count, bytes) =
                 if self.settings.kind == QueueKind::Quorum { (0, 0) } else { (count, bytes) };
-            self.would_exceed(count + held.0, bytes + held.1)
+            let scheduled = self.scheduled();
+            self.would_exceed(count + held.0 + scheduled.count, bytes + held.1 + scheduled.bytes)
         }
+    }
+
+    /// Whether it takes any publish of this size, without a closer look.
+    #[inline]
+    pub fn takes_unseen(&self, body_size: u32) -> bool {
+        !self.settings.deduplicates() && !self.refuses(1, body_size.into())
     }
 
     #[inline]
@@ -218,42 +285,108 @@ impl Queue {
     }
 
     /// Discards `message`, which has just been pushed.
-    pub fn discard_newest(&mut self, message: &Message, storage: &mut Storage) {
-        let lease = self.lane_for(message).lease_on_newest(message);
+    pub fn discard_newest(&mut self, message: &Message, now: Timestamp, storage: &mut Storage) {
+        let lease = self.lane(self.lane_for(message, now)).lease_on_newest(message);
         self.take_and_discard(lease, Death::Overflow, storage);
     }
 
+    /// The lane for a message that arrives now.
     #[inline(always)]
-    pub fn lane_for(&mut self, message: &Message) -> &mut Lane {
-        self.lane(self.settings.lane_for(message.priority()))
+    pub fn lane_for(&self, message: &Message, now: Timestamp) -> LaneId {
+        if self.is_for_delays {
+            LaneId::beside(self.id, Side::Delayed)
+        } else if message.schedule().is_some_and(|schedule| schedule.due(now) > now) {
+            LaneId::beside(self.id, Side::Scheduled)
+        } else {
+            self.lane_when_due(message)
+        }
     }
 
     #[inline(always)]
-    pub fn front(&mut self, storage: &mut Storage) -> Front {
-        let mut ready = self.lanes.iter_mut().filter(|lane| lane.ready().count > 0);
+    pub fn lane_when_due(&self, message: &Message) -> LaneId {
+        LaneId::new(self.id, self.settings.lane_for(message.priority()))
+    }
+
+    /// Gets ready for `message` to be pushed to a lane, and returns that.
+    #[inline(always)]
+    pub fn expect(&mut self, message: &Message, id: LaneId) -> &mut Lane {
+        if self.settings.deduplicates_headers {
+            let place = self.lane(id).back();
+            self.jobs.get_or_insert_default().ids.note_header(place, message);
+        }
+        self.lane(id)
+    }
+
+    /// Adds a message that joins no other queue, after so many `attempts` elsewhere. It is safe once the
+    /// returned index has committed.
+    pub fn join(&mut self, message: Message, attempts: u32, now: Timestamp, storage: &mut Storage) -> Index {
+        self.incoming.add(0, 1, now);
+        let lane = self.expect(&message, self.lane_for(&message, now));
+        let safe_at = lane.append(Queued { message: message.clone(), arrived: now }, storage);
+        if attempts > 0 && lane.id().side().is_none() {
+            lane.count_requeues(&lane.lease_on_newest(&message), attempts, storage);
+        }
+        safe_at
+    }
+
+    #[inline(always)]
+    pub fn front(&mut self, among: Among, storage: &mut Storage) -> Front {
+        let mut ready = self.lanes.iter_mut().filter(|lane| lane.has(among));
         let is_normals_turn = self.settings.kind == QueueKind::Quorum && self.streak >= QUORUM_SHARE;
         let lane = if is_normals_turn { ready.next_back() } else { ready.next() };
         let Some(lane) = lane else { return Front::Empty };
-        lane.front(self.settings.message_ttl, storage)
+        lane.front(among, self.settings.message_ttl, storage)
     }
 
-    /// Takes the front message for a client, and returns whether it may have been delivered before.
+    /// Takes the next message for a client, and returns whether it may have been delivered before.
     #[inline(always)]
-    pub fn deliver(&mut self, lease: &Lease, storage: &mut Storage) -> bool {
+    pub fn deliver(&mut self, lease: &Lease, now: Timestamp, storage: &mut Storage) -> bool {
         self.streak = if lease.place.lane.priority() == 0 { 0 } else { self.streak.saturating_add(1) };
+        self.count_against_rate(now);
         self.lane_of(lease).deliver(lease, storage)
     }
 
     /// Takes back a message from a client, unless that was its last chance.
-    pub fn requeue(&mut self, lease: Lease, now: Timestamp, storage: &mut Storage) {
+    pub fn requeue(&mut self, lease: Lease, verdict: Verdict, now: Timestamp, storage: &mut Storage) {
         let requeues = self.lane_of(&lease).requeues(&lease);
         if self.settings.delivery_limit.is_some_and(|limit| requeues >= limit) {
             self.discard(lease, Death::DeliveryLimit, storage);
         } else if lease.deadline <= now {
             self.discard(lease, Death::Expired, storage);
         } else {
-            self.lane_of(&lease).requeue(&lease, storage);
+            let retry = self.settings.retry.as_ref();
+            let until =
+                retry.and_then(|retry| retry.due(verdict, lease.place, requeues.saturating_add(1), now));
+            self.lane_of(&lease).requeue(&lease, until, storage);
         }
+    }
+
+    /// Removes a taken message for good.
+    #[inline]
+    pub fn settle(&mut self, lease: &Lease, storage: &mut Storage) {
+        self.lane_of(lease).settle(lease, storage);
+        self.note_departures(lease.place, 1);
+    }
+
+    /// The same for some that follow each other, and are all as durable as the first.
+    #[inline]
+    pub fn settle_from(&mut self, first: &Lease, load: Load, storage: &mut Storage) {
+        self.lane_of(first).settle_from(first, load, storage);
+        self.note_departures(first.place, load.count);
+    }
+
+    /// Removes a message that no client has.
+    pub fn remove(&mut self, lease: &Lease, storage: &mut Storage) {
+        self.lane_of(lease).take(lease);
+        self.settle(lease, storage);
+    }
+
+    /// Removes all that are ready or scheduled, and returns how many there were.
+    pub fn purge(&mut self, storage: &mut Storage) -> u64 {
+        let lanes = self.all_lanes().filter(|lane| lane.id().side() != Some(Side::Ids));
+        let dropped = lanes.map(|lane| lane.purge(storage)).sum();
+        self.note_purge();
+        dropped
     }
 
     /// Dead-letters a message that has been taken, or drops it if the queue has nowhere to send it.
@@ -262,9 +395,10 @@ impl Queue {
             storage.deaths.dead_lettered[death as usize] += 1;
             self.lane_of(&lease).condemn(&lease, death, storage);
             self.dead_letters.push(lease, death);
+            self.note_departures(lease.place, 1);
         } else {
             storage.deaths.dropped[death as usize] += 1;
-            self.lane_of(&lease).settle(&lease, storage);
+            self.settle(&lease, storage);
         }
     }
 
@@ -286,7 +420,7 @@ impl Queue {
         // A disk serves many small reads at once faster than one by one.
         if access == Access::Random && matches!(fetched, Fetched::Loading) && storage.reads.is_prompt() {
             for lease in self.dead_letters.upcoming().filter(|lease| lease.body_size < SMALL_LETTER) {
-                let lane = self.lanes.iter().find(|lane| lane.id() == lease.place.lane);
+                let lane = self.message_lanes().find(|lane| lane.id() == lease.place.lane);
                 lane.expect("a lane stays with its queue").read_ahead(lease, storage);
             }
         }
@@ -310,13 +444,13 @@ impl Queue {
 
     /// Ends recovery. Unless the store was `sealed`, any message may have been delivered.
     pub fn recovered(&mut self, sealed: bool, storage: &mut Storage) {
-        let condemned: Vec<_> =
-            self.lanes.iter_mut().flat_map(|lane| lane.recovered(sealed, storage)).collect();
+        let condemned: Vec<_> = self.all_lanes().flat_map(|lane| lane.recovered(sealed, storage)).collect();
         condemned.into_iter().for_each(|(lease, death)| self.discard(lease, death, storage));
+        self.begin_recall();
     }
 
     pub fn status(&self, now: Timestamp) -> QueueStatus {
-        let sum = |of: fn(&Lane) -> u64| self.lanes.iter().map(of).sum::<u64>();
+        let sum = |of: fn(&Lane) -> u64| self.message_lanes().map(of).sum::<u64>();
         let (dead_letters, dead_letter_bytes) = self.dead_letters.tally();
         let mut flow = Flow::default();
         flow.0[..Count::OUTGOING].copy_from_slice(&self.outgoing.read(now));
@@ -329,7 +463,11 @@ impl Queue {
             age: self.lanes.iter().filter_map(Lane::oldest).min().map(|arrived| now.since(arrived)),
             flow,
             exclusive: self.tenure.owner.is_some(),
+            paused: self.settings.paused,
             ready: self.ready(),
+            scheduled: self.scheduled().count,
+            retrying: sum(Lane::resting),
+            ids: self.ids(),
             unacked: sum(|lane| lane.taken().count) - dead_letters,
             dead_letters,
             ready_bytes: self.ready_bytes(),

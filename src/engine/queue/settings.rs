@@ -3,16 +3,20 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::retry::Retry;
 use crate::engine::arguments::{
     Arguments, boolean, check_repeated, integer, milliseconds, name, natural, one_of,
 };
 use crate::engine::policy::effective_arguments;
-use crate::model::{Applied, Name, QUEUE_TYPE, QueueDefinition, QueueKind, Refusal, Resource, Value};
+use crate::model::{Applied, Name, PAUSED, QUEUE_TYPE, QueueDefinition, QueueKind, Refusal, Resource, Value};
 
 const QUORUM_DELIVERY_LIMIT: u32 = 20;
 
 /// The highest priority that a quorum queue counts as normal.
 const QUORUM_NORMAL_PRIORITY: u8 = 4;
+
+/// The argument that lists those that have been changed in place. A redeclare need not repeat them.
+pub const CHANGED: &str = "x-changed";
 
 pub const LOCATORS: [&str; 5] = ["client-local", "balanced", "random", "least-leaders", "min-masters"];
 
@@ -52,6 +56,18 @@ const QUORUM_ARGUMENTS: &[&str] = &[
     "x-message-ttl",
     "x-queue-leader-locator",
 ];
+/// Every type takes these, and a redeclare must repeat them too.
+const JOB_ARGUMENTS: &[&str] = &[
+    "x-delayed-retry-min",
+    "x-delayed-retry-max",
+    "x-delayed-retry-multiplier",
+    "x-delayed-retry-jitter",
+    "x-delayed-retry-type",
+    "x-ordered-by-key",
+    "x-deduplication-window",
+    "x-message-deduplication",
+    "x-max-delivery-rate",
+];
 const STREAM_ARGUMENTS: &[&str] =
     &["x-max-age", "x-stream-max-segment-size-bytes", "x-stream-filter-size-bytes", "x-initial-cluster-size"];
 
@@ -86,6 +102,15 @@ pub struct Settings {
     /// How often a message may be requeued.
     pub delivery_limit: Option<u32>,
     pub consumer_timeout: Option<Duration>,
+    pub retry: Option<Retry>,
+    pub ordered_by_key: bool,
+    /// For how long a `message-id` is refused again.
+    pub deduplication_window: Option<Duration>,
+    /// No two messages in the queue have the same `x-deduplication-header`.
+    pub deduplicates_headers: bool,
+    pub paused: bool,
+    /// The time between two deliveries at the highest rate.
+    pub delivery_interval: Option<Duration>,
     pub applied: Option<Arc<Applied>>,
 }
 
@@ -158,6 +183,13 @@ impl Settings {
                 None => (kind == QueueKind::Quorum).then_some(QUORUM_DELIVERY_LIMIT),
             },
             consumer_timeout: consumer_timeout(arguments)?,
+            retry: Retry::parse(arguments)?,
+            ordered_by_key: arguments.get("x-ordered-by-key", boolean)?.unwrap_or(false),
+            deduplication_window: arguments
+                .get("x-deduplication-window", |value| milliseconds(value).and_then(not_zero))?,
+            deduplicates_headers: arguments.get("x-message-deduplication", boolean)?.unwrap_or(false),
+            paused: arguments.get(PAUSED, boolean)?.unwrap_or(false),
+            delivery_interval: arguments.get("x-max-delivery-rate", delivery_interval)?,
             applied: None,
         })
     }
@@ -171,7 +203,10 @@ impl Settings {
         let resource = Resource::Queue(current.name.clone());
         Refusal::unless_equal(&resource, "durable", received.durable, current.durable)?;
         Refusal::unless_equal(&resource, "auto_delete", received.auto_delete, current.auto_delete)?;
-        let mut compared = arguments_of(self.kind).iter();
+        let changed = current.arguments.get(CHANGED);
+        let is_fixed =
+            |key: &&&str| !changed.into_iter().flat_map(Value::items).any(|name| name == Value::text(key));
+        let mut compared = arguments_of(self.kind).iter().chain(JOB_ARGUMENTS).filter(is_fixed);
         compared.try_for_each(|key| check_repeated(&resource, key, &received.arguments, &current.arguments))
     }
 
@@ -185,13 +220,23 @@ impl Settings {
     }
 
     #[inline]
+    pub fn deduplicates(&self) -> bool {
+        self.deduplication_window.is_some() || self.deduplicates_headers
+    }
+
+    /// Whether a consumer with room gets every message as it comes.
+    pub fn flows_freely(&self) -> bool {
+        !self.paused && !self.ordered_by_key && self.delivery_interval.is_none()
+    }
+
+    #[inline]
     pub fn holds_dead_letters(&self) -> bool {
         self.dead_letter.as_ref().is_some_and(|target| target.at_least_once)
     }
 
     /// Whether a redelivery carries `x-delivery-count`.
     pub fn shows_delivery_count(&self) -> bool {
-        self.kind == QueueKind::Quorum || self.delivery_limit.is_some()
+        self.kind == QueueKind::Quorum || self.delivery_limit.is_some() || self.retry.is_some()
     }
 }
 
@@ -213,6 +258,12 @@ impl DeadLetter {
 /// A queue and a consumer take the same argument.
 pub fn consumer_timeout(arguments: &Arguments<'_>) -> Result<Option<Duration>, Refusal> {
     arguments.get("x-consumer-timeout", |value| milliseconds(value).and_then(not_zero))
+}
+
+pub fn delivery_interval(rate: Value<'_>) -> Result<Duration, String> {
+    let rate = rate.as_number().filter(|rate| (1e-6..=1e9).contains(rate));
+    rate.map(|rate| Duration::from_nanos((1e9 / rate).ceil() as u64))
+        .ok_or_else(|| "\"expected deliveries a second, from 0.000001 to 1000000000\"".into())
 }
 
 /// These only tune RabbitMQ's internals. They are checked as it checks them, and have no effect.

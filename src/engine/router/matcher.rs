@@ -71,12 +71,16 @@ pub enum Matcher {
 
 impl Matcher {
     pub fn new(exchange: &ExchangeDefinition) -> Result<Self, Refusal> {
-        Ok(match exchange.kind {
-            ExchangeKind::Direct => Self::Direct(HashMap::default()),
-            ExchangeKind::Fanout => Self::Fanout(Targets::default()),
-            ExchangeKind::Topic => Self::Topic(Trie::default()),
-            ExchangeKind::Headers => Self::Headers(Rules::default()),
-            ExchangeKind::ConsistentHash => Self::Hash(Rendezvous::new(&exchange.arguments)?),
+        Ok(match exchange.routes_as() {
+            Some(ExchangeKind::Direct) => Self::Direct(HashMap::default()),
+            Some(ExchangeKind::Fanout) => Self::Fanout(Targets::default()),
+            Some(ExchangeKind::Topic) => Self::Topic(Trie::default()),
+            Some(ExchangeKind::Headers) => Self::Headers(Rules::default()),
+            Some(ExchangeKind::ConsistentHash) => Self::Hash(Rendezvous::new(&exchange.arguments)?),
+            Some(ExchangeKind::Delayed) | None => {
+                let reason = "Invalid argument, 'x-delayed-type' must be an existing exchange type";
+                return Err(Refusal::Unroutable(reason.into()));
+            }
         })
     }
 

@@ -17,8 +17,8 @@ use matcher::{Matcher, Target};
 
 use super::arguments::{Arguments, name};
 use crate::model::{
-    Applied, Binding, BindingFilter, ExchangeDefinition, ExchangeKind, ExchangeStatus, Message, Meter, Name,
-    Parts, QueueId, Refusal, Resource, TableBuf, Timestamp,
+    Applied, Binding, BindingFilter, DELAY_QUEUES, ExchangeDefinition, ExchangeKind, ExchangeStatus, Message,
+    Meter, Name, Parts, QueueId, Refusal, Resource, TableBuf, Timestamp,
 };
 
 pub const ALTERNATE_EXCHANGE: &str = "alternate-exchange";
@@ -39,6 +39,8 @@ pub struct Exchange {
     alternate: Option<Name>,
     applied: Option<Arc<Applied>>,
     matcher: Matcher,
+    /// The queue in which a delayed exchange holds messages.
+    pub delays: Option<QueueId>,
     /// The messages that clients have published to it, and their copies in queues.
     flow: Meter<2>,
 }
@@ -57,13 +59,14 @@ impl Exchange {
         (self.alternate, self.applied) = (alternate.filter(|name| !name.is_empty()), applied);
     }
 
-    pub fn status(&self, now: Timestamp) -> ExchangeStatus {
+    pub fn status(&self, scheduled_in: impl Fn(QueueId) -> u64, now: Timestamp) -> ExchangeStatus {
         let [published, routed] = self.flow.read(now);
         ExchangeStatus {
             definition: self.definition.clone(),
             applied: self.applied.clone(),
             published,
             routed,
+            delayed: self.delays.map(scheduled_in),
         }
     }
 }
@@ -156,7 +159,7 @@ impl Router {
         arguments.get(ALTERNATE_EXCHANGE, name)?;
         let matcher = Matcher::new(&definition)?;
         let mut exchange =
-            Exchange { definition, alternate: None, applied: None, matcher, flow: Meter::ZERO };
+            Exchange { definition, alternate: None, applied: None, matcher, delays: None, flow: Meter::ZERO };
         exchange.apply(applied);
         self.exchanges.insert(exchange.definition.name.clone(), exchange);
         Ok(())
@@ -172,6 +175,22 @@ impl Router {
             .get(name.as_bytes())
             .copied()
             .ok_or_else(|| Refusal::NotFound(Resource::Queue(name.clone())))
+    }
+
+    /// Makes a queue known by its name, or with none, unknown. One for delays is known only to its exchange.
+    pub fn name_queue(&mut self, name: &Name, id: Option<QueueId>) {
+        let exchange =
+            name.strip_prefix(DELAY_QUEUES).and_then(|name| self.exchanges.get_mut(name.as_bytes()));
+        match (exchange, id) {
+            (Some(exchange), _) => exchange.delays = id,
+            (None, Some(id)) => self.queues.insert(name.clone(), id),
+            (None, None) => self.queues.remove(name),
+        }
+    }
+
+    /// The queue in which an exchange holds messages.
+    pub fn delays(&self, exchange: &Name) -> Option<QueueId> {
+        self.exchanges.get(exchange.as_bytes())?.delays
     }
 
     /// One of the exchanges that are not the broker's own.
@@ -250,10 +269,16 @@ impl Router {
         let (Parts { exchange, routing_key, copies, .. }, last) = (message.parts(), &self.last);
         let is_known = last.revision == Some(self.revision) && copies.is_empty();
         if !is_known || last.routing_key != routing_key || last.exchange != exchange {
-            self.find_route(message);
+            self.find_route(exchange, message);
         }
         queues.clone_from(&self.last.queues);
         self.last.access
+    }
+
+    /// The same for a message that a delayed exchange has held, wherever it was published.
+    pub fn route_from(&mut self, exchange: &str, message: &Message, queues: &mut Vec<QueueId>) {
+        self.find_route(exchange.as_bytes(), message);
+        queues.clone_from(&self.last.queues);
     }
 
     /// Counts a publish to the exchange of the last route, which must be there.
@@ -265,14 +290,14 @@ impl Router {
     }
 
     #[inline(never)]
-    fn find_route(&mut self, message: &Message) {
+    fn find_route(&mut self, start: &[u8], message: &Message) {
         let (parts, LastRoute { revision, exchange, routing_key, access, position, queues }) =
             (message.parts(), &mut self.last);
-        parts.exchange.clone_into(exchange);
+        start.clone_into(exchange);
         parts.routing_key.clone_into(routing_key);
         queues.clear();
         (*revision, *access) = (parts.copies.is_empty().then_some(self.revision), Access::Missing);
-        let Some((at, first)) = self.exchanges.find(parts.exchange) else { return };
+        let Some((at, first)) = self.exchanges.find(start) else { return };
         *position = at;
         *access = if first.definition.internal { Access::Internal } else { Access::Open };
 
@@ -281,18 +306,22 @@ impl Router {
         let mut exchange = first;
         'exchanges: loop {
             let mut matched = false;
-            revision.take_if(|_| !exchange.matcher.goes_by_key());
+            revision.take_if(|_| !exchange.matcher.goes_by_key() || exchange.delays.is_some());
             if exchange.definition.name.is_empty() {
                 parts.routing_keys().for_each(|key| queues.extend(self.queues.get(key)));
             }
-            exchange.matcher.find(message, parts, &mut self.scratch, &mut |target| {
-                matched = true;
-                match target {
-                    Target::Queue(queue) => push_unique(queues, *queue),
-                    Target::Exchange(name) => push_unique(&mut pending, name),
-                }
-            });
-            pending.extend(exchange.alternate.as_ref().filter(|_| !matched));
+            if let Some(delays) = exchange.delays.filter(|_| message.delay().is_some()) {
+                queues.push(delays);
+            } else {
+                exchange.matcher.find(message, parts, &mut self.scratch, &mut |target| {
+                    matched = true;
+                    match target {
+                        Target::Queue(queue) => push_unique(queues, *queue),
+                        Target::Exchange(name) => push_unique(&mut pending, name),
+                    }
+                });
+                pending.extend(exchange.alternate.as_ref().filter(|_| !matched));
+            }
             while let Some(name) = pending.pop() {
                 if let Some(next) = self.exchanges.get(name.as_bytes())
                     && *name != first.definition.name

@@ -1,4 +1,5 @@
-//! The deadlines of messages with a time to live of their own, in order across all queues.
+//! The deadlines of messages with a time to live of their own and of those that fall due, in order across
+//! all queues.
 //!
 //! Each run has its deadlines sorted on disk, and they are read a block at a time before they fall due. A
 //! deadline is never cancelled: one whose message is gone is passed over when its time comes.
@@ -11,7 +12,7 @@ use std::{mem, vec};
 
 use super::Reads;
 use crate::engine::IdMap;
-use crate::model::{Deadline, Page, Read, RunId, RunInfo, Timestamp};
+use crate::model::{Deadline, Message, Page, Read, RunId, RunInfo, Timestamp};
 
 /// A block is read this long before it is needed. Hundreds of runs may need one at the same moment.
 const LEAD: Duration = Duration::from_secs(5);
@@ -34,14 +35,14 @@ pub struct Deadlines {
 
 /// The deadlines that one run has left.
 pub(super) struct Section {
-    loaded: vec::IntoIter<Deadline>,
+    loaded: vec::IntoIter<(Deadline, Option<Message>)>,
     /// The first deadline and the number of the block after those.
     unread: Option<(Timestamp, usize)>,
 }
 
 impl Section {
     fn next(&self) -> Option<Next> {
-        let loaded = self.loaded.as_slice().first().map(|deadline| (deadline.at, Some(*deadline)));
+        let loaded = self.loaded.as_slice().first().map(|(deadline, _)| (deadline.at, Some(*deadline)));
         loaded.or(self.unread.map(|(from, _)| (from, None)))
     }
 }
@@ -82,7 +83,12 @@ impl Deadlines {
         self.insert(run.id, Section { loaded: Vec::new().into_iter(), unread });
     }
 
-    pub fn loaded(&mut self, run: RunId, deadlines: Vec<Deadline>, unread: Option<(Timestamp, usize)>) {
+    pub fn loaded(
+        &mut self,
+        run: RunId,
+        deadlines: Vec<(Deadline, Option<Message>)>,
+        unread: Option<(Timestamp, usize)>,
+    ) {
         if self.remove(run).is_some() {
             self.insert(run, Section { loaded: deadlines.into_iter(), unread });
         }
@@ -126,6 +132,12 @@ impl Deadlines {
             reads.want_deadlines(Read::Deadlines { run, block, from });
         }
         self.earliest().filter(|((at, _), _)| *at <= now)?.0.1
+    }
+
+    /// The message that came with the deadline that [`due`](Self::due) gave.
+    pub fn message(&self, deadline: &Deadline) -> Option<Message> {
+        let (_, run) = self.order.first().filter(|((_, first), _)| first.as_ref() == Some(deadline))?;
+        self.sections[run].loaded.as_slice()[0].1.clone()
     }
 
     /// Removes the deadline that [`due`](Self::due) gave, unless its run has died of it.

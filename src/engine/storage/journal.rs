@@ -40,7 +40,7 @@ pub struct Journal {
 
     /// Once this commits, so has every definition.
     pub defined_at: Index,
-    /// And once this does, every move of a dead letter.
+    /// And once this does, every move of a message from one lane to another.
     pub moved_at: Index,
     /// What a restart would have to replay, in bytes.
     pub since_checkpoint: usize,
@@ -87,6 +87,11 @@ impl Journal {
         // Batches commit whole, so the open batch's first index stands for all of it.
         (self.awaited, self.urgent) = (true, true);
         self.open
+    }
+
+    /// A durable message has left its lane for another, in the open batch.
+    pub fn note_move(&mut self) {
+        self.moved_at = self.sync();
     }
 
     #[inline]

@@ -106,6 +106,8 @@ pub struct Storage {
     /// The lanes whose messages recovery has marked as delivered. Another crash would do the same, so only the
     /// seal has to store that.
     pub marked_by_crash: Vec<LaneId>,
+    /// The queues that have accepted ids since the journal's last batch.
+    pub unpacked: Vec<QueueId>,
     pub checkpointing: Option<Checkpointing>,
     pub merges: Merges,
     /// The runs that merges have read since the last checkpoint, which are held until the next, and its time.
@@ -130,6 +132,7 @@ impl Storage {
             dirty: BTreeSet::new(),
             changes: Changes::default(),
             marked_by_crash: Vec::new(),
+            unpacked: Vec::new(),
             checkpointing: None,
             merges: Merges::new(limits.write_buffer / 2),
             superseded: Vec::new(),
@@ -165,6 +168,11 @@ impl Storage {
     /// Whether dead letters and declares must wait too. They get more room, so publishers cannot starve them.
     pub fn is_full(&self) -> bool {
         self.is_past(|limit| limit + limit / 4)
+    }
+
+    /// Whether a message of this size can be written once more, in another lane.
+    pub fn admits_move(&mut self, body_size: u32) -> bool {
+        self.alarms.admits_letter(body_size) && !self.is_full()
     }
 
     #[inline]

@@ -114,7 +114,7 @@ impl Copier<'_> {
                         |sequence| messages.partition_point(|(other, _)| *other < Place { lane, sequence });
                     let messages = messages[before(sequences.start)..before(sequences.end)].iter();
                     let living = messages.filter(|(place, queued)| {
-                        keeps.is_some_and(|keeps| keeps(queued)) && account.wants(place.sequence, queued)
+                        keeps.is_some_and(|keeps| keeps(queued)) && account.wants(*place, queued)
                     });
                     pending.extend(living.map(|(place, queued)| (place.sequence, queued.clone())));
                 }
@@ -157,6 +157,7 @@ impl Copier<'_> {
         state.next = state.next.max(sequence + 1);
         state.condemned.extend(account.condemned.get(&sequence).map(|condemned| (sequence, *condemned)));
         state.requeues.set(&(sequence..sequence + 1), account.requeues.get(sequence));
+        state.rests.extend(account.rests.get(&sequence).map(|until| (sequence..sequence + 1, *until)));
         *counted += u64::from(sequence < account.catalogued_below || account.recent.contains_key(&sequence));
         *unseen += u64::from(account.unseen.contains(sequence));
 

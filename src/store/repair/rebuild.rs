@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::copier::{self, Copied};
 use crate::model::{
     DEFAULT_VHOST, Definition, DefinitionKey, Head, Item, LaneState, Name, Place, QUEUE_TYPE,
-    QueueDefinition, QueueId, Recover, TableBuf, Timestamp, Value,
+    QueueDefinition, QueueId, Recover, Side, TableBuf, Timestamp, Value,
 };
 use crate::store::draft::Draft;
 use crate::store::error::Result;
@@ -23,6 +23,9 @@ struct Outcome {
     unseen: u64,
     /// Those beyond them, of which only the damaged entries themselves tell.
     glimpsed: u64,
+    /// Of the ids that it deduplicates by.
+    keeps_ids: bool,
+    lost_ids: bool,
 }
 
 /// Returns the lines of the report. `judge` is an empty engine.
@@ -38,9 +41,16 @@ pub fn rebuild(mut survey: Survey, old: &Folder, new: &Folder, judge: impl Recov
     for (lane, account) in &ledger.lanes {
         let Copied { state, counted, unseen } = lanes.remove(lane).unwrap_or_default();
         let outcome = outcomes.entry(lane.queue()).or_default();
-        outcome.saved += state.load.count;
-        outcome.lost += account.counted.count.saturating_sub(counted);
-        outcome.unseen += unaccounted(account).saturating_sub(unseen);
+        let (lost, unseen) =
+            (account.counted.count.saturating_sub(counted), unaccounted(account).saturating_sub(unseen));
+        if lane.side() == Some(Side::Ids) {
+            outcome.keeps_ids = state.load.count > 0;
+            outcome.lost_ids = lost + unseen > 0;
+        } else {
+            outcome.saved += state.load.count;
+            outcome.lost += lost;
+            outcome.unseen += unseen;
+        }
         if state.load.count > 0 {
             let delivered_below =
                 if is_sealed { account.delivered_below.min(state.next) } else { state.next };
@@ -53,14 +63,16 @@ pub fn rebuild(mut survey: Survey, old: &Folder, new: &Folder, judge: impl Recov
     keep_valid(definitions, judge, &mut draft, &mut report);
     for Place { lane, sequence } in &ledger.glimpsed {
         let is_news = |account: &Account| *sequence >= account.next && !account.gone.contains(*sequence);
-        if *sequence >= ends.get(lane).copied().unwrap_or_default()
+        if lane.side() != Some(Side::Ids)
+            && *sequence >= ends.get(lane).copied().unwrap_or_default()
             && ledger.lanes.get(lane).is_none_or(is_news)
         {
             outcomes.entry(lane.queue()).or_default().glimpsed += 1;
         }
     }
     for (id, name) in &names {
-        let Outcome { saved, lost, unseen, glimpsed } = outcomes.remove(id).unwrap_or_default();
+        let Outcome { saved, lost, unseen, glimpsed, lost_ids, .. } = outcomes.remove(id).unwrap_or_default();
+        report.extend(lost_ids.then(|| format!("queue '{name}' has lost ids, and may take duplicates")));
         let losses = match (head, ledger.gaps, unseen) {
             _ if saved + lost + unseen + glimpsed == 0 => continue,
             (None, ..) => String::new(),
@@ -95,7 +107,9 @@ fn name_queues(
     report: &mut Vec<String>,
 ) -> BTreeMap<QueueId, Name> {
     let (mut names, mut taken, mut nameless) = (BTreeMap::new(), BTreeSet::new(), BTreeSet::new());
-    nameless.extend(outcomes.iter().filter(|(_, outcome)| outcome.saved > 0).map(|(id, _)| *id));
+    nameless.extend(
+        outcomes.iter().filter(|(_, outcome)| outcome.saved > 0 || outcome.keeps_ids).map(|(id, _)| *id),
+    );
     // Of two namesakes the older was deleted, by a record that is lost.
     for definition in definitions.values().rev() {
         if let Definition::Queue(id, vhost, queue) = definition

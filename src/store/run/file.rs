@@ -82,14 +82,16 @@ impl Run {
         }
     }
 
-    pub fn deadlines(&self, block: usize) -> Result<Vec<Deadline>> {
+    pub fn deadlines(&self, block: usize) -> Result<Vec<(Deadline, Option<Message>)>> {
         let Some((_, span)) = self.index.deadlines.get(block) else { return Ok(Vec::new()) };
         self.file.read_block(Kind::Deadlines, *span, |block| {
             let (mut input, mut deadlines, mut at) = (Cursor(&block), Vec::new(), Timestamp(0));
             while !input.0.is_empty() {
                 let deadline: Deadline = take_encoded(&mut input)?;
                 at.0 = at.0.saturating_add(deadline.at.0);
-                deadlines.push(Deadline { at, ..deadline });
+                let size = if deadline.place.lane.holds_until_due() { take_encoded(&mut input)? } else { 0 };
+                let message = (size > 0).then(|| Message::from_bytes(input.take(size)?)).transpose()?;
+                deadlines.push((Deadline { at, ..deadline }, message));
             }
             Ok(deadlines)
         })

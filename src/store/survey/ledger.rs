@@ -42,6 +42,7 @@ pub struct Account {
     pub next: Sequence,
     pub delivered_below: Sequence,
     pub requeues: Counts,
+    pub rests: RangeMap<Sequence, Timestamp>,
     pub condemned: BTreeMap<Sequence, Condemned>,
     /// What the catalog and the journal count, and what has been found where they say.
     pub counted: Load,
@@ -74,7 +75,11 @@ impl Ledger {
                 account.remove(sequences);
                 account.counted.subtract(*load);
             }
-            Record::Requeue { lane, range, count } => self.lane(*lane).requeues.set(range, *count),
+            Record::Requeue { lane, range, count, until } => {
+                let account = self.lane(*lane);
+                account.requeues.set(range, *count);
+                account.rest(range, *until);
+            }
             Record::Condemn(place, how) => _ = self.lane(place.lane).condemned.insert(place.sequence, *how),
             Record::Time(time) => self.time = self.time.max(*time),
             Record::Define(definition) => {
@@ -82,7 +87,7 @@ impl Ledger {
             }
             Record::Undefine(key) => {
                 if let DefinitionKey::Queue(id) = **key {
-                    let lanes = LaneId::new(id, 0)..=LaneId::new(id, u8::MAX);
+                    let lanes = LaneId::new(id, 0)..LaneId::new(id + 1, 0);
                     self.lanes.extract_if(lanes, |_, _| true).for_each(drop);
                 }
                 self.defined.insert(key.clone().into_owned(), None);
@@ -105,6 +110,13 @@ impl Account {
         self.horizon.expired_before = state.expired_before;
         self.requeues = state.requeues.clone();
         self.condemned.extend(state.condemned.iter().copied());
+        state.rests.iter().for_each(|(range, until)| self.rest(range, *until));
+    }
+
+    fn rest(&mut self, range: &Range<Sequence>, until: Timestamp) {
+        if !range.is_empty() && until != Timestamp::default() {
+            self.rests.insert(range.clone(), until);
+        }
     }
 
     fn enqueue(&mut self, sequence: Sequence, queued: Queued, gaps: usize) {
@@ -132,12 +144,12 @@ impl Account {
     }
 
     /// Whether a message in a run, of a kind that its queue keeps, is alive and not in the journal too.
-    pub fn wants(&self, sequence: Sequence, queued: &Queued) -> bool {
+    pub fn wants(&self, Place { lane, sequence }: Place, queued: &Queued) -> bool {
         let is_named = match sequence < self.catalogued_below {
             true => self.extents.contains_key(&sequence),
             false => !self.recent.contains_key(&sequence),
         };
-        let is_hidden = self.horizon.hides(sequence, queued.deadline(), true);
+        let is_hidden = self.horizon.hides(sequence, queued.deadline(lane), true);
         is_named && !self.gone.contains(sequence) && (!is_hidden || self.condemned.contains_key(&sequence))
     }
 

@@ -17,7 +17,7 @@ use super::recovery::{CATALOG, RUNS};
 use super::run::{self, Salvage};
 use crate::model::{
     Definition, DefinitionKey, LaneId, Load, Place, QUEUE_TYPE, QueueDefinition, QueueId, Queued, Recover,
-    RunId, Sequence, Value,
+    RunId, Sequence, Side, Value,
 };
 
 pub struct Survey {
@@ -74,8 +74,8 @@ impl Survey {
         let lane = messages[0].0.lane;
         let Some(keeps) = self.keeps(lane.queue()) else { return };
         let (account, mut sequences) = (self.records.ledger.lane(lane), None::<Range<Sequence>>);
-        for (Place { sequence, .. }, queued) in messages {
-            if keeps(queued) && account.wants(*sequence, queued) {
+        for (place @ Place { sequence, .. }, queued) in messages {
+            if keeps(queued) && account.wants(*place, queued) {
                 sequences.get_or_insert(*sequence..*sequence).end = *sequence + 1;
                 if account.extents.get(sequence) == Some(&run) {
                     account.found.add(Load::of(queued.message.body_size()));
@@ -101,14 +101,14 @@ impl Survey {
     fn compare_counts(&self, shard: &Folder, findings: &mut Findings) {
         for (lane, Account { counted, found, .. }) in &self.records.ledger.lanes {
             let Some(queue) = self.queue(lane.queue()).filter(|_| counted != found) else { continue };
+            let things = match lane.side() {
+                None => format!("messages of priority {}", lane.priority()),
+                Some(Side::Scheduled | Side::Delayed) => "scheduled messages".into(),
+                Some(Side::Ids) => "packs of ids".into(),
+            };
             let what = format_args!(
-                "queue '{}' should have {} messages of priority {}, of {} bytes, and has {}, of {} bytes",
-                queue.name,
-                counted.count,
-                lane.priority(),
-                counted.bytes,
-                found.count,
-                found.bytes,
+                "queue '{}' should have {} {things}, of {} bytes, and has {}, of {} bytes",
+                queue.name, counted.count, counted.bytes, found.count, found.bytes,
             );
             findings.faults.push(Finding::new(&shard.path.join(CATALOG), what));
         }
@@ -141,7 +141,9 @@ impl Survey {
             _ => None,
         });
         let mut counts: BTreeMap<_, _> = queues.collect();
-        for (lane, account) in &self.records.ledger.lanes {
+        for (lane, account) in
+            self.records.ledger.lanes.iter().filter(|(lane, _)| lane.side() != Some(Side::Ids))
+        {
             counts.entry(lane.queue()).and_modify(|count| *count += account.found.count);
         }
         counts

@@ -1,15 +1,19 @@
 //! The messages of one priority in one queue: which of them are ready, and in what order.
 //!
 //! A cursor stands where other brokers keep an index. Every message from the cursor on is ready, unless
-//! it has died. One behind it has been taken, unless it was returned, which puts it ahead of all younger ones.
+//! it has died. One behind it has been taken, unless it was returned, which puts it ahead of all younger ones,
+//! or set aside.
 
+mod aside;
 mod buffer;
 mod merge;
 mod notes;
+mod rests;
 mod shelf;
 mod spilled;
 mod stored;
 mod tally;
+mod walk;
 
 use std::borrow::Cow;
 use std::mem;
@@ -20,13 +24,14 @@ use notes::Notes;
 use shelf::Shelf;
 pub use shelf::{Access, Fetched, Keeps};
 use tally::Tally;
+pub use walk::Step;
 
 use super::Front;
 use super::sparse::Sparse;
-use crate::engine::storage::Storage;
+use crate::engine::storage::{Storage, disk_cost};
 use crate::model::{
-    Condemned, Deadline, Death, Horizon, LaneId, Load, Marks, Message, Place, Queued, Record, Sequence,
-    Timestamp,
+    AT_ONCE, Condemned, Deadline, Death, Horizon, Index, LaneId, Load, Marks, Message, Place, Queued, Record,
+    Sequence, Timestamp,
 };
 
 /// All that it takes to settle or return a message. It holds no body, so unacked messages can spill.
@@ -50,6 +55,16 @@ impl Lease {
     fn range(&self) -> Range<Sequence> {
         self.place.sequence..self.place.sequence + 1
     }
+}
+
+/// Which of the ready messages count in finding the front.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Among {
+    All,
+    /// Those that have not been set aside.
+    Deliverable,
+    /// Those of them that are behind the cursor.
+    Returned,
 }
 
 pub struct Lane {
@@ -98,7 +113,7 @@ impl Lane {
 
     /// When the oldest ready message arrived. If that one is on disk, the one before it may stand in for it.
     pub fn oldest(&self) -> Option<Timestamp> {
-        let (buffer, front) = (&self.shelf.buffer, self.notes.returned.first().unwrap_or(self.cursor));
+        let (buffer, front) = (&self.shelf.buffer, self.first_behind(Among::All).unwrap_or(self.cursor));
         let in_memory = self.shelf.first_from(front).and_then(|sequence| buffer.get(sequence));
         let arrived = in_memory.map_or(self.front_arrived, |queued| queued.arrived);
         (self.ready.all.count > 0 && arrived != Timestamp::default()).then_some(arrived)
@@ -112,7 +127,7 @@ impl Lane {
     /// The place that `message` will get, if the journal must record that.
     #[inline]
     pub fn durable_back(&self, message: &Message) -> Option<Place> {
-        self.keeps(message.is_persistent()).then(|| self.place(self.shelf.buffer.next))
+        self.keeps(message.is_persistent()).then(|| self.back())
     }
 
     fn place(&self, sequence: Sequence) -> Place {
@@ -137,6 +152,16 @@ impl Lane {
         self.insert(self.shelf.buffer.next, queued, storage);
     }
 
+    /// Journals and pushes a message that joins no other lane. It is safe once the returned index has committed.
+    pub fn append(&mut self, queued: Queued, storage: &mut Storage) -> Index {
+        storage.buffer.admit(&queued.message, 1);
+        storage.alarms.spend(disk_cost(&queued.message, 1));
+        let place = self.durable_back(&queued.message);
+        let safe_at = place.map_or(AT_ONCE, |place| storage.journal.enqueue(&[place], &queued));
+        self.push(queued, storage);
+        safe_at
+    }
+
     /// Adds a message at the back, or in replay past the gap that transient ones left.
     #[inline(always)]
     fn insert(&mut self, sequence: Sequence, queued: Queued, storage: &mut Storage) {
@@ -151,11 +176,37 @@ impl Lane {
         self.shelf.buffer.push(sequence, queued, &mut storage.buffer);
     }
 
+    #[inline(always)]
+    pub fn has(&self, among: Among) -> bool {
+        match among {
+            Among::All => self.ready.all.count > 0,
+            Among::Deliverable => self.ready.all.count > self.notes.aside.count(),
+            Among::Returned => !self.notes.returned.is_empty(),
+        }
+    }
+
+    /// The first ready message behind the cursor.
+    #[inline(always)]
+    fn first_behind(&self, among: Among) -> Option<Sequence> {
+        let aside = if among == Among::All { self.notes.aside.first() } else { None };
+        self.notes.returned.first().into_iter().chain(aside.filter(|first| *first < self.cursor)).min()
+    }
+
+    /// Whether a message that is here has been taken.
+    fn is_taken(&self, sequence: Sequence) -> bool {
+        sequence < self.cursor && !self.notes.is_ready(sequence)
+    }
+
+    #[inline(always)]
+    fn hides(&self, sequence: Sequence, queued: &Queued) -> bool {
+        self.horizon.hides(sequence, queued.deadline(self.id()), queued.message.is_persistent())
+    }
+
     /// The first sequence that may have a ready message.
     #[inline(always)]
-    fn first_ready(&mut self) -> Option<Sequence> {
-        if let Some(returned) = self.notes.returned.first() {
-            return Some(returned);
+    fn first_ready(&mut self, among: Among) -> Option<Sequence> {
+        if let Some(behind) = self.first_behind(among) {
+            return Some(behind);
         }
         loop {
             self.cursor = self.shelf.first_from(self.cursor)?;
@@ -167,16 +218,12 @@ impl Lane {
     }
 
     #[inline(always)]
-    pub fn front(&mut self, queue_ttl: Option<Duration>, storage: &mut Storage) -> Front {
-        while let Some(sequence) = self.first_ready() {
+    pub fn front(&mut self, among: Among, queue_ttl: Option<Duration>, storage: &mut Storage) -> Front {
+        while let Some(sequence) = self.first_ready(among) {
             let gone = match self.shelf.fetch(sequence, Access::InOrder, storage) {
                 Fetched::Loading => return Front::Loading,
                 Fetched::NoneBefore(next) => sequence..next,
-                Fetched::Here(queued)
-                    if self.horizon.hides(sequence, queued.deadline(), queued.message.is_persistent()) =>
-                {
-                    sequence..sequence + 1
-                }
+                Fetched::Here(queued) if self.hides(sequence, &queued) => sequence..sequence + 1,
                 Fetched::Here(Queued { message, arrived }) => {
                     self.front_arrived = arrived;
                     let ends = |ttl: Option<Duration>| ttl.map_or(Timestamp::NEVER, |ttl| arrived + ttl);
@@ -197,13 +244,15 @@ impl Lane {
         queue_ttl: Duration,
         now: Timestamp,
         storage: &mut Storage,
-    ) -> Option<Lease> {
+    ) -> Option<(Lease, Message)> {
         if self.fresh_until > now || self.ready.all.count == 0 {
             return None;
         }
-        let Front::Message(lease, _) = self.front(Some(queue_ttl), storage) else { return None };
+        let Front::Message(lease, message) = self.front(Among::All, Some(queue_ttl), storage) else {
+            return None;
+        };
         self.fresh_until = lease.deadline;
-        (lease.deadline <= now).then_some(lease)
+        (lease.deadline <= now).then_some((lease, message))
     }
 
     /// The lease on the message that `deadline` is about, if that message is ready. One that a client has is
@@ -217,12 +266,17 @@ impl Lane {
             return None;
         }
         let lease = Lease { place, deadline: at, body_size, durable: self.keeps(persistent) };
-        if sequence < self.cursor && !self.notes.returned.contains(sequence) {
+        if self.is_taken(sequence) {
             self.journal(&lease, Record::Time(at), storage);
             self.condemn(&lease, Death::Expired, storage);
             return None;
         }
         Some(lease)
+    }
+
+    /// The place of the next message to be inserted.
+    pub fn back(&self) -> Place {
+        self.place(self.shelf.buffer.next)
     }
 
     /// The lease on `message`, which was the last to be inserted.
@@ -239,35 +293,49 @@ impl Lane {
         self.shelf.read(lease.place.sequence, Access::Random, storage);
     }
 
-    /// Takes a ready message. Unless that is the front one, it must be settled or condemned next.
+    /// Takes a ready message, and returns whether it may have been delivered before. Unless it is the front
+    /// one, it must be settled or condemned next.
     #[inline(always)]
-    pub fn take(&mut self, lease: &Lease) {
-        if lease.place.sequence == self.cursor {
+    pub fn take(&mut self, lease: &Lease) -> bool {
+        let sequence = lease.place.sequence;
+        if sequence == self.cursor {
             self.cursor = self.cursor + 1;
-        } else if lease.place.sequence < self.cursor {
-            self.notes.returned.remove(&lease.range());
         }
         self.taken.add(self.ready.subtract(lease.tally()));
+        if self.notes.is_empty() {
+            return sequence < self.delivered_below;
+        }
+        // A message that has been imported may have had its deliveries elsewhere.
+        !self.notes.take(sequence) && sequence < self.delivered_below || self.requeues(lease) > 0
     }
 
     /// Takes the front message for a consumer, and returns whether it may have been delivered before.
     #[inline(always)]
     pub fn deliver(&mut self, lease: &Lease, storage: &mut Storage) -> bool {
         self.touch(storage);
-        self.take(lease);
-        let redelivered = lease.place.sequence < self.delivered_below;
+        let redelivered = self.take(lease);
         self.delivered_below = self.delivered_below.max(lease.place.sequence + 1);
         redelivered
     }
 
-    /// Puts a taken message back in its place.
-    pub fn requeue(&mut self, lease: &Lease, storage: &mut Storage) {
+    /// Puts a taken message back in its place, where it may have to rest `until` some time.
+    pub fn requeue(&mut self, lease: &Lease, until: Option<Timestamp>, storage: &mut Storage) {
+        let sequence = lease.place.sequence;
         self.ready.add(self.taken.subtract(lease.tally()));
-        self.notes.returned.insert(&lease.range());
+        if let Some(until) = until {
+            self.notes.aside.insert(sequence);
+            self.notes.rests.insert(sequence, until, lease.durable);
+        } else {
+            self.notes.returned.insert(sequence);
+        }
         self.fresh_until = self.fresh_until.min(lease.deadline);
-        let count = self.requeues(lease).saturating_add(1);
-        self.notes.requeues.set(&lease.range(), count);
-        self.journal(lease, Record::Requeue { lane: self.id(), range: lease.range(), count }, storage);
+        self.count_requeues(lease, self.requeues(lease).saturating_add(1), storage);
+    }
+
+    pub fn count_requeues(&mut self, lease: &Lease, count: u32, storage: &mut Storage) {
+        let (range, until) = (lease.range(), self.rests_until(lease.place.sequence).unwrap_or_default());
+        self.notes.requeues.set(&range, count);
+        self.journal(lease, Record::Requeue { lane: self.id(), range, count, until }, storage);
     }
 
     /// How often a message has been requeued.
@@ -329,6 +397,11 @@ impl Lane {
         self.shelf.lapse(sequence, message, storage);
     }
 
+    /// Whether a client has this message, or it has died. That holds right after a purge.
+    pub fn outlived_purge(&self, sequence: Sequence) -> bool {
+        self.shelf.contains(sequence)
+    }
+
     /// Removes every ready message, and returns how many there were.
     pub fn purge(&mut self, storage: &mut Storage) -> u64 {
         let (ready, purged) = (self.take_ready_sequences(), mem::take(&mut self.ready));
@@ -350,7 +423,9 @@ impl Lane {
         let mut ready = Marks::from(self.cursor..self.shelf.buffer.next);
         self.edit_notes(|notes| {
             notes.condemned.keys().for_each(|dead| ready.remove(&(*dead..*dead + 1)));
-            ready.add(&mem::take(&mut notes.returned));
+            ready.add_bits(&mem::take(&mut notes.returned));
+            ready.add_bits(&mem::take(&mut notes.aside));
+            (notes.rests, notes.unseen) = Default::default();
         });
         ready
     }

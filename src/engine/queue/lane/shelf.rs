@@ -22,6 +22,13 @@ pub enum Keeps {
     All,
 }
 
+impl Keeps {
+    #[inline]
+    pub fn message(self, persistent: bool) -> bool {
+        self == Self::All || self == Self::Persistent && persistent
+    }
+}
+
 pub struct Shelf {
     pub lane: LaneId,
     pub keeps: Keeps,
@@ -54,7 +61,7 @@ impl Shelf {
 
     #[inline]
     pub fn keeps(&self, persistent: bool) -> bool {
-        self.keeps == Keeps::All || self.keeps == Keeps::Persistent && persistent
+        self.keeps.message(persistent)
     }
 
     /// The index of the first extent that ends after `sequence`.

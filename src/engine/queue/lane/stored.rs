@@ -8,7 +8,7 @@ use super::spilled::{Spilled, Stored};
 use super::{Lane, Lease, Tally};
 use crate::engine::storage::Storage;
 use crate::model::{
-    Condemned, Death, Extent, Item, ItemKey, LaneState, Load, Malformed, Marks, Page, Queued, RunId,
+    Bits, Condemned, Death, Extent, Item, ItemKey, LaneState, Load, Malformed, Marks, Page, Queued, RunId,
     Sequence, Timestamp,
 };
 
@@ -23,7 +23,7 @@ fn require(holds: bool) -> Result<(), Malformed> {
 
 impl Lane {
     /// Moves the write buffer to `run`, and notes what the catalog must now say of the lane.
-    pub fn checkpoint(&mut self, run: RunId, storage: &mut Storage) -> Option<Arc<Page>> {
+    pub fn checkpoint(&mut self, run: RunId, seals: bool, storage: &mut Storage) -> Option<Arc<Page>> {
         (self.shelf.dirty, self.front_arrived) = (false, self.oldest().unwrap_or(self.front_arrived));
         let page = self.shelf.spill(run, self.cursor, storage);
         storage.merges.is_fragmented |= !self.fragments(|_| true, storage).is_empty();
@@ -40,10 +40,17 @@ impl Lane {
                 thinned: self.shelf.checkpoint(storage),
                 requeues: self.notes.requeues.clone(),
                 condemned: condemned.map(|(sequence, (condemned, _))| (*sequence, *condemned)).collect(),
+                rests: self.notes.rests.to_stored(),
+                unseen: if seals { self.notes.unseen.clone() } else { Bits::new() },
             };
             storage.changes.put(Item::Lane(self.id(), state));
         }
         page
+    }
+
+    /// Whether a seal has more to say of the lane than a checkpoint has.
+    pub fn has_unseen(&self) -> bool {
+        !self.notes.unseen.is_empty()
     }
 
     /// Lets go of everything, as the queue is deleted.
@@ -91,7 +98,17 @@ impl Lane {
             require(self.shelf.contains(sequence))?;
             self.notes.condemned.insert(sequence, (condemned, true));
         }
-        Ok(())
+        if !state.unseen.is_empty() {
+            self.notes.unseen = state.unseen;
+        }
+        state.rests.into_iter().try_for_each(|(range, until)| self.restore_rests(range, until))
+    }
+
+    fn restore_rests(&mut self, range: Range<Sequence>, until: Timestamp) -> Result<(), Malformed> {
+        require(range.end.0.saturating_sub(range.start.0) <= self.ready.all.count)?;
+        (range.start.0..range.end.0).map(Sequence).try_for_each(|sequence| {
+            require(self.shelf.contains(sequence)).map(|()| self.notes.rests.insert(sequence, until, true))
+        })
     }
 
     pub fn replay_enqueue(
@@ -152,12 +169,17 @@ impl Lane {
         &mut self,
         range: Range<Sequence>,
         count: u32,
+        until: Timestamp,
         storage: &mut Storage,
     ) -> Result<(), Malformed> {
         require(self.shelf.contains(range.start) && range.end <= self.shelf.buffer.next)?;
         self.touch(storage);
         self.notes.requeues.set(&range, count);
-        Ok(())
+        if until == Timestamp::default() {
+            self.notes.rests.remove_where(range, |_| true);
+            return Ok(());
+        }
+        self.restore_rests(range, until)
     }
 
     pub fn replay_condemn(
@@ -183,6 +205,11 @@ impl Lane {
             self.delivered_below = next;
             storage.marked_by_crash.push(self.id());
         }
+        if !sealed && self.has_unseen() {
+            self.touch(storage);
+            self.notes.unseen = Bits::new();
+        }
+        self.edit_notes(|notes| notes.rests.sequences().for_each(|sequence| notes.aside.insert(sequence)));
         self.tidy_if_empty(storage);
         // Some of the counts are of transient messages.
         if !self.notes.requeues.is_empty() {
@@ -195,7 +222,7 @@ impl Lane {
             (Lease { place: self.place(sequence), deadline: Timestamp::NEVER, body_size, durable }, death)
         };
         let condemned: Vec<_> = self.notes.condemned.iter().map(lease).collect();
-        condemned.iter().for_each(|(lease, _)| self.take(lease));
+        condemned.iter().for_each(|(lease, _)| _ = self.take(lease));
         condemned
     }
 }

@@ -1,0 +1,70 @@
+//! Messages whose time has come: those that were scheduled or delayed, and those that have rested.
+
+use crate::engine::queue::{Access, Fetched, Lease};
+use crate::engine::{Engine, SLICE};
+use crate::model::{DELAY, DELAY_QUEUES, Deadline, Message, QueueId, Queued, Value};
+
+impl Engine {
+    pub(in crate::engine) fn end_rests(&mut self, id: QueueId) {
+        let Some(queue) = self.queues.get_mut(&id) else { return };
+        let resting = queue.lanes().iter_mut().filter(|lane| lane.resting() > 0);
+        let next = resting.map(|lane| lane.end_rests(self.now, SLICE, &mut self.storage)).min();
+        next.into_iter().for_each(|next| self.agenda.wake_by(queue, next));
+    }
+
+    /// Moves a message on from the lane that has held it, in one journal batch. Returns false if that has to
+    /// wait. No length limit refuses it, since it has been confirmed.
+    pub(super) fn fall_due(&mut self, lease: &Lease, deadline: &Deadline) -> bool {
+        if !self.storage.admits_move(lease.body_size) {
+            return false;
+        }
+        let id = lease.place.lane.queue();
+        let queue = self.queues.get_mut(&id).expect("the queue was just looked up");
+        let message = match self.storage.deadlines.message(deadline) {
+            Some(message) => message,
+            None => match queue.lane_of(lease).fetch(lease, Access::Random, &mut self.storage) {
+                Fetched::Here(queued) => queued.message,
+                Fetched::Loading => return false,
+                Fetched::NoneBefore(_) => {
+                    let name = &queue.definition.name;
+                    tracing::error!(
+                        "a run lacks a scheduled message of queue {name:?} (stop, and run `hutchmq check`)"
+                    );
+                    queue.remove(lease, &mut self.storage);
+                    return true;
+                }
+            },
+        };
+        if queue.is_for_delays {
+            return self.route_delayed(lease, &message);
+        }
+        queue.remove(lease, &mut self.storage);
+        let lane = queue.expect(&message, queue.lane_when_due(&message));
+        lane.append(Queued { message, arrived: self.now }, &mut self.storage);
+        if lease.durable {
+            self.storage.journal.note_move();
+        }
+        self.agenda.wake(queue);
+        true
+    }
+
+    fn route_delayed(&mut self, lease: &Lease, message: &Message) -> bool {
+        let queue = &self.queues[&lease.place.lane.queue()];
+        // As in RabbitMQ's plugin, the delay is negated, so that no later exchange holds the message again.
+        let passed = Value::I64(-(message.delay().unwrap_or_default().as_millis() as i64));
+        let message = message.with_header(DELAY, passed).moved(message.schedule(), false);
+        let exchange = &queue.definition.name[DELAY_QUEUES.len()..];
+        self.hosts[queue.host].router.route_from(exchange, &message, &mut self.route);
+        if self.route_awaits_recall() {
+            return false;
+        }
+        let queue = self.queues.get_mut(&lease.place.lane.queue()).expect("routing deletes no queue");
+        queue.remove(lease, &mut self.storage);
+        if lease.durable {
+            self.storage.journal.note_move();
+        }
+        self.deduplicate(&message, &mut Vec::new(), usize::MAX);
+        self.enqueue(message);
+        true
+    }
+}

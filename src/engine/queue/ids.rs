@@ -1,0 +1,217 @@
+//! Deduplication: the ids that a queue has accepted, and the headers of the messages that are in it.
+//!
+//! Both are known by a hash of 128 bits. Accepted ids are packed into messages of a side lane, in the journal
+//! batch of their publishes, and that lane's time to live is the window. So they need no storage of their own,
+//! and their order of expiry takes no memory. After a restart the ids and headers are *recalled* from the lanes.
+
+use std::mem;
+
+use xxhash_rust::xxh3::xxh3_128;
+
+use super::shards::Shards;
+use super::{Queue, Step};
+use crate::engine::SLICE;
+use crate::engine::storage::Storage;
+use crate::model::{LaneId, Message, Parts, Place, Queued, Sequence, Side, Timestamp};
+
+const HEADER: &str = "x-deduplication-header";
+
+/// The most that one pack holds, in bytes.
+const PACK_SIZE: usize = if cfg!(test) { 64 } else { 4 << 10 };
+
+type Hash = [u8; 16];
+
+#[derive(Default)]
+pub struct Ids {
+    accepted: Shards<Hash, ()>,
+    /// Those that are in no pack yet: of transient messages, and of durable ones.
+    unpacked: [Vec<Hash>; 2],
+    /// How many messages have each header, and the header of each.
+    present: Shards<Hash, u32>,
+    headers: Shards<Place, Hash>,
+    /// The next message to recall. Publishes wait while there is one.
+    recall: Option<Place>,
+}
+
+/// What a queue makes of a publish.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Screened {
+    New,
+    /// It has had the message. That is as good as taking it.
+    Repeated,
+    Refused,
+}
+
+fn hash(bytes: &[u8]) -> Hash {
+    xxh3_128(bytes).to_be_bytes()
+}
+
+fn header_of(message: &Message) -> Option<Hash> {
+    message.headers().get(HEADER).map(|value| hash(&value.to_key()))
+}
+
+fn unpack(pack: &Message) -> &[Hash] {
+    pack.parts().body.as_chunks().0
+}
+
+impl Ids {
+    pub fn count(&self) -> usize {
+        self.accepted.count() + self.headers.count()
+    }
+
+    pub fn is_recalling(&self) -> bool {
+        self.recall.is_some()
+    }
+
+    #[inline]
+    pub fn has_headers(&self) -> bool {
+        self.headers.count() > 0
+    }
+
+    pub fn note_header(&mut self, place: Place, message: &Message) {
+        if let Some(header) =
+            header_of(message).filter(|header| self.headers.try_insert(place, *header).is_none())
+        {
+            self.present.try_insert(header, 1).into_iter().for_each(|count| *count += 1);
+        }
+    }
+
+    pub fn forget_header(&mut self, place: Place) {
+        let Some(header) = self.headers.remove(&place) else { return };
+        let count = self.present.get_mut(&header).expect("each header is counted");
+        *count -= 1;
+        if *count == 0 {
+            self.present.remove(&header);
+        }
+    }
+
+    /// Forgets the headers of all messages but those that `stay`.
+    pub fn purge_headers(&mut self, stays: impl Fn(Place) -> bool) {
+        self.present = Shards::default();
+        self.headers.retain(|place, header| {
+            let stays = stays(*place);
+            if stays {
+                self.present.try_insert(*header, 1).into_iter().for_each(|count| *count += 1);
+            }
+            stays
+        });
+    }
+}
+
+impl Queue {
+    /// Looks at a publish, and remembers its id if the queue `has_room` and will take it.
+    pub fn screen(
+        &mut self,
+        message: &Message,
+        has_room: bool,
+        most_ids: usize,
+        now: Timestamp,
+        storage: &mut Storage,
+    ) -> Screened {
+        self.forget_ids(now, storage);
+        let id = self.settings.deduplication_window.and_then(|_| message.properties().message_id).map(hash);
+        let header = if self.settings.deduplicates_headers { header_of(message) } else { None };
+        let is_durable = self.keeps().message(message.is_persistent());
+        let ids = &mut self.jobs.get_or_insert_default().ids;
+
+        let is_present = header.is_some_and(|header| ids.present.get_mut(&header).is_some());
+        let is_refused = is_present || ids.count() >= most_ids && id.or(header).is_some();
+        let verdict = if is_refused { Screened::Refused } else { Screened::New };
+        let Some(id) = id else { return verdict };
+        if is_refused || !has_room {
+            return if ids.accepted.get_mut(&id).is_some() { Screened::Repeated } else { verdict };
+        }
+        if ids.accepted.try_insert(id, ()).is_some() {
+            return Screened::Repeated;
+        }
+        if ids.unpacked.iter().all(Vec::is_empty) {
+            storage.unpacked.push(self.id);
+        }
+        ids.unpacked[usize::from(is_durable)].push(id);
+        verdict
+    }
+
+    pub fn pack_ids(&mut self, now: Timestamp, storage: &mut Storage) {
+        let unpacked = mem::take(&mut self.jobs.get_or_insert_default().ids.unpacked);
+        for (ids, durable) in unpacked.iter().zip([false, true]) {
+            for body in ids.as_flattened().chunks(PACK_SIZE) {
+                let pack = Message::restored(
+                    Parts { properties: &[0; 2], body, ..Parts::default() },
+                    durable,
+                    false,
+                );
+                let queued = Queued { message: pack.expect("a pack has no properties"), arrived: now };
+                self.side(Side::Ids).append(queued, storage);
+            }
+        }
+    }
+
+    /// Forgets a slice of the ids whose window has ended, and returns when there are more to forget.
+    pub fn forget_ids(&mut self, now: Timestamp, storage: &mut Storage) -> Timestamp {
+        let Some(jobs) = self.jobs.as_deref_mut() else { return Timestamp::NEVER };
+        let Some(lane) = jobs.lanes.iter_mut().find(|lane| lane.id().side() == Some(Side::Ids)) else {
+            return Timestamp::NEVER;
+        };
+        // Without a window, whatever is left from one has ended.
+        let (window, mut forgotten) = (self.settings.deduplication_window.unwrap_or_default(), 0);
+        while let Some((lease, pack)) = lane.expired_front(window, now, storage) {
+            unpack(&pack).iter().for_each(|id| _ = jobs.ids.accepted.remove(id));
+            lane.take(&lease);
+            lane.settle(&lease, storage);
+            forgotten += unpack(&pack).len();
+            if forgotten >= 4 * SLICE {
+                return now;
+            }
+        }
+        // It is being read if it is not fresh.
+        Some(lane.fresh_until).filter(|until| *until > now).unwrap_or(Timestamp::NEVER)
+    }
+
+    /// Starts to read back what the queue deduplicates by.
+    pub fn begin_recall(&mut self) {
+        let lane = match self.settings.deduplicates_headers {
+            true => LaneId::new(self.id, 0),
+            false => LaneId::beside(self.id, Side::Ids),
+        };
+        if self.all_lanes().any(|other| other.id() >= lane) {
+            self.jobs.get_or_insert_default().ids.recall = Some(Place { lane, sequence: Sequence(0) });
+        }
+    }
+
+    /// Recalls a slice, and returns whether there is more to do at once.
+    pub fn recall(&mut self, storage: &mut Storage) -> bool {
+        let mut effort = 0;
+        while let Some(from) = self.jobs.as_ref().and_then(|jobs| jobs.ids.recall) {
+            if effort >= SLICE {
+                return true;
+            }
+            let lane = self.all_lanes().filter(|lane| lane.id() >= from.lane).min_by_key(|lane| lane.id());
+            let step = lane.map(|lane| {
+                (
+                    lane.id(),
+                    lane.step(if lane.id() == from.lane { from.sequence } else { Sequence(0) }, storage),
+                )
+            });
+            let ids = &mut self.jobs.get_or_insert_default().ids;
+            effort += 1;
+            ids.recall = match step {
+                None => None,
+                Some((_, Step::Loading)) => return false,
+                Some((lane, Step::End)) => {
+                    Some(Place { lane: LaneId::from_bits(lane.to_bits() + 1), sequence: Sequence(0) })
+                }
+                Some((lane, Step::Skip(sequence))) => Some(Place { lane, sequence }),
+                Some((lane, Step::Found(lease, Queued { message, .. }))) => {
+                    if lane.side() == Some(Side::Ids) {
+                        unpack(&message).iter().for_each(|id| _ = ids.accepted.try_insert(*id, ()));
+                        effort += unpack(&message).len() / 4;
+                    } else if self.settings.deduplicates_headers {
+                        ids.note_header(lease.place, &message);
+                    }
+                    Some(lease.place + 1)
+                }
+            };
+        }
+        false
+    }
+}
