@@ -214,7 +214,7 @@ impl Model {
                 };
                 match verdict {
                     Verdict::Ack => self.held.retain(|held| !covered(held)),
-                    Verdict::Requeue => self.requeue(covered),
+                    Verdict::Requeue | Verdict::Fail => self.requeue(covered),
                     Verdict::Reject => self.discard(covered),
                 }
             }
