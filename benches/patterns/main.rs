@@ -18,13 +18,12 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
-use clap::builder::{PossibleValue, PossibleValuesParser};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use cases::CASES;
 use report::{Figure, Micros, Report, Times};
 use side::Side;
-use support::{body, broker, client, measure, report};
+use support::{body, broker, case, client, measure, report};
 
 /// Measures the patterns of real clients, and how the cost of a message grows. The data goes to $TMPDIR.
 #[derive(Parser)]
@@ -41,7 +40,7 @@ struct Options {
     peer_pid: Option<u32>,
     /// What to run [default: all]
     #[arg(value_name = "CASE")]
-    #[arg(value_parser = PossibleValuesParser::new(CASES.iter().map(|case| PossibleValue::new(case.name).help(case.about))))]
+    #[arg(value_parser = case::names(CASES))]
     cases: Vec<String>,
     #[arg(long, hide = true)]
     bench: bool,
@@ -87,10 +86,6 @@ fn main() -> ExitCode {
     setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).unwrap();
 
     let bench = Bench { options: Options::parse(), report: Report::default() };
-    let chosen = &bench.options.cases;
-    for case in CASES.iter().filter(|case| chosen.is_empty() || chosen.iter().any(|name| name == case.name)) {
-        println!("\n{}: {}", case.name, case.about);
-        bench.report.run(case.name, || (case.run)(&bench));
-    }
+    case::run(&bench, CASES, &bench.options.cases, "");
     bench.report.end()
 }

@@ -12,11 +12,10 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
-use clap::builder::{PossibleValue, PossibleValuesParser};
 
 use cases::CASES;
 use report::Report;
-use support::{body, broker, client, measure, report};
+use support::{body, broker, case, client, measure, report};
 
 /// Measures memory, disk, restarts and stalls under deep backlogs. The data goes to $TMPDIR.
 #[derive(Parser)]
@@ -30,7 +29,7 @@ struct Options {
     binary: PathBuf,
     /// What to run [default: all]
     #[arg(value_name = "CASE")]
-    #[arg(value_parser = PossibleValuesParser::new(CASES.iter().map(|case| PossibleValue::new(case.name).help(case.about))))]
+    #[arg(value_parser = case::names(CASES))]
     cases: Vec<String>,
     #[arg(long, hide = true)]
     bench: bool,
@@ -60,11 +59,6 @@ fn main() -> ExitCode {
     }
     let Options { scale, binary, cases, .. } = Options::parse();
     let bench = Bench { scale, binary, report: Report::default() };
-    for case in CASES.iter().filter(|case| cases.is_empty() || cases.iter().any(|name| name == case.name)) {
-        // Or this case would wait for the disk to delete what the last one left.
-        rustix::fs::sync();
-        println!("\n{}, at scale {scale}: {}", case.name, case.about);
-        bench.report.run(case.name, || (case.run)(&bench));
-    }
+    case::run(&bench, CASES, &cases, &format!(", at scale {scale}"));
     bench.report.end()
 }

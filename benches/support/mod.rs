@@ -4,6 +4,7 @@
 
 pub mod body;
 pub mod broker;
+pub mod case;
 pub mod client;
 pub mod measure;
 pub mod report;

@@ -9,17 +9,7 @@ mod headers;
 mod prefetch;
 mod reply;
 
-use crate::Bench;
-
-pub struct Case {
-    pub name: &'static str,
-    pub about: &'static str,
-    pub run: fn(&Bench),
-}
-
-const fn case(name: &'static str, about: &'static str, run: fn(&Bench)) -> Case {
-    Case { name, about, run }
-}
+use crate::case::{Case, case};
 
 pub const CASES: &[Case] = &[
     case("headers", "messages with ten headers in 300 B of properties, and bare ones", headers::run),

@@ -9,7 +9,7 @@ use crate::measure::time;
 use crate::report::{MiB, Speed};
 
 /// A consumer without a prefetch limit, once it has had the whole queue.
-fn hold_all(broker: &Broker, count: u64, mut each: impl FnMut(&mut Consumer, Delivery)) -> Consumer {
+pub fn hold_all(broker: &Broker, count: u64, mut each: impl FnMut(&mut Consumer, Delivery)) -> Consumer {
     let mut consumer = Consumer::of(broker.connect(), QUEUE, 0);
     for number in 0..count {
         let delivery = consumer.hold();

@@ -25,7 +25,7 @@ pub struct Deadline {
 /// The messages with a near deadline that have not been seen yet, by number.
 pub type Pending = HashMap<u64, Deadline>;
 
-fn report_lateness(report: &Report, what: &str, lateness: Vec<Duration>) {
+pub fn report_lateness(report: &Report, what: &str, lateness: Vec<Duration>) {
     report.note(&format!("{what}: messages timed"), Count(lateness.len() as f64));
     let (p99, max) = tail(lateness);
     report.note(&format!("{what}: lateness, p99"), p99);

@@ -5,6 +5,7 @@ mod backlog;
 mod expiry;
 mod flow;
 mod idle;
+mod jobs;
 mod mass;
 mod queues;
 mod ranked;
@@ -14,19 +15,10 @@ use std::time::Duration;
 
 use crate::Bench;
 use crate::broker::Broker;
+use crate::case::{Case, case};
 use crate::client::{Argument, Consumer, PERSISTENT, PREFETCH, Properties, Publisher};
 use crate::measure::time;
 use crate::report::{Bytes, MiB, Percent, Speed};
-
-pub struct Case {
-    pub name: &'static str,
-    pub about: &'static str,
-    pub run: fn(&Bench),
-}
-
-const fn case(name: &'static str, about: &'static str, run: fn(&Bench)) -> Case {
-    Case { name, about, run }
-}
 
 const MILLION: u64 = 1_000_000;
 
@@ -51,6 +43,12 @@ pub const CASES: &[Case] = &[
     case("requeue", "a consumer requeues all of a million messages", awkward::requeue),
     case("unacked", "a million unacked messages of 1 KiB", awkward::unacked),
     case("fanout", "20,000 messages to 1,000 queues, of which one is stalled", awkward::fanout),
+    case("scheduled", "10 million messages of 64 B, due at random times", |bench| jobs::scheduled(bench, 64)),
+    case("scheduled-large", "the same of 1 KiB", |bench| jobs::scheduled(bench, 1024)),
+    case("retrying", "a million messages wait to be retried", jobs::retrying),
+    case("stuck-key", "a million messages of 1 KiB wait behind one key", jobs::stuck_key),
+    case("many-keys", "a million keys are busy at once, each with a message behind it", jobs::many_keys),
+    case("ids", "10 million ids are in their window", jobs::ids),
 ];
 
 const QUEUE: &str = "backlog";

@@ -23,6 +23,9 @@ pub enum Argument {
     MessageTtl(u64),
     DeadLetterExchange(&'static str),
     Quorum,
+    OrderedByKey,
+    DeduplicationWindow(u64),
+    RetryAfter(u64),
 }
 
 impl Argument {
@@ -32,6 +35,9 @@ impl Argument {
             Self::MessageTtl(millis) => ("x-message-ttl", b'l', U64(millis)),
             Self::DeadLetterExchange(name) => ("x-dead-letter-exchange", b'S', Long(name.as_bytes())),
             Self::Quorum => ("x-queue-type", b'S', Long(b"quorum")),
+            Self::OrderedByKey => ("x-ordered-by-key", b't', Bits(1)),
+            Self::DeduplicationWindow(millis) => ("x-deduplication-window", b'l', U64(millis)),
+            Self::RetryAfter(millis) => ("x-delayed-retry-min", b'l', U64(millis)),
         };
         [Short(key), Bits(tag), value].iter().for_each(|field| field.write(table));
     }

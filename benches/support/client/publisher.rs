@@ -15,18 +15,33 @@ pub struct Properties {
     pub persistent: bool,
     pub priority: Option<u8>,
     pub ttl_millis: Option<u64>,
+    pub header: Option<(&'static str, u64)>,
+    pub id: Option<u64>,
 }
 
-pub const PERSISTENT: Properties = Properties { persistent: true, priority: None, ttl_millis: None };
+pub const PERSISTENT: Properties =
+    Properties { persistent: true, priority: None, ttl_millis: None, header: None, id: None };
 pub const TRANSIENT: Properties = Properties { persistent: false, ..PERSISTENT };
 
 impl Properties {
     fn write(self, out: &mut Vec<u8>) {
-        let flags = 0x10 | (u8::from(self.priority.is_some()) << 3) | u8::from(self.ttl_millis.is_some());
-        out.extend_from_slice(&[flags, 0, 1 + u8::from(self.persistent)]);
+        let is_there = [
+            (13, self.header.is_some()),
+            (12, true),
+            (11, self.priority.is_some()),
+            (8, self.ttl_millis.is_some()),
+            (7, self.id.is_some()),
+        ];
+        U16(is_there.into_iter().map(|(bit, is_there)| u16::from(is_there) << bit).sum()).write(out);
+        if let Some((name, value)) = self.header {
+            [U32(name.len() as u32 + 10), Short(name), Bits(b'l'), U64(value)]
+                .iter()
+                .for_each(|field| field.write(out));
+        }
+        out.push(1 + u8::from(self.persistent));
         out.extend(self.priority);
-        if let Some(ttl) = self.ttl_millis {
-            Short(itoa::Buffer::new().format(ttl)).write(out);
+        for number in self.ttl_millis.into_iter().chain(self.id) {
+            Short(itoa::Buffer::new().format(number)).write(out);
         }
     }
 }

@@ -239,6 +239,22 @@ impl Rig {
         self.send(1, Command::Publish { message: spec.message(exchange, key), mandatory: true });
     }
 
+    /// Publishes to a queue, with a `message-id` and with headers.
+    pub fn publish_with(&mut self, queue: &str, spec: Spec, id: Option<&str>, headers: &[(&str, Value<'_>)]) {
+        let (plain, headers) = (spec.message("", queue), TableBuf::from_iter(headers.iter().copied()));
+        let (message_id, headers) = (id.map(str::as_bytes), Some(headers.as_table()));
+        let properties = Properties { message_id, headers, ..plain.properties() };
+        let message = Message::for_test("", queue, properties, &spec.body());
+        self.send(1, Command::Publish { message, mandatory: true });
+    }
+
+    pub fn change<'a>(&mut self, queue: &str, arguments: impl IntoIterator<Item = (&'a str, Value<'a>)>) {
+        self.call(
+            1,
+            Topology::ChangeQueue { name: queue.into(), arguments: arguments.into_iter().collect() },
+        );
+    }
+
     pub fn subscribe(&mut self, channel: ChannelNumber, queue: &str, tag: &str, no_ack: bool) {
         self.call(
             channel,
