@@ -18,7 +18,8 @@ use crate::cli::values;
 
 /// The most that the API takes at once.
 const BATCH_MESSAGES: usize = 1000;
-const BATCH_BYTES: usize = 4 << 20;
+/// A longer line goes by itself.
+const BATCH_BYTES: usize = 1 << 20;
 /// Room for the largest body that a broker can be set to take, in base64.
 const MAX_LINE_BYTES: usize = 700 << 20;
 
@@ -81,31 +82,32 @@ impl Import {
 
 impl Importer<'_> {
     fn import(&mut self, mut lines: Lines<impl Read>, progress: &Progress) -> Result<()> {
+        let (mut batch, mut bytes) = (Vec::new(), 0);
         loop {
-            let mut batch = Vec::new();
-            let has_more = self.fill(&mut batch, &mut lines);
-            self.send(&batch)?;
-            if !has_more? {
-                return Ok(());
+            let (number, line) = match self.read(&mut lines) {
+                Ok(Some(line)) => line,
+                end => return self.send(&batch).and(end.map(drop)),
+            };
+            if batch.len() == BATCH_MESSAGES || bytes + line.len() > BATCH_BYTES {
+                self.send(&batch)?;
+                progress.show(lines.bytes_read, self.imported);
+                (batch, bytes) = (Vec::new(), 0);
             }
-            progress.show(lines.bytes_read, self.imported);
+            bytes += line.len();
+            batch.push((number, line));
         }
     }
 
-    /// Says whether there may be more lines. After a bad one, `batch` has those before it.
-    fn fill(&self, batch: &mut Vec<Line>, lines: &mut Lines<impl Read>) -> Result<bool> {
-        let (origin, mut bytes) = (&self.origin, 0);
-        while batch.len() < BATCH_MESSAGES && bytes < BATCH_BYTES {
-            let Some((number, line)) = lines.read().context(format_args!("cannot read {origin}"))? else {
-                return Ok(false);
-            };
+    /// The next line that is not blank.
+    fn read(&self, lines: &mut Lines<impl Read>) -> Result<Option<Line>> {
+        let origin = &self.origin;
+        while let Some((number, line)) = lines.read().context(format_args!("cannot read {origin}"))? {
             if !line.trim_ascii().is_empty() {
                 check(line).map_err(|fault| error!("line {number} of {origin} {fault}"))?;
-                bytes += line.len();
-                batch.push((number, line.to_vec()));
+                return Ok(Some((number, line.to_vec())));
             }
         }
-        Ok(true)
+        Ok(None)
     }
 
     /// The broker takes all of a batch or none, so after a refusal the part before the fault goes again.

@@ -34,7 +34,7 @@ pub struct Peek {
     #[arg(long)]
     full: bool,
     /// Go on from where an earlier peek stopped, which it says on stderr
-    #[arg(long, allow_hyphen_values = true)]
+    #[arg(long)]
     cursor: Option<String>,
     #[command(flatten)]
     filter: Filter,
@@ -145,7 +145,5 @@ fn body(message: &Json) -> Vec<u8> {
 fn preview(message: &Json) -> String {
     let body = body(message);
     let is_cut = message["payload_bytes"].as_u64() > Some(body.len() as u64);
-    // The cut may fall inside a character.
-    let broken = body.utf8_chunks().last().filter(|_| is_cut).map_or(0, |chunk| chunk.invalid().len());
-    terminal::printable_body(&body[..body.len() - broken]) + if is_cut { "…" } else { "" }
+    terminal::printable_body(&body) + if is_cut { "…" } else { "" }
 }

@@ -120,7 +120,7 @@ fn a_full_queue_ends_an_import_at_a_line_to_go_on_from() {
     let input: String = (0..1500).map(|number| line(number) + "\n").collect();
     cli(&broker, "queue import q").input(input).fails(&[
         "line 1001 of stdin",
-        "full",
+        "no room",
         "1000 messages imported",
     ]);
     assert_eq!(broker.connect().ready("q"), 1000);
@@ -128,11 +128,19 @@ fn a_full_queue_ends_an_import_at_a_line_to_go_on_from() {
 
 #[test]
 fn batches_shrink_to_what_the_broker_takes() {
-    let broker = Broker::with_limits(&[("max_message_size", "64KiB"), ("max_http_body_size", "64KiB")]);
+    let broker = Broker::with_limits(&[
+        ("max_message_size", "1KiB"),
+        ("max_http_body_size", "1KiB"),
+        ("max_frame_size", "4KiB"),
+    ]);
     prepare(&broker, &["queue declare q"]);
-    let bodies: Vec<_> = (0..100).map(|number| format!("{number:060000}")).collect();
-    let input: String = bodies.iter().chain([&"x".repeat(3 << 20)]).map(|body| line(body) + "\n").collect();
-    cli(&broker, "queue import q").input(input).fails(&["line 101 of stdin", "100 messages imported"]);
+    let bodies: Vec<_> = (0..100).map(|number| format!("{number:01000}")).collect();
+    let input: String = bodies.iter().chain([&"x".repeat(40_000)]).map(|body| line(body) + "\n").collect();
+    cli(&broker, "queue import q").input(input).fails(&[
+        "line 101 of stdin",
+        "too large",
+        "100 messages imported",
+    ]);
     assert!(peek(&broker, "q --count 200") == bodies);
 }
 
