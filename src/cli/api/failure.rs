@@ -1,11 +1,16 @@
 //! The API's refusals and silences, as messages that say what to do.
 
+use std::io::ErrorKind;
+
+use bytesize::ByteSize;
 use serde_json::Value as Json;
 use ureq::http::{Response, StatusCode, header};
 
 use super::{Api, Route, items, json};
 use crate::cli::error::{Error, error};
 use crate::cli::terminal;
+
+const LARGE_BODY: usize = 1 << 20;
 
 /// Why the broker does not take a request's body.
 #[derive(Debug, thiserror::Error)]
@@ -72,6 +77,22 @@ impl Api {
             _ => return error!("the broker refused: {reason}"),
         };
         error!("{reason} ({advice})")
+    }
+
+    /// A broker stops reading a body that is over its limit, and its answer is lost if much remains to be sent.
+    pub(super) fn unsent(&self, cause: ureq::Error, bytes: usize) -> Error {
+        match &cause {
+            ureq::Error::Io(cause)
+                if bytes > LARGE_BODY
+                    && matches!(cause.kind(), ErrorKind::BrokenPipe | ErrorKind::ConnectionReset) =>
+            {
+                error!(
+                    "the broker hung up on a request of {}, which may be too large for it",
+                    ByteSize(bytes as u64)
+                )
+            }
+            _ => self.unreachable(cause),
+        }
     }
 
     pub(super) fn unreachable(&self, cause: ureq::Error) -> Error {

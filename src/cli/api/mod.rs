@@ -106,8 +106,8 @@ impl Api {
 
     /// Posts JSON. A refusal of what it says, or of its size, is left for the caller to explain.
     pub fn submit<T: DeserializeOwned>(&self, route: &Route, body: &[u8]) -> Result<Result<T, Rejection>> {
-        let response =
-            self.send(self.head(Method::POST, route), Some(body)).map_err(|cause| self.unreachable(cause))?;
+        let response = self.send(self.head(Method::POST, route), Some(body));
+        let response = response.map_err(|cause| self.unsent(cause, body.len()))?;
         if response.status().is_success() {
             return serde_json::from_slice(response.body()).map(Ok).context("the broker's answer is odd");
         }

@@ -179,7 +179,7 @@ impl Publish {
             )),
             _ if ledger.refused > 0 => Err(error!(
                 "the broker refused {} (a queue with x-overflow=reject-publish may be full, or one with \
-                 x-message-deduplication may have the like; check `hutchmq queue list`, and publish again once \
+                 x-message-deduplication may have a duplicate; check `hutchmq queue list`, and publish again once \
                  there is room)",
                 messages(ledger.refused)
             )),

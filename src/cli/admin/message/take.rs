@@ -60,7 +60,7 @@ Examples:
 pub struct Delete {
     #[command(flatten)]
     source: Source,
-    /// Delete every message, which takes this flag in place of a filter
+    /// Delete every message; needed if there is no filter
     #[arg(long, conflicts_with = "Filter")]
     all: bool,
     #[command(flatten)]

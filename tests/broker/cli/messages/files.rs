@@ -142,6 +142,7 @@ fn batches_shrink_to_what_the_broker_takes() {
         "100 messages imported",
     ]);
     assert!(peek(&broker, "q --count 200") == bodies);
+    cli(&broker, "queue import q").input(line("x".repeat(20 << 20))).fails(&["line 1 of stdin", "too large"]);
 }
 
 #[test]
