@@ -17,7 +17,7 @@ use crate::broker::blocking;
 use crate::definitions::Fields;
 use crate::model::{
     Action, Bookmark, Browse, Browsed, Call, Filter, LaneId, Place, Reply, Resource, Sequence, State,
-    Timestamp, resource_name,
+    resource_name,
 };
 
 /// A request starts no further step after this long.
@@ -25,6 +25,9 @@ const PATIENCE: Duration = Duration::from_secs(1);
 
 const PEEK_COUNT: u64 = 100;
 const MAX_POSITIONS: usize = 10_000;
+
+/// One for each priority, and one for the scheduled.
+const MAX_LANES: usize = 257;
 
 /// A position names its queue's id too, so it finds nothing in a later queue of the same name.
 pub fn position(place: Place) -> String {
@@ -36,13 +39,14 @@ fn parse_position(text: &str) -> Option<Place> {
     Some(Place { lane: LaneId::from_bits(lane.parse().ok()?), sequence: Sequence(sequence.parse().ok()?) })
 }
 
-fn cursor(Bookmark { next, began }: Bookmark) -> String {
-    format!("{}-{}", position(next), began.0)
+fn cursor(Bookmark { ends, next }: &Bookmark) -> String {
+    Vec::from_iter([next.0.to_string()].into_iter().chain(ends.iter().copied().map(position))).join("-")
 }
 
 fn parse_cursor(text: &str) -> Option<Bookmark> {
-    let (next, began) = text.split_once('-')?;
-    Some(Bookmark { next: parse_position(next)?, began: Timestamp(began.parse().ok()?) })
+    let (next, ends) = text.split_once('-')?;
+    let ends = ends.splitn(MAX_LANES, '-').map(parse_position).collect::<Option<_>>()?;
+    Some(Bookmark { ends, next: Sequence(next.parse().ok()?) })
 }
 
 fn filter(body: &mut Fields) -> Result<Filter> {
@@ -111,7 +115,7 @@ async fn act(client: Client, mut body: Fields, action: Action) -> Result<Json<Va
 }
 
 fn summary(Browsed { count, skipped, scanned, next, .. }: &Browsed) -> Value {
-    json!({ "count": count, "skipped": skipped, "scanned": scanned, "cursor": next.map(cursor) })
+    json!({ "count": count, "skipped": skipped, "scanned": scanned, "cursor": next.as_ref().map(cursor) })
 }
 
 async fn walk(mut client: Client, mut body: Fields, action: Action, limit: u64) -> Result<Browsed> {
@@ -137,7 +141,7 @@ async fn walk(mut client: Client, mut body: Fields, action: Action, limit: u64) 
             other => return other.map(|_| done),
         };
         size += step.peeked.iter().map(|peeked| peeked.message.as_bytes().len()).sum::<usize>();
-        (browse.from, browse.limit) = (step.next, browse.limit - step.count);
+        (browse.from, browse.limit) = (step.next.clone(), browse.limit - step.count);
         done.add(step);
         if done.next.is_none() || browse.limit == 0 || size >= MAX_GET_SIZE || began.elapsed() >= PATIENCE {
             return Ok(done);

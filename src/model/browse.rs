@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use memchr::memmem;
 
-use super::{ChannelNumber, Message, Name, Peer, Place, Resource, Timestamp};
+use super::{ChannelNumber, Message, Name, Peer, Place, Resource, Sequence, Timestamp};
 
 /// One bounded step of a walk through the messages that a queue or a delayed exchange had when it began.
 #[derive(Clone, Debug)]
@@ -35,11 +35,12 @@ impl Action {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// What is left of a walk.
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Bookmark {
-    pub next: Place,
-    /// What has arrived after this is no part of the walk.
-    pub began: Timestamp,
+    /// Where each lane ended when the walk began. The walk is in the last of them, at `next`.
+    pub ends: Vec<Place>,
+    pub next: Sequence,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,6 +1,7 @@
 //! Connections, channels and consumers: who has room for a message, and what each is still owed.
 
 mod channel;
+mod chunk;
 mod confirms;
 mod connection;
 mod outbox;

@@ -5,6 +5,7 @@ use std::mem;
 use std::ops::Range;
 
 use super::ConsumerId;
+use super::chunk::Chunk;
 use crate::engine::queue::Lease;
 use crate::model::{DeliveryTag, Load, Timestamp};
 
@@ -14,7 +15,7 @@ pub struct Unacked {
     pub lease: Lease,
     /// None if it was fetched with a get.
     pub consumer: Option<ConsumerId>,
-    unix_seconds: u32,
+    pub(super) unix_seconds: u32,
 }
 
 impl Unacked {
@@ -28,59 +29,77 @@ impl Unacked {
     }
 }
 
-/// An unacked message costs this and little more.
-const _: () = assert!(size_of::<Unacked>() == 48);
+const CHUNK: usize = if cfg!(test) { 4 } else { 128 };
 
-const CHUNK: usize = 128;
+/// With more chunks than the highest prefetch fills, each is packed as soon as another is in use.
+const MAX_OPEN: usize = if cfg!(test) { 1 } else { 513 };
 
 /// In order of tags, in chunks, so that memory follows their number and no step moves many of them.
 #[derive(Default)]
 pub struct UnackedList {
-    /// None is empty.
-    chunks: VecDeque<VecDeque<Unacked>>,
+    chunks: VecDeque<Chunk>,
+    /// The tag that was last looked for.
+    visited: DeliveryTag,
     count: usize,
 }
 
 impl UnackedList {
     #[inline(always)]
     pub fn push(&mut self, unacked: Unacked) {
-        if self.chunks.back().is_none_or(|last| last.len() == CHUNK) {
-            self.chunks.push_back(VecDeque::with_capacity(self.count.min(CHUNK)));
+        match self.chunks.back_mut().map(Chunk::open) {
+            Some(last) if last.len() < CHUNK => last.push_back(unacked),
+            _ => self.push_chunk(unacked),
         }
-        self.chunks.back_mut().expect("one was just added").push_back(unacked);
         self.count += 1;
     }
 
+    fn push_chunk(&mut self, first: Unacked) {
+        if self.chunks.len() > MAX_OPEN {
+            self.chunks.back_mut().into_iter().for_each(Chunk::pack);
+        }
+        let mut deliveries = VecDeque::with_capacity(self.count.clamp(1, CHUNK));
+        deliveries.push_back(first);
+        self.chunks.push_back(Chunk::Open(deliveries));
+    }
+
+    /// The chunk that would have a delivery.
+    fn chunk_for(&self, tag: DeliveryTag) -> Option<usize> {
+        self.chunks.partition_point(|chunk| chunk.first_tag() <= tag).checked_sub(1)
+    }
+
     /// The chunk that has a delivery, and where in it.
-    fn position(&self, tag: DeliveryTag) -> Option<(usize, usize)> {
-        let chunk = self.chunks.partition_point(|chunk| chunk[0].tag <= tag).checked_sub(1)?;
-        Some((chunk, self.chunks[chunk].binary_search_by_key(&tag, |unacked| unacked.tag).ok()?))
+    fn position(&mut self, tag: DeliveryTag) -> Option<(usize, usize)> {
+        let (chunk, before) = (self.chunk_for(tag)?, mem::replace(&mut self.visited, tag));
+        if self.chunks.len() > MAX_OPEN
+            && let Some(left) = self.chunk_for(before).filter(|left| *left != chunk)
+        {
+            self.chunks[left].pack();
+        }
+        Some((chunk, self.chunks[chunk].open().binary_search_by_key(&tag, |unacked| unacked.tag).ok()?))
     }
 
     pub fn count(&self) -> usize {
         self.count
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = &Unacked> {
-        self.chunks.iter().flatten()
+    pub fn iter(&self) -> impl Iterator<Item = Unacked> {
+        self.chunks.iter().flat_map(Chunk::to_deliveries)
     }
 
-    pub fn contains(&self, tag: DeliveryTag) -> bool {
+    pub fn contains(&mut self, tag: DeliveryTag) -> bool {
         self.position(tag).is_some()
     }
 
     #[inline]
     pub fn remove(&mut self, tag: DeliveryTag) -> Option<Unacked> {
-        if self.chunks.front()?[0].tag == tag {
+        if self.oldest()? == tag {
             return self.pop_up_to(tag);
         }
         let (number, at) = self.position(tag)?;
-        let chunk = &mut self.chunks[number];
+        let chunk = self.chunks[number].open();
         let unacked = chunk.remove(at);
-        if chunk.len() <= chunk.capacity() * 7 / 8 {
-            // An allocator may keep the whole block for one that shrinks by less than half.
-            *chunk = chunk.iter().copied().collect();
-        }
+        // The tag that has gone may have been the first, by which the chunk is found.
+        self.visited = chunk.front().map_or(tag, |first| first.tag);
         self.removed_from(number, 1);
         unacked
     }
@@ -88,21 +107,21 @@ impl UnackedList {
     /// Removes the oldest delivery, unless its tag is above `last`.
     #[inline]
     pub fn pop_up_to(&mut self, last: DeliveryTag) -> Option<Unacked> {
-        let unacked = self.chunks.front_mut()?.pop_front_if(|first| first.tag <= last)?;
+        let unacked = self.chunks.front_mut()?.open().pop_front_if(|first| first.tag <= last)?;
         self.removed_from(0, 1);
         Some(unacked)
     }
 
     #[inline]
     pub fn oldest(&self) -> Option<DeliveryTag> {
-        self.chunks.front().map(|chunk| chunk[0].tag)
+        self.chunks.front().map(Chunk::first_tag)
     }
 
     /// If the oldest delivery has the first of `tags`, removes it and a *streak* after it: those with the next
     /// tags that went to the same consumer, from the next places in its lane. Returns it, and their sum.
     #[inline]
     pub fn pop_streak(&mut self, tags: &Range<DeliveryTag>) -> Option<(Unacked, Load)> {
-        let chunk = self.chunks.front_mut().filter(|chunk| chunk[0].tag == tags.start)?;
+        let chunk = self.chunks.front_mut().filter(|chunk| chunk.first_tag() == tags.start)?.open();
         let (first, mut load) = (chunk[0], Load::default());
         for Unacked { tag, lease, consumer, .. } in chunk.iter() {
             let follows = *tag == first.tag + load.count && lease.place == first.lease.place + load.count;
@@ -125,14 +144,14 @@ impl UnackedList {
         self.count -= count;
         if self.count == 0 {
             *self = Self::default();
-        } else if self.chunks[chunk].is_empty() {
+        } else if self.chunks[chunk].open().is_empty() {
             self.chunks.remove(chunk);
         }
     }
 
     /// Takes back deliveries that were removed.
     pub fn restore(&mut self, deliveries: impl Iterator<Item = Unacked>) {
-        let mut all: Vec<_> = mem::take(self).chunks.into_iter().flatten().chain(deliveries).collect();
+        let mut all: Vec<_> = mem::take(self).iter().chain(deliveries).collect();
         all.sort_by_key(|unacked| unacked.tag);
         all.into_iter().for_each(|unacked| self.push(unacked));
     }

@@ -1,7 +1,7 @@
 //! Walks through a queue's messages for an operator, a bounded step at a time.
 
 use super::Origin;
-use crate::engine::queue::{Lease, Queue, Step};
+use crate::engine::queue::{Lane, Lease, Queue, Step};
 use crate::engine::storage::Storage;
 use crate::engine::{Engine, SLICE};
 use crate::model::{
@@ -12,38 +12,26 @@ use crate::model::{
 /// A step ends once it has looked at this much.
 const STEP_SIZE: usize = 4 << 20;
 
-/// Where a walk stands after one look.
-enum Look {
-    At(Lease, Queued),
-    From(Place),
-    Loading,
-    End,
-}
-
-/// Looks at the first place from the bookmark on that the filter may pass.
-fn look(queue: &Queue, filter: &Filter, Bookmark { next, began }: Bookmark, storage: &mut Storage) -> Look {
-    let mut lanes = queue.message_lanes().skip_while(|lane| lane.id() != next.lane);
-    let Some(lane) = lanes.next() else { return Look::End };
-    let onward =
-        lanes.next().map_or(Look::End, |lane| Look::From(Place { lane: lane.id(), sequence: Sequence(0) }));
-
+/// Looks at the first place from the bookmark on that the filter may pass. The end is that of one lane.
+fn look(queue: &Queue, filter: &Filter, Bookmark { ends, next }: &Bookmark, storage: &mut Storage) -> Step {
+    let Some(end) = ends.last() else { return Step::End };
+    let Some(lane) = queue.message_lanes().find(|lane| lane.id() == end.lane) else { return Step::End };
+    let next = Place { sequence: *next, ..*end };
     let wanted = filter.places.as_ref().map_or(Some(&next), |places| places.range(next..).next());
-    let end =
-        State::ALL.into_iter().filter(|state| filter.allows(*state)).map(|state| lane.end_of(state)).max();
-    let Some(from) = wanted.filter(|from| from.lane == lane.id() && Some(from.sequence) < end) else {
-        return onward;
+    let states = State::ALL.into_iter().filter(|state| filter.allows(*state));
+    let end = end.sequence.min(states.map(|state| lane.end_of(state)).max().unwrap_or_default());
+    let Some(from) = wanted.filter(|from| from.lane == lane.id() && from.sequence < end) else {
+        return Step::End;
     };
     match lane.step(from.sequence, storage) {
-        Step::Found(lease, queued) if queued.arrived <= began => Look::At(lease, queued),
-        Step::Skip(sequence) => Look::From(Place { sequence, ..next }),
-        Step::Loading => Look::Loading,
-        Step::Found(..) | Step::End => onward,
+        Step::Found(lease, _) if lease.place.sequence >= end => Step::End,
+        step => step,
     }
 }
 
 impl Engine {
-    /// The queue to walk through, and where in it, unless it has never had a message.
-    fn start_of(&mut self, origin: Origin, browse: &Browse) -> Result<(QueueId, Option<Bookmark>), Refusal> {
+    /// The queue to walk through, and where in it.
+    fn start_of(&mut self, origin: Origin, browse: &Browse) -> Result<(QueueId, Bookmark), Refusal> {
         let id = match &browse.source {
             Resource::Queue(name) => self.current_queue(origin.connection, name)?,
             Resource::Exchange(name) => {
@@ -52,45 +40,45 @@ impl Engine {
                 router.delays(name).ok_or_else(|| Refusal::HoldsNothing(browse.source.clone()))?
             }
         };
-        let first = self.queues[&id].message_lanes().next();
-        let first = first
-            .map(|lane| Bookmark { next: Place { lane: lane.id(), sequence: Sequence(0) }, began: self.now });
-        Ok((id, browse.from.or(first)))
+        let begin = || Bookmark {
+            ends: self.queues[&id].message_lanes().rev().map(Lane::back).collect(),
+            next: Sequence(0),
+        };
+        Ok((id, browse.from.clone().unwrap_or_else(begin)))
     }
 
     /// Returns whether the step must wait for the disk.
     pub(super) fn prepare_browse(&mut self, origin: Origin, browse: &Browse) -> bool {
-        let Ok((id, Some(from))) = self.start_of(origin, browse) else { return false };
-        browse.action != Action::Peek && self.storage.is_catching_up()
-            || match look(&self.queues[&id], &browse.filter, from, &mut self.storage) {
-                Look::Loading => true,
-                _ => browse.action.moves() && self.storage.is_congested(),
-            }
+        let Ok((id, from)) = self.start_of(origin, browse) else { return false };
+        matches!(look(&self.queues[&id], &browse.filter, &from, &mut self.storage), Step::Loading)
+            || browse.action != Action::Peek && self.storage.is_catching_up()
     }
 
     /// The reply waits for the returned index.
     pub(super) fn browse(&mut self, origin: Origin, browse: &Browse) -> Result<(Reply, Index), Refusal> {
-        let ((id, next), Browse { filter, action, limit, .. }) = (self.start_of(origin, browse)?, browse);
+        let ((id, mut mark), Browse { filter, action, limit, .. }) = (self.start_of(origin, browse)?, browse);
         let target = self.target_of(origin, id, action)?;
-        let (mut done, mut size) = (Browsed { next, ..Browsed::default() }, 0);
+        let (mut done, mut size) = (Browsed::default(), 0);
         for _ in 0..SLICE {
-            let Some(mark) = done.next.as_mut().filter(|_| done.count < *limit && size < STEP_SIZE) else {
+            if mark.ends.is_empty() || done.count >= *limit || size >= STEP_SIZE {
                 break;
-            };
-            let (lease, queued) = match look(&self.queues[&id], filter, *mark, &mut self.storage) {
-                Look::At(lease, queued) => (lease, queued),
-                Look::From(place) => {
-                    mark.next = place;
+            }
+            let (lease, queued) = match look(&self.queues[&id], filter, &mark, &mut self.storage) {
+                Step::Found(lease, queued) => (lease, queued),
+                Step::Loading => break,
+                Step::Skip(next) => {
+                    mark.next = next;
                     continue;
                 }
-                Look::Loading => break,
-                Look::End => {
-                    done.next = None;
-                    break;
+                Step::End => {
+                    mark.ends.pop();
+                    mark.next = Sequence(0);
+                    continue;
                 }
             };
-            (mark.next, done.scanned, size) =
-                (lease.place + 1, done.scanned + 1, size + queued.message.as_bytes().len());
+            mark.next = lease.place.sequence + 1;
+            done.scanned += 1;
+            size += queued.message.as_bytes().len();
             let Some(found) = self.peek(&lease, queued).filter(|found| filter.passes(found)) else {
                 continue;
             };
@@ -111,6 +99,7 @@ impl Engine {
             };
             *(if is_done { &mut done.count } else { &mut done.skipped }) += 1;
         }
+        done.next = Some(mark).filter(|mark| !mark.ends.is_empty());
         self.effort += done.scanned as usize;
         self.name_holders(&mut done.peeked);
         let has_changed = *action != Action::Peek && done.count > 0;

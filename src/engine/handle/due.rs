@@ -63,7 +63,9 @@ impl Engine {
         if lease.durable {
             self.storage.journal.note_move();
         }
-        self.deduplicate(&message, &mut Vec::new(), usize::MAX);
+        if !message.has_died() {
+            self.deduplicate(&message, &mut Vec::new(), usize::MAX);
+        }
         self.enqueue(message);
         true
     }

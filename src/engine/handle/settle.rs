@@ -34,8 +34,7 @@ impl Engine {
                 return Ok(());
             }
             (true, DeliveryTag(0)) => channel.last_tag,
-            (true, _) if channel.unacked.contains(tag) => tag,
-            (true, _) => return Err(unknown()),
+            (true, _) => channel.unacked.contains(tag).then_some(tag).ok_or_else(unknown)?,
         };
         match &mut channel.transaction {
             Some(transaction) => {

@@ -168,7 +168,7 @@ impl Queue {
     }
 
     /// All but that of the ids.
-    pub fn message_lanes(&self) -> impl Iterator<Item = &Lane> {
+    pub fn message_lanes(&self) -> impl DoubleEndedIterator<Item = &Lane> {
         let sides = self.jobs.iter().flat_map(|jobs| &jobs.lanes);
         self.lanes.iter().chain(sides.filter(|lane| lane.id().holds_until_due()))
     }

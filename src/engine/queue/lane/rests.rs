@@ -3,18 +3,18 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::{Range, RangeBounds};
 
-use crate::model::{Sequence, Timestamp};
+use crate::model::{Bits, Sequence, Timestamp};
 
 #[derive(Default)]
 pub struct Rests {
-    /// Each with whether the message is durable.
-    ends: BTreeMap<Sequence, (Timestamp, bool)>,
+    ends: BTreeMap<Sequence, Timestamp>,
+    transient: Bits,
     order: BTreeSet<(Timestamp, Sequence)>,
 }
 
 impl Rests {
     pub const fn new() -> Self {
-        Self { ends: BTreeMap::new(), order: BTreeSet::new() }
+        Self { ends: BTreeMap::new(), transient: Bits::new(), order: BTreeSet::new() }
     }
 
     #[inline]
@@ -24,7 +24,7 @@ impl Rests {
 
     #[inline]
     pub fn end_of(&self, sequence: Sequence) -> Option<Timestamp> {
-        self.ends.get(&sequence).map(|(until, _)| *until)
+        self.ends.get(&sequence).copied()
     }
 
     /// The one that ends first.
@@ -38,20 +38,25 @@ impl Rests {
     }
 
     pub fn insert(&mut self, sequence: Sequence, until: Timestamp, durable: bool) {
-        if let Some((earlier, _)) = self.ends.insert(sequence, (until, durable)) {
+        if !durable {
+            self.transient.insert(sequence);
+        }
+        if let Some(earlier) = self.ends.insert(sequence, until) {
             self.order.remove(&(earlier, sequence));
         }
         self.order.insert((until, sequence));
     }
 
     pub fn remove(&mut self, sequence: Sequence) {
-        if let Some((until, _)) = self.ends.remove(&sequence) {
+        if let Some(until) = self.ends.remove(&sequence) {
+            self.transient.remove(sequence);
             self.order.remove(&(until, sequence));
         }
     }
 
     pub fn remove_where(&mut self, range: impl RangeBounds<Sequence>, is_gone: impl Fn(Sequence) -> bool) {
-        for (sequence, (until, _)) in self.ends.extract_if(range, |sequence, _| is_gone(*sequence)) {
+        for (sequence, until) in self.ends.extract_if(range, |sequence, _| is_gone(*sequence)) {
+            self.transient.remove(sequence);
             self.order.remove(&(until, sequence));
         }
     }
@@ -59,7 +64,9 @@ impl Rests {
     /// Those of the durable messages, with neighbours that end together as one.
     pub fn to_stored(&self) -> Vec<(Range<Sequence>, Timestamp)> {
         let mut stored = Vec::<(Range<Sequence>, Timestamp)>::new();
-        for (&sequence, &(until, _)) in self.ends.iter().filter(|(_, (_, durable))| *durable) {
+        for (&sequence, &until) in
+            self.ends.iter().filter(|(sequence, _)| !self.transient.contains(**sequence))
+        {
             match stored.last_mut() {
                 Some((range, same)) if range.end == sequence && *same == until => range.end = sequence + 1,
                 _ => stored.push((sequence..sequence + 1, until)),
