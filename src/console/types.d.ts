@@ -57,6 +57,11 @@ interface Resource {
 
 interface Queue extends Resource, Depth {
   exclusive: boolean;
+  paused?: boolean;
+  messages?: number;
+  messages_scheduled?: number;
+  messages_retrying?: number;
+  deduplication_ids?: number;
   consumers?: number;
   message_bytes?: number;
   oldest_message_age?: number;
@@ -67,6 +72,43 @@ interface Queue extends Resource, Depth {
 
 interface Exchange extends Resource {
   internal: boolean;
+  messages_delayed?: number;
+}
+
+/** Its times are in Unix milliseconds. */
+interface Message {
+  position: string;
+  state: "ready" | "retrying" | "scheduled" | "unacked";
+  arrived: number;
+  attempts: number;
+  due?: number;
+  consumer?: { tag: string | null; connection: string | null; channel: number; user: string; since: number };
+  dead_letter: boolean;
+  exchange: string;
+  routing_key: string;
+  properties: Fields & { message_id?: string; headers?: Fields };
+  payload: string;
+  payload_encoding: "string" | "base64";
+  payload_bytes: number;
+}
+
+/** The messages that a request is about: those that match all of it. */
+interface Wanted {
+  states?: string[];
+  message_id?: string;
+  routing_key?: string;
+  body_contains?: string;
+  headers?: Record<string, string>;
+  positions?: string[];
+}
+
+/** What one request did with them. */
+interface Walked {
+  messages?: Message[];
+  count: number;
+  skipped: number;
+  scanned: number;
+  cursor: string | null;
 }
 
 interface Target {

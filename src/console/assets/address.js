@@ -1,6 +1,9 @@
 // The part of the URL after `#` says all that is shown: the page, its filters, order and page numbers.
 
-/** Tells the main loop that what is shown is out of date. `detail` is how many milliseconds may pass first. */
+/**
+ * A `change` tells the main loop that what is shown is out of date. Its `detail` is how many milliseconds may
+ * pass first. A `done` tells what no refresh loads that a form has done its work, or some of it.
+ */
 export const changes = new EventTarget();
 
 /** @typedef {Record<string, string | undefined>} Query */

@@ -36,17 +36,23 @@ export const exchangeInPath = (name) => name || "amq.default";
  */
 export function get(route, query) {
   const search = query ? `?${new URLSearchParams(query)}` : "";
-  return request(route + search, { signal: AbortSignal.timeout(PATIENCE) });
+  return request(route + search, { signal: AbortSignal.timeout(PATIENCE) }).then(parse);
 }
 
 /**
  * @template T
- * @param {"PUT" | "POST" | "DELETE"} method @param {string} route @param {object} [body] a file goes as it is
+ * @param {"PUT" | "POST" | "PATCH" | "DELETE"} method @param {string} route @param {object} [body] a file goes as it is
  * @returns {Promise<T>}
  */
 export function send(method, route, body) {
-  return request(route, { method, body: body instanceof Blob ? body : body ? JSON.stringify(body) : null });
+  return request(route, {
+    method,
+    body: body instanceof Blob ? body : body ? JSON.stringify(body) : null,
+  }).then(parse);
 }
+
+/** For an answer whose numbers must stay as they are written. @param {string} route @param {object} body */
+export const postForText = (route, body) => request(route, { method: "POST", body: JSON.stringify(body) });
 
 /** A PUT that replaces nothing. @param {string} route @param {object} body */
 export async function create(route, body) {
@@ -59,13 +65,16 @@ export async function create(route, body) {
   throw new Error("That name is taken.");
 }
 
+/** @param {string} text */
+const parse = (text) => JSON.parse(text || "null");
+
 /** @param {string} route @param {RequestInit} options */
 async function request(route, options) {
   const headers = { "content-type": "application/json", "x-hutchmq-console": "1" };
   const response = await fetch(`api/${route}`, { ...options, headers, cache: "no-store" }).catch(() => {
     throw new ApiError(0, "The broker does not answer.");
   });
-  if (response.ok) return JSON.parse((await response.text()) || "null");
+  if (response.ok) return response.text();
   // A proxy's error need not be JSON.
   const { reason, problems } = await response.json().catch(() => ({}));
   throw new ApiError(response.status, reason ?? `The answer was HTTP ${response.status}.`, problems);

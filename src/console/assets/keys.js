@@ -36,9 +36,9 @@ const find = (selector) => document.querySelector(selector);
 
 /** @param {number} by */
 function step(by) {
-  const rows = [...document.querySelectorAll("main tbody tr:has(a)")];
+  const rows = [...document.querySelectorAll("main tbody tr:has(a, .link)")];
   const at = rows.findIndex((row) => row.contains(document.activeElement));
-  rows[Math.max(at + by, 0)]?.querySelector("a")?.focus();
+  rows[Math.max(at + by, 0)]?.querySelector(/** @type {"a"} */ ("a, .link"))?.focus();
 }
 
 export function showKeys() {

@@ -116,11 +116,11 @@ function drawBox(vhost, { kind, name, type }, box, isReached) {
 
 /** @param {Edge} edge @param {Target[]} [matching] */
 function label({ from, bindings, isAlternate }, matching) {
-  const texts = (matching ?? bindings).map((binding) => condition(from.type, binding)).filter(Boolean);
+  const texts = (matching ?? bindings).map((binding) => condition(from.routesAs, binding)).filter(Boolean);
   return texts.join(", ") || (isAlternate ? "if nothing matches" : "");
 }
 
-/** What a binding asks of a message. @param {string} type of its exchange @param {Target} binding */
+/** What a binding asks of a message. @param {string | undefined} type of its exchange @param {Target} binding */
 function condition(type, { routing_key: key, arguments: { "x-match": match, ...headers } = {} }) {
   if (type === "headers")
     return formatPairs(headers).join(String(match).startsWith("any") ? " or " : " and ");

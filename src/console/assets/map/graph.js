@@ -9,6 +9,7 @@ const FAN = 10;
  * @property {"exchange" | "queue"} kind
  * @property {string} name
  * @property {string} type
+ * @property {string} [routesAs] differs from the type for a delayed exchange
  * @property {Map<Vertex, Edge>} edges by where they lead
  * @property {Vertex[]} sources
  *
@@ -25,7 +26,10 @@ export class Graph {
 
   /** @param {Exchange[]} exchanges @param {Binding[]} bindings @param {Policy[]} policies */
   constructor(exchanges, bindings, policies) {
-    for (const { name, type } of exchanges) this.vertex("exchange", name).type = type;
+    for (const { name, type, arguments: own } of exchanges) {
+      const routesAs = type === "x-delayed-message" ? String(own["x-delayed-type"]) : type;
+      Object.assign(this.vertex("exchange", name), { type, routesAs });
+    }
     // Every queue is bound to the default exchange, which would only clutter the map.
     for (const binding of bindings.filter(({ source }) => source)) {
       this.edge(binding.source, binding.destination_type, binding.destination).bindings.push(binding);

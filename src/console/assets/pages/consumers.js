@@ -19,10 +19,13 @@ const identity = ({ queue, channel_details: channel, consumer_tag: tag }) => [
   tag,
 ];
 
-/** @param {Consumer} consumer */
-function connection({ channel_details: { connection_name: name = "", user } }) {
+/** A link for those who may follow it. @param {string} name @param {string | undefined} user whose it is */
+export function connectionOf(name, user) {
   return is("monitoring") || user === session.user?.name ? named(name, ["connections", name]) : name;
 }
+
+/** @param {Consumer} consumer */
+const connection = ({ channel_details: { connection_name: name = "", user } }) => connectionOf(name, user);
 
 /** @param {Consumer} consumer */
 function mode({ activity_status: activity, ack_required: acks, exclusive }) {

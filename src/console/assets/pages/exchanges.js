@@ -2,11 +2,13 @@
 
 import { go, link, parameter } from "../address.js";
 import { create, get, path, send } from "../api.js";
+import { messagesOf } from "../messages/card.js";
+import { lookAt } from "../messages/filter.js";
 import { charts } from "../ui/chart.js";
 import { ask, confirm } from "../ui/dialog.js";
 import { h } from "../ui/dom.js";
 import { choice, input, pairsField, row, tick, vhostField } from "../ui/fields.js";
-import { exchangeName, perSecond, rate } from "../ui/format.js";
+import { count, exchangeName, perSecond, plural, rate } from "../ui/format.js";
 import { inVhost, listPage, rateColumn, vhostChoice, vhostColumn } from "../ui/list.js";
 import { parsePairs } from "../ui/pairs.js";
 import {
@@ -20,6 +22,7 @@ import {
   newButton,
   pairs,
   policyLink,
+  tiles,
   within,
 } from "../ui/parts.js";
 import { bindingsFrom, bindingsTo } from "./bindings.js";
@@ -27,13 +30,21 @@ import { publish } from "./publish.js";
 import { traits } from "./queues.js";
 
 const TYPES = ["direct", "topic", "fanout", "headers", "x-consistent-hash"];
+const DELAYED = "x-delayed-message";
 
 /** @type {Page} */
 export function exchangeList() {
   /** @type {import("../ui/list.js").Table<Exchange>} */
   const shape = {
     columns: [
-      { title: "Name", sort: "name", cell: ({ vhost, name }) => exchangeLink(vhost, name) },
+      {
+        title: "Name",
+        sort: "name",
+        cell: ({ vhost, name, messages_delayed: held = 0 }) => [
+          exchangeLink(vhost, name),
+          badges(held > 0 && `${count(held)} delayed`),
+        ],
+      },
       vhostColumn(),
       { title: "Type", sort: "type", cell: (exchange) => badges(exchange.type, ...traits(exchange)) },
       rateColumn("Published", "publish_in"),
@@ -50,6 +61,7 @@ export function exchangeList() {
 export async function exchangePage(vhost, segment) {
   const chart = charts();
   const route = path`exchanges/${vhost}/${segment}`;
+  const messages = messagesOf({ kind: "exchange", vhost, name: segment, route });
   /** @type {Exchange} */
   const exchange = await get(route);
   const { name } = exchange;
@@ -59,12 +71,16 @@ export async function exchangePage(vhost, segment) {
   const actions = [
     h("a.button", { href: link(["map"], { vhost, exchange: segment }) }, "Routing map"),
     !exchange.internal && button("Publish", () => publish(vhost, name)),
-    name && !name.startsWith("amq.") && button("Delete", () => remove(route, name), "danger"),
+    name && !name.startsWith("amq.") && button("Delete", () => remove(route, exchange), "danger"),
   ];
   return {
     title: exchangeName(name),
     body: [
       heading(exchangeName(name), actions, within("exchanges", "Exchanges", vhost)),
+      exchange.type === DELAYED && [
+        tiles([["Delayed", count(exchange.messages_delayed), lookAt("all")]]),
+        messages(),
+      ],
       h(
         "div.columns",
         chart(
@@ -91,7 +107,8 @@ function declare() {
     title: "New exchange",
     fields: [
       input("Name", "name", { required: true }),
-      row(vhostField(), choice("Type", "type", TYPES)),
+      row(vhostField(), choice("Type", "type", [...TYPES, DELAYED])),
+      h("div.if-delayed", choice("When a message is due, route it as", "routes_as", TYPES)),
       row(
         tick("Durable", "durable", true),
         tick("Internal", "internal"),
@@ -107,7 +124,10 @@ function declare() {
         durable: Boolean(value("durable")),
         internal: Boolean(value("internal")),
         auto_delete: Boolean(value("auto_delete")),
-        arguments: parsePairs(value("arguments")),
+        arguments: {
+          ...(value("type") === DELAYED && { "x-delayed-type": value("routes_as") }),
+          ...parsePairs(value("arguments")),
+        },
       });
       go(link(["exchanges", vhost, name]));
       return `Created exchange ${name}.`;
@@ -115,12 +135,12 @@ function declare() {
   });
 }
 
-/** @param {string} route @param {string} name */
-function remove(route, name) {
+/** @param {string} route @param {Exchange} exchange */
+function remove(route, { name, messages_delayed: held = 0 }) {
   confirm(
     "Delete",
     `exchange ${name}`,
-    "Its bindings will be lost, and publishing to it will fail.",
+    `Its bindings${held > 0 ? ` and ${plural(held, "delayed message")}` : ""} will be lost, and publishing to it will fail.`,
     async () => {
       await send("DELETE", route);
       go(link(["exchanges"]));

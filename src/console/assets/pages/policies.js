@@ -9,17 +9,9 @@ import { choice, input, pairsField, row, vhostField } from "../ui/fields.js";
 import { countColumn, inVhost, listPage, vhostChoice, vhostColumn } from "../ui/list.js";
 import { parsePairs } from "../ui/pairs.js";
 import { badges, button, card, facts, heading, newButton, pairs, policyLink, within } from "../ui/parts.js";
+import { LIMITS, QUEUE_KEYS } from "./settings.js";
 
 const TARGETS = ["queues", "classic_queues", "quorum_queues", "exchanges", "all"];
-const LIMITS = [
-  "message-ttl=60000",
-  "max-length=10000",
-  "max-length-bytes=1000000000",
-  "overflow=reject-publish",
-  "delivery-limit=5",
-  "expires=1800000",
-];
-const OTHER_KEYS = ["dead-letter-exchange=", "dead-letter-routing-key=", "alternate-exchange="];
 
 /** Which of the two the address is about. */
 function chosenKind() {
@@ -35,7 +27,7 @@ function chosenKind() {
         id: "",
         noun: "policy",
         route: "policies",
-        keys: [...LIMITS, ...OTHER_KEYS],
+        keys: [...QUEUE_KEYS, "alternate-exchange="],
         mayChange: is("policymaker"),
       };
 }

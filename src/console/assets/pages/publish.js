@@ -20,6 +20,7 @@ const TEXTS = [
   "user_id",
   "app_id",
 ];
+const HEADERS = ["x-deliver-after=60000", "x-delay=60000", "x-message-key=", "x-deduplication-header="];
 const OFFERS = [
   "content_type=application/json",
   "priority=5",
@@ -36,7 +37,7 @@ export function publish(vhost, exchange, queue) {
     fields: [
       queue === undefined && input("Routing key", "key"),
       field("Body", h("textarea", { name: "body", rows: 5 })),
-      pairsField("Headers", "headers"),
+      pairsField("Headers", "headers", HEADERS),
       pairsField("Properties", "properties", OFFERS),
       tick("Persistent", "persistent", true),
     ],

@@ -2,6 +2,8 @@
 
 import { go, link, parameter } from "../address.js";
 import { create, get, path, send } from "../api.js";
+import { messagesOf } from "../messages/card.js";
+import { lookAt } from "../messages/filter.js";
 import { charts, flowCharts } from "../ui/chart.js";
 import { ask, confirm } from "../ui/dialog.js";
 import { h } from "../ui/dom.js";
@@ -26,16 +28,9 @@ import { isGrowingUnread } from "./attention.js";
 import { bindingsTo } from "./bindings.js";
 import { consumersOf } from "./consumers.js";
 import { publish } from "./publish.js";
+import { CHANGEABLE, changeSettings, pauseOrResume } from "./settings.js";
 
-const ARGUMENTS = [
-  "x-message-ttl=60000",
-  "x-max-length=10000",
-  "x-overflow=reject-publish",
-  "x-dead-letter-exchange=",
-  "x-max-priority=9",
-  "x-delivery-limit=5",
-  "x-single-active-consumer=true",
-];
+const ARGUMENTS = [...CHANGEABLE, "x-max-priority=9", "x-single-active-consumer=true", "x-paused=true"];
 
 /** @type {Page} */
 export function queueList() {
@@ -47,6 +42,7 @@ export function queueList() {
         sort: "name",
         cell: (queue) => [
           queueLink(queue.vhost, queue.name),
+          queue.paused && h("span.badge.warn", "paused"),
           isGrowingUnread(queue) && h("span.badge.warn", "growing"),
         ],
       },
@@ -54,6 +50,8 @@ export function queueList() {
       { title: "Type", sort: "type", cell: (queue) => badges(queue.type, ...traits(queue)), class: "minor" },
       countColumn("Ready", "messages_ready"),
       countColumn("Unacked", "messages_unacknowledged", "minor"),
+      countColumn("Scheduled", "messages_scheduled", "minor"),
+      countColumn("Retrying", "messages_retrying", "minor"),
       countColumn("Consumers", "consumers"),
       rateColumn("Published", "publish"),
       rateColumn("Delivered", "deliver_get"),
@@ -79,14 +77,18 @@ export function traits({ durable, auto_delete: autoDelete, exclusive, internal }
 export async function queuePage(vhost, name) {
   const chart = charts();
   const route = path`queues/${vhost}/${name}`;
+  const messages = messagesOf({ kind: "queue", vhost, name, route });
   const [queue, bindings] = await Promise.all([
     /** @type {Promise<Queue>} */ (get(route)),
     bindingsTo(vhost, "queue", name),
   ]);
   const age = queue.oldest_message_age;
+  // Only its own connection may touch an exclusive queue.
+  const inside = (/** @type {string} */ state) => (queue.exclusive ? undefined : lookAt(state));
   const actions = [
     button("Publish", () => publish(vhost, "", name)),
     !queue.exclusive && [
+      button(queue.paused ? "Resume" : "Pause", () => pauseOrResume(route, queue)),
       button("Purge", () => purge(route, queue), "danger"),
       button("Delete", () => remove(route, queue), "danger"),
     ],
@@ -95,14 +97,18 @@ export async function queuePage(vhost, name) {
     title: name,
     body: [
       heading(name, actions, within("queues", "Queues", vhost)),
+      queue.paused && h("p.notice.warn", "This queue is paused: it takes messages, and delivers none."),
       isGrowingUnread(queue) && h("p.notice.warn", "This queue is growing and has no consumer."),
       tiles([
-        ["Ready", count(queue.messages_ready)],
-        ["Unacked", count(queue.messages_unacknowledged)],
+        ["Ready", count(queue.messages_ready), inside("ready")],
+        ["Unacked", count(queue.messages_unacknowledged), inside("unacked")],
+        ["Scheduled", count(queue.messages_scheduled), inside("scheduled")],
+        ["Retrying", count(queue.messages_retrying), inside("retrying")],
         ["Consumers", count(queue.consumers)],
         ["Size", bytes(queue.message_bytes)],
         ["Oldest message", typeof age === "number" ? duration(age) : "–"],
       ]),
+      !queue.exclusive && messages(),
       flowCharts(chart, queue, queue),
       card(
         "Settings",
@@ -112,7 +118,9 @@ export async function queuePage(vhost, name) {
           Policy: policyLink(vhost, queue.policy),
           "Operator policy": policyLink(vhost, queue.operator_policy, true),
           "Set by policy": pairs(queue.effective_policy_definition),
+          "Ids remembered": Boolean(queue.deduplication_ids) && count(queue.deduplication_ids),
         }),
+        !queue.exclusive && button("Change", () => changeSettings(route, queue)),
       ),
       bindings,
       consumersOf(queue),
@@ -144,11 +152,11 @@ function declare() {
 }
 
 /** @param {string} route @param {Queue} queue */
-function purge(route, { name, messages_ready: ready = 0 }) {
+function purge(route, { name, messages = 0, messages_unacknowledged: unacked = 0 }) {
   confirm(
     "Purge",
     `queue ${name}`,
-    `Every ready message will be lost. It has ${plural(ready, "ready message")} now.`,
+    `Every ready, scheduled and retrying message will be lost. It has ${count(messages - unacked)} now.`,
     async () => {
       await send("DELETE", `${route}/contents`);
       return `Purged queue ${name}.`;
@@ -157,11 +165,8 @@ function purge(route, { name, messages_ready: ready = 0 }) {
 }
 
 /** @param {string} route @param {Queue} queue */
-function remove(
-  route,
-  { name, messages_ready: ready = 0, messages_unacknowledged: unacked = 0, consumers = 0 },
-) {
-  const held = `${plural(ready + unacked, "message")} and ${plural(consumers, "consumer")}`;
+function remove(route, { name, messages = 0, consumers = 0 }) {
+  const held = `${plural(messages, "message")} and ${plural(consumers, "consumer")}`;
   confirm(
     "Delete",
     `queue ${name}`,

@@ -1,9 +1,9 @@
 // Forms and confirmations. They stand outside the page, where no refresh reaches them.
 
-import { refresh } from "../address.js";
+import { changes, refresh } from "../address.js";
 import { ApiError, hasStatus } from "../api.js";
 import { h, render } from "./dom.js";
-import { button } from "./parts.js";
+import { button, progress } from "./parts.js";
 
 /**
  * The text of a form's field. That of a box that is not ticked is empty.
@@ -11,11 +11,16 @@ import { button } from "./parts.js";
  */
 
 /**
+ * For what takes many requests. Once it has reported, the form offers to stop it. Closing the form stops it too.
+ * @typedef {{signal: AbortSignal, report: (progress: string) => void}} Work
+ */
+
+/**
  * @typedef {object} Form
  * @property {string} title
  * @property {Content} fields
  * @property {string} verb what its button says
- * @property {(value: Values) => Promise<string>} submit says what was done, or throws why it was not
+ * @property {(value: Values, work: Work) => Promise<string>} submit says what was done, or throws why it was not
  * @property {boolean} [destroys]
  */
 
@@ -24,6 +29,8 @@ let toastTimer = 0;
 /** @param {Form} form */
 export function ask({ title, fields, verb, submit, destroys }) {
   const dialog = open(title);
+  let stop = new AbortController();
+  dialog.addEventListener("close", () => stop.abort());
   let busy = false;
 
   /** @param {SubmitEvent & {target: HTMLFormElement}} event */
@@ -33,23 +40,27 @@ export function ask({ title, fields, verb, submit, destroys }) {
     const data = new FormData(event.target);
     busy = true;
     draw("");
+    stop = new AbortController();
+    /** @type {Work} */
+    const work = { signal: stop.signal, report: (status) => draw("", status) };
     try {
-      toast(await submit((name) => data.getAll(name).join(",")));
+      toast(await submit((name) => data.getAll(name).join(","), work));
       dialog.close();
-      refresh();
     } catch (error) {
       busy = false;
       if (dialog.open) draw(explain(error));
       else toast(explain(error));
     }
+    changes.dispatchEvent(new Event("done"));
+    refresh();
   }
 
-  /** @param {string} problem */
-  function draw(problem) {
+  /** @param {string} problem @param {string} [status] */
+  function draw(problem, status) {
     const cancel = h(
       "button",
-      { type: "button", autofocus: destroys, onclick: () => dialog.close() },
-      "Cancel",
+      { type: "button", autofocus: destroys, onclick: status ? () => stop.abort() : () => dialog.close() },
+      status ? "Stop" : "Cancel",
     );
     const confirm = h("button.primary", { class: destroys && "danger", "aria-disabled": String(busy) }, verb);
     render(
@@ -60,6 +71,7 @@ export function ask({ title, fields, verb, submit, destroys }) {
         h("h2.name", title),
         fields,
         problem && h("p.notice.bad.name", { role: "alert" }, problem),
+        status && progress(status),
         h("div.actions", cancel, confirm),
       ),
     );

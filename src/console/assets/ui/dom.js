@@ -70,6 +70,7 @@ function element(old, { tag, props, children }, key, parent) {
     if (value === before[name] || name === "key") continue;
     if (name.startsWith("on")) Reflect.set(node, name, value);
     else if (name === "value" && tag !== "option") setValue(node, String(value ?? ""));
+    else if (name === "checked") Reflect.set(node, name, Boolean(value));
     else if (value === undefined || value === false) node.removeAttribute(name);
     else node.setAttribute(name, value === true ? "" : String(value));
   }

@@ -78,10 +78,11 @@ export function pairsField(label, name, offers = [], fields = {}) {
     };
     return h("button.offer", { type: "button", onclick }, line.split("=")[0]);
   };
-  const value = formatPairs(fields).join("\n");
+  const lines = formatPairs(fields);
+  const rows = Math.max(lines.length + 1, 3);
   return field(
     label,
-    h("textarea", { name, rows: 3, placeholder: "name=value, one a line", value }),
+    h("textarea", { name, rows, placeholder: "name=value, one a line", value: lines.join("\n") }),
     offers.length > 0 && offers.map(offer),
   );
 }

@@ -29,6 +29,16 @@ export function duration(seconds) {
   return seconds < 172_800 ? `${count(seconds / 3600)} h` : `${count(seconds / 86_400)} days`;
 }
 
+/** @param {number} time in Unix milliseconds */
+export const ago = (time) => `${duration((Date.now() - time) / 1000)} ago`;
+
+/** @param {number} time in Unix milliseconds */
+export const ahead = (time) => (time > Date.now() ? `in ${duration((time - Date.now()) / 1000)}` : ago(time));
+
+/** @param {number} time in Unix milliseconds */
+export const moment = (time) =>
+  new Date(time).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "long" });
+
 /** @param {{message_stats?: Stats}} holder @param {string} name a count in `message_stats` */
 export const rate = (holder, name) => holder.message_stats?.[`${name}_details`]?.rate ?? 0;
 

@@ -11,6 +11,7 @@ import { empty } from "./parts.js";
  * @template T
  * @typedef {object} Column
  * @property {string} title
+ * @property {Content} [head] what stands in place of the title
  * @property {(item: T) => Content} cell
  * @property {string} [sort] the field that the broker sorts it by
  * @property {string} [class] `number` aligns it to the right, and a narrow screen leaves out `minor`
@@ -114,8 +115,8 @@ export function table(items, { columns, identity, none }, prefix) {
 }
 
 /** @template T @param {Column<T>} column @param {string} [prefix] */
-function head({ title, sort, class: kind }, prefix) {
-  if (!sort || prefix === undefined) return h("th", { key: title, class: kind }, title);
+function head({ title, head: content = title, sort, class: kind }, prefix) {
+  if (!sort || prefix === undefined) return h("th", { key: title, class: kind }, content);
   const current = parameter(`${prefix}sort`);
   const order = (current === sort && "ascending") || (current === `-${sort}` && "descending");
   // Of numbers, people want the largest first.

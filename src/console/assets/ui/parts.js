@@ -80,6 +80,10 @@ export const empty = (...content) =>
     content.map((line) => line && h("p", line)),
   );
 
+/** Work whose end is not known. @param {string} status */
+export const progress = (status) =>
+  h("p.progress", { role: "status" }, h("progress", { "aria-hidden": "true" }), status);
+
 /** @param {string} label @param {() => unknown} onclick @param {"danger" | "primary"} [tone] */
 export const button = (label, onclick, tone) => h("button", { type: "button", class: tone, onclick }, label);
 

@@ -1,0 +1,37 @@
+// The broker goes through messages for about a second a request. A walk repeats the request with its cursor.
+
+import { postForText } from "../api.js";
+
+/**
+ * A queue, or a delayed exchange.
+ * @typedef {{kind: "queue" | "exchange", vhost: string, name: string, route: string}} Holder
+ */
+
+/**
+ * Gives each answer, with its text, until the end or until `signal` says to stop. A request that is under way
+ * is never given up, so that what it did is known.
+ * @param {Holder} holder @param {"peek" | "delete" | "move" | "redrive"} verb
+ * @param {Wanted & {count?: number, cursor?: string | null, truncate?: number, to?: string}} request
+ * @param {AbortSignal} signal
+ * @returns {AsyncGenerator<Walked & {text: string}>}
+ */
+export async function* walk(holder, verb, request, signal) {
+  let { count = Infinity, cursor } = request;
+  while (cursor !== null && count > 0 && !signal.aborted) {
+    const body = { ...request, cursor, count: count < Infinity ? count : undefined };
+    const text = await postForText(`${holder.route}/messages/${verb}`, body);
+    /** @type {Walked} */
+    const answer = JSON.parse(text, keepDigits);
+    count -= answer.count;
+    cursor = answer.cursor;
+    yield { ...answer, text };
+  }
+}
+
+/**
+ * A header's number can have more digits than JavaScript keeps. It stays text where the browser tells them.
+ * @param {string} _name @param {unknown} value @param {{source?: string}} [context]
+ */
+function keepDigits(_name, value, context) {
+  return Number.isInteger(value) && !Number.isSafeInteger(value) ? (context?.source ?? value) : value;
+}
