@@ -96,7 +96,7 @@ export function act(action, { holder, wanted, what, details }) {
       if (!isOver) return `Stopped. ${outcome()}`;
       if (taken === 0 && skipped > 0) throw new Error(outcome());
       const gone = (wanted.positions?.length ?? 0) - taken - skipped;
-      return gone > 0 ? `${outcome()} ${count(gone)} had already left.` : outcome();
+      return gone > 0 ? `${outcome()} ${count(gone)} had left or fallen due since the search.` : outcome();
     },
   });
 }

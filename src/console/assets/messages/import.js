@@ -14,15 +14,11 @@ const BATCH_SIZE = 1 << 20;
 
 /** @param {import("./walk.js").Holder} queue */
 export function importMessages({ name, route }) {
-  let file = new Blob();
-  const onchange = (/** @type {{target: HTMLInputElement}} */ { target }) => {
-    file = target.files?.[0] ?? new Blob();
-  };
   ask({
     title: `Import into ${name}`,
     fields: [
       h("p", "Each line of an export becomes a message at the back of this queue."),
-      input("File", "file", { type: "file", required: true, onchange }),
+      input("File", "file", { type: "file", required: true }),
       input(
         "From line",
         "from",
@@ -31,7 +27,8 @@ export function importMessages({ name, route }) {
       ),
     ],
     verb: "Import",
-    async submit(value, { signal, report }) {
+    async submit(value, { signal, report }, data) {
+      const file = /** @type {File} */ (data.get("file"));
       let [imported, next] = [0, Number(value("from"))];
       const done = () => `Imported ${plural(imported, "message")}.`;
       const rest = () => `${done()} For the rest, import from line ${next}.`;
@@ -45,6 +42,9 @@ export function importMessages({ name, route }) {
           report(done());
         }
       } catch (error) {
+        if (hasStatus(error, 0)) {
+          throw new Error(`${explain(error)} ${done()} The batch from line ${next} may have arrived too.`);
+        }
         throw new Error(
           `${explain(error).replace(/\.?$/, ".")} ${imported > 0 ? rest() : "Nothing was imported."}`,
         );

@@ -152,11 +152,11 @@ function declare() {
 }
 
 /** @param {string} route @param {Queue} queue */
-function purge(route, { name, messages = 0, messages_unacknowledged: unacked = 0 }) {
+function purge(route, { name, messages_ready: ready = 0, messages_scheduled: scheduled = 0, messages_retrying: retrying = 0 }) {
   confirm(
     "Purge",
     `queue ${name}`,
-    `Every ready, scheduled and retrying message will be lost. It has ${count(messages - unacked)} now.`,
+    `Every ready, scheduled and retrying message will be lost. It has ${count(ready + scheduled + retrying)} now.`,
     async () => {
       await send("DELETE", `${route}/contents`);
       return `Purged queue ${name}.`;

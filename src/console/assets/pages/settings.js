@@ -15,6 +15,7 @@ export const LIMITS = [
   "overflow=reject-publish",
   "delivery-limit=5",
   "expires=1800000",
+  "max-delivery-rate=100",
 ];
 export const QUEUE_KEYS = [
   ...LIMITS,
@@ -27,7 +28,6 @@ export const QUEUE_KEYS = [
   "delayed-retry-type=failed",
   "ordered-by-key=true",
   "deduplication-window=600000",
-  "max-delivery-rate=100",
   "x-message-deduplication=true",
 ];
 /** The same as arguments. */

@@ -20,7 +20,8 @@ import { button, progress } from "./parts.js";
  * @property {string} title
  * @property {Content} fields
  * @property {string} verb what its button says
- * @property {(value: Values, work: Work) => Promise<string>} submit says what was done, or throws why it was not
+ * @property {(value: Values, work: Work, data: FormData) => Promise<string>} submit says what was done, or
+ *   throws why it was not
  * @property {boolean} [destroys]
  */
 
@@ -44,7 +45,7 @@ export function ask({ title, fields, verb, submit, destroys }) {
     /** @type {Work} */
     const work = { signal: stop.signal, report: (status) => draw("", status) };
     try {
-      toast(await submit((name) => data.getAll(name).join(","), work));
+      toast(await submit((name) => data.getAll(name).join(","), work, data));
       dialog.close();
     } catch (error) {
       busy = false;
