@@ -94,7 +94,16 @@ const ROUTES: &[(&str, &str)] = &[
         PERMITTED,
         "PUT DELETE exchanges/{vhost}/{exchange}
         POST exchanges/{vhost}/{exchange}/publish
-        PUT DELETE queues/{vhost}/{queue}
+        POST exchanges/{vhost}/{exchange}/messages/peek
+        POST exchanges/{vhost}/{exchange}/messages/delete
+        PUT PATCH DELETE queues/{vhost}/{queue}
+        POST queues/{vhost}/{queue}/pause
+        POST queues/{vhost}/{queue}/resume
+        POST queues/{vhost}/{queue}/messages/peek
+        POST queues/{vhost}/{queue}/messages/delete
+        POST queues/{vhost}/{queue}/messages/move
+        POST queues/{vhost}/{queue}/messages/redrive
+        POST queues/{vhost}/{queue}/messages/import
         DELETE queues/{vhost}/{queue}/contents
         POST queues/{vhost}/{queue}/get
         POST bindings/{vhost}/e/{exchange}/{kind}/{to}

@@ -77,6 +77,22 @@ fn topic_routing() {
 }
 
 #[test]
+fn job_pipeline() {
+    let expected = [
+        "invoice 1, attempt 1: the mail server is busy",
+        "invoice 2, attempt 1: the template is missing",
+        "invoice 3, attempt 1: sent",
+        "invoice 1, attempt 2: sent",
+        "invoice 2, attempt 2: the template is missing",
+        "invoice 2, attempt 3: the template is missing",
+        "invoice 2 is a dead letter: delivery_limit",
+        "the template is back, and 1 dead letter is redriven",
+        "invoice 2, attempt 1: sent",
+    ];
+    assert_eq!(run("job_pipeline", &[]), expected);
+}
+
+#[test]
 fn priority_ttl() {
     let expected = [
         "expired: one-time code",

@@ -27,6 +27,7 @@ mod framing;
 mod handshake;
 mod headers_exchange;
 mod http;
+mod jobs;
 mod length_limits;
 mod limits;
 mod logins;

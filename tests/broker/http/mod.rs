@@ -7,22 +7,9 @@ mod sessions;
 mod status;
 mod topology;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::support::{Api, Reply, password_hash};
-
-/// Checks the fields that `expected` names, and lets others be.
-#[track_caller]
-fn assert_fields(object: &Value, expected: Value) {
-    for (name, value) in expected.as_object().unwrap() {
-        assert_eq!(&object[name], value, "{name} in {object}");
-    }
-}
-
-#[track_caller]
-fn assert_bad_request(reply: Reply, reason: &str) {
-    assert_eq!((reply.status, reply.json), (400, json!({ "error": "bad_request", "reason": reason })));
-}
+use crate::support::{Api, Reply, assert_bad_request, assert_fields, password_hash};
 
 /// One field of each item of a listing, sorted.
 fn column(listing: Reply, name: &str) -> Vec<String> {

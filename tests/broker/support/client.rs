@@ -91,7 +91,12 @@ impl Client {
     /// Publishes straight to a queue, and returns whether that was acked rather than nacked.
     #[track_caller]
     pub fn offer(&self, queue: &str, body: &str) -> bool {
-        block_on(self.start_publish("", queue, body, persistent())).unwrap().is_ack()
+        self.offer_with(queue, body, persistent())
+    }
+
+    #[track_caller]
+    pub fn offer_with(&self, queue: &str, body: &str, properties: BasicProperties) -> bool {
+        block_on(self.start_publish("", queue, body, properties)).unwrap().is_ack()
     }
 
     #[track_caller]
@@ -191,6 +196,13 @@ impl Client {
     #[track_caller]
     pub fn requeue(&self, delivery: &Delivery) {
         self.nack(delivery, BasicNackOptions { requeue: true, multiple: false });
+    }
+
+    /// Requeues by `basic.reject` rather than `basic.nack`.
+    #[track_caller]
+    pub fn fail(&self, delivery: &Delivery) {
+        let options = BasicRejectOptions { requeue: true };
+        block_on(self.channel.basic_reject(delivery.delivery_tag, options)).unwrap();
     }
 
     /// Rejects without requeueing.

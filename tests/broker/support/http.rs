@@ -3,7 +3,7 @@
 use std::io::Read;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use serde_json::Value;
+use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use ureq::Agent;
 use ureq::http::{HeaderMap, Request};
@@ -79,6 +79,19 @@ impl Api {
         let json = if is_json { serde_json::from_slice(&bytes).unwrap() } else { Value::Null };
         Reply { status: head.status.as_u16(), headers: head.headers, json }
     }
+}
+
+/// Checks the fields that `expected` names, and lets others be.
+#[track_caller]
+pub fn assert_fields(object: &Value, expected: Value) {
+    for (name, value) in expected.as_object().unwrap() {
+        assert_eq!(&object[name], value, "{name} in {object}");
+    }
+}
+
+#[track_caller]
+pub fn assert_bad_request(reply: Reply, reason: &str) {
+    assert_eq!((reply.status, reply.json), (400, json!({ "error": "bad_request", "reason": reason })));
 }
 
 /// A `password_hash` as RabbitMQ makes it, which is quick to check.

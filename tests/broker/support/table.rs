@@ -23,6 +23,7 @@ fn value_from_json(value: &Value) -> AMQPValue {
     match value {
         Value::Null => AMQPValue::Void,
         Value::Bool(flag) => AMQPValue::Boolean(*flag),
+        Value::Number(number) if number.is_f64() => AMQPValue::Double(number.as_f64().unwrap()),
         Value::Number(number) => AMQPValue::LongLongInt(number.as_i64().unwrap()),
         Value::String(text) => AMQPValue::LongString(text.as_str().into()),
         Value::Array(items) => {
