@@ -204,8 +204,11 @@ fn set_up(api: &Api) {
         "parameters": [
             { "component": "operator_policy", "vhost": "here", "name": "max-connections", "value": policy },
         ],
-        "exchanges": [{ "vhost": "here", "name": "x", "type": "topic" }],
-        "queues": [{ "vhost": "here", "name": "q" }],
+        "exchanges": [
+            { "vhost": "here", "name": "x", "type": "topic" },
+            { "vhost": "here", "name": "later", "type": "x-delayed-message", "arguments": { "x-delayed-type": "topic" } },
+        ],
+        "queues": [{ "vhost": "here", "name": "q" }, { "vhost": "here", "name": "other" }],
         "bindings": [
             { "vhost": "here", "source": "x", "destination": "q", "destination_type": "queue", "routing_key": "k" },
         ],
@@ -214,8 +217,22 @@ fn set_up(api: &Api) {
     assert!(reply.status < 300, "{reply:?}");
 }
 
-/// One body that every route accepts.
-fn body(user: &str) -> Value {
+/// A body that the route accepts.
+fn body(method: &str, pattern: &str, user: &str) -> String {
+    let body = match method {
+        "GET" | "DELETE" => return String::new(),
+        "PATCH" => json!({ "arguments": {} }),
+        _ if pattern.contains("definitions") => json!({ "queues": [] }),
+        _ if pattern.ends_with("/messages/move") => json!({ "to": "other" }),
+        _ if pattern.ends_with("/messages/import") => json!({ "messages": [] }),
+        _ if pattern.contains("/messages/") => json!({}),
+        _ => common_body(user),
+    };
+    body.to_string()
+}
+
+/// For the routes that ignore the fields they do not know.
+fn common_body(user: &str) -> Value {
     json!({
         "username": user, "password": "secret", "tags": [], "name": "n", "value": 99, "users": ["owner"],
         "configure": "", "write": "", "read": "", "exchange": "x",
@@ -251,6 +268,7 @@ fn fill_in(pattern: &str, broker: &Broker, node: &str, owner: &Raw) -> String {
         "{user}" => "owner".into(),
         "{name}" => "max-connections".into(),
         "{flag}" => "quorum_queue".into(),
+        "{exchange}" if pattern.contains("/messages/") => "later".into(),
         "{exchange}" => "x".into(),
         "{queue}" | "{kind}" | "{to}" => "q".into(),
         "{key}" => "k".into(),
@@ -291,11 +309,7 @@ fn each_route_serves_those_with_its_role_and_gives_401_to_the_rest() {
         let marks = who.chars().filter(|mark| *mark != ' ');
         for (mark, (user, login)) in marks.zip([("nobody", None)].iter().chain(&logins)) {
             api.login = *login;
-            let body = match method {
-                "GET" | "DELETE" => String::new(),
-                _ if pattern.contains("definitions") => json!({ "queues": [] }).to_string(),
-                _ => body(user).to_string(),
-            };
+            let body = body(method, &pattern, user);
             let reply = api.request_at(method, &fill_in(&pattern, &broker, &node, &owner), &body);
             let is_right = if mark == '+' { reply.status < 300 } else { reply.status == 401 };
             assert!(is_right, "{method} {pattern} as {user}: {reply:?}");
@@ -347,7 +361,8 @@ fn tags_do_not_stand_in_for_permissions_over_http() {
     api.login = Some("idler-administrator:secret");
     for (_, method, pattern) in route_cases().filter(|(who, method, _)| *who == PERMITTED && *method != "GET")
     {
-        let reply = api.request_at(method, &fill_in(&pattern, &broker, "", &owner), &body("").to_string());
+        let reply =
+            api.request_at(method, &fill_in(&pattern, &broker, "", &owner), &body(method, &pattern, ""));
         assert_eq!(
             (reply.status, &reply.json["error"]),
             (401, &json!("not_authorised")),

@@ -6,7 +6,7 @@ use super::{act, bodies, each, peek, with_id};
 use crate::support::{Broker, deaths, headers, label, table};
 
 #[test]
-fn letter_goes_back_as_it_was_published_with_all_its_attempts() {
+fn letter_goes_back_as_it_was_published_with_its_attempts_reset() {
     let broker = Broker::start();
     let client = broker.connect();
     client.declare("dead");

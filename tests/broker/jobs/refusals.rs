@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{assert_refused, declare_later, wait_for_counts, with_header};
+use super::{assert_refused, wait_for_counts, with_header};
 use crate::support::methods::*;
 use crate::support::{Broker, Raw, encoded, table};
 
@@ -60,7 +60,7 @@ fn bad_setting_is_refused_as_an_argument_and_in_a_policy() {
 }
 
 #[test]
-fn redeclare_must_repeat_the_new_arguments() {
+fn redeclare_must_repeat_the_arguments_for_jobs() {
     let broker = Broker::start();
     let mut raw = broker.raw();
     raw.call::<queue::DeclareOk>(declare("jobs"));
@@ -97,7 +97,6 @@ fn request_that_is_not_understood_touches_no_message() {
     let broker = Broker::start();
     let (api, client) = (broker.api(), broker.connect());
     client.declare("jobs");
-    declare_later(&client);
     client.send("jobs", ["a"]);
     for (action, body, cause) in [
         ("delete", json!({ "mesage_id": "1" }), "mesage_id"),
@@ -107,14 +106,16 @@ fn request_that_is_not_understood_touches_no_message() {
         ("delete", json!({ "positions": ["first"] }), "position"),
         ("delete", json!({ "cursor": "onwards" }), "cursor"),
         ("delete", json!({ "count": -1 }), "count"),
-        ("delete", json!({ "to": "other" }), "to"),
-        ("peek", json!({ "count": 10_001 }), "count"),
-        ("move", json!({}), "to"),
+        ("delete", json!({ "to": "other" }), "'to'"),
+        ("peek", json!({ "positions": vec!["0.0"; 10_001] }), "10000 positions"),
+        ("move", json!({}), "'to'"),
+        ("move", json!({ "to": "jobs" }), "to itself"),
     ] {
         assert_refused(api.post(&format!("queues/%2F/jobs/messages/{action}"), body), 400, cause);
     }
     assert_eq!(api.post("queues/%2F/jobs/messages/move", json!({ "to": "missing" })).status, 404);
     assert_eq!(api.post("queues/%2F/missing/messages/peek", json!({})).status, 404);
     assert_eq!(api.post("exchanges/%2F/missing/messages/peek", json!({})).status, 404);
+    assert_refused(api.post("exchanges/%2F/amq.topic/messages/peek", json!({})), 400, "holds no messages");
     assert_eq!(client.drain("jobs"), ["a"]);
 }
