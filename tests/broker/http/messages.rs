@@ -37,7 +37,7 @@ fn published_message_comes_back_with_every_property() {
 }
 
 #[test]
-fn body_that_is_not_text_or_is_cut_inside_a_letter_is_base64() {
+fn body_that_is_not_text_is_base64_and_text_is_cut_between_letters() {
     let broker = Broker::start();
     let (api, client) = (broker.api(), broker.connect());
     client.declare("jobs");
@@ -48,7 +48,7 @@ fn body_that_is_not_text_or_is_cut_inside_a_letter_is_base64() {
     let cut = json!({ "count": "2", "ackmode": "ack_requeue_true", "encoding": "auto", "truncate": 2 });
     let got = api.post("queues/%2F/jobs/get", cut).json;
     assert_fields(&got[0], json!({ "payload": "/wA=", "payload_encoding": "base64" }));
-    assert_fields(&got[1], json!({ "payload": "aMM=", "payload_encoding": "base64", "payload_bytes": 6 }));
+    assert_fields(&got[1], json!({ "payload": "h", "payload_encoding": "string", "payload_bytes": 6 }));
     assert_eq!(client.get("jobs").data, [255, 0]);
 }
 

@@ -133,6 +133,20 @@ fn dead_letters_moves_and_imports_are_not_checked() {
 }
 
 #[test]
+fn dead_letter_that_comes_back_through_a_delayed_exchange_is_no_duplicate() {
+    let broker = Broker::start();
+    let client = broker.connect();
+    let arguments = table! {
+        "x-deduplication-window": HOUR, "x-dead-letter-exchange": "later", "x-dead-letter-routing-key": "k",
+    };
+    client.declare_with("jobs", arguments);
+    declare_later(&client);
+    client.send_with("jobs", "a", with_header("x-delay", 1).with_message_id("1".into()));
+    client.reject(&client.get("jobs"));
+    assert_eq!(client.consume("jobs").take(1), ["a"]);
+}
+
+#[test]
 fn id_survives_a_kill_and_a_stop_if_its_message_would_have() {
     for restart in [Process::crash_and_restart, Process::restart] {
         let mut broker = Process::start();

@@ -50,7 +50,9 @@ fn unacked_message_names_who_has_it() {
     client.declare("jobs");
     client.send("jobs", ["got", "consumed"]);
     client.get("jobs");
-    client.new_channel().consume("jobs").receive();
+    let worker = client.new_channel();
+    let mut jobs = worker.consume("jobs");
+    jobs.receive();
     let api = broker.api();
     let (connection, consumer) = (&api.get("connections").json[0], &api.get("consumers").json[0]);
 
@@ -113,9 +115,8 @@ fn pages_cover_what_was_there_at_the_start_and_is_still_there() {
     client.declare("jobs");
     client.send("jobs", 0..150);
     let page = broker.api().post("queues/%2F/jobs/messages/peek", json!({})).json;
-    let shown = page["count"].as_u64().unwrap() as u32;
-    assert!(shown <= 100, "{shown}");
-    assert_eq!(each(page["messages"].as_array().unwrap(), "payload"), json!(numbered(0..shown)));
+    assert_fields(&page, json!({ "count": 100, "scanned": 100, "skipped": 0 }));
+    assert_eq!(each(page["messages"].as_array().unwrap(), "payload"), json!(numbered(0..100)));
 
     client.send("jobs", ["newer"]);
     (0..110).for_each(|_| client.ack(&client.get("jobs")));

@@ -77,8 +77,8 @@ fn redrive_ends_although_its_letters_die_again_at_once() {
     let broker = Broker::start();
     let client = broker.connect();
     client.declare_with_dead_letters("jobs", table! { "x-message-ttl": 0 });
-    client.send("jobs", 0..300);
-    client.wait_for_ready("dead", 300);
-    assert_eq!(act(&broker, "dead", "redrive", json!({})), [300, 0]);
-    client.wait_for_ready("dead", 300);
+    client.send("jobs", 0..3000);
+    client.wait_for_ready("dead", 3000);
+    assert_eq!(act(&broker, "dead", "redrive", json!({})), [3000, 0]);
+    client.wait_for_ready("dead", 3000);
 }

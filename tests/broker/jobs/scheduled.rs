@@ -115,7 +115,8 @@ fn time_to_live_starts_when_due_and_a_dead_letter_is_not_scheduled_again() {
     let start = Instant::now();
     client.send_with("jobs", "soon", after(MOMENT));
 
-    let letter = client.consume("dead").receive();
+    let mut dead = client.consume("dead");
+    let letter = dead.receive();
     assert_waited(start, 2 * MOMENT);
     assert_eq!((label(&letter), deaths(&letter)), ("soon".into(), json!([["jobs", "expired", 1]])));
     wait_for_counts(&broker, "jobs", [0, 0, 0, 1]);
@@ -123,7 +124,7 @@ fn time_to_live_starts_when_due_and_a_dead_letter_is_not_scheduled_again() {
     client
         .declare_with_dead_letters("full", table! { "x-max-length": 0, "x-overflow": "reject-publish-dlx" });
     assert!(!client.offer_with("full", "refused", after(HOUR)));
-    wait_for_counts(&broker, "dead", [0, 2, 0, 0]);
+    assert_eq!(dead.take(1), ["refused"]);
 }
 
 #[test]
