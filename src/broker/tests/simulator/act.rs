@@ -1,15 +1,16 @@
 //! What a client can ask for, in the model's terms and in the engine's.
 
-use super::mix::{Mix, Queue};
-use crate::broker::tests::rig::{Spec, look_up};
+use super::mix::Mix;
+use super::plan::{EXCHANGE, Queue};
+use super::post::{FANOUT, Post};
+use super::walk::{Deed, Walk};
+use crate::broker::tests::rig::look_up;
 use crate::model::*;
-
-const FANOUT: &str = "fanout";
 
 /// A connection's place among a life's connections, and a channel on it. Neither is used twice.
 pub type Channel = (usize, ChannelNumber);
 
-/// The one exchange is a fanout.
+/// The one exchange routes as a fanout.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Defined {
     Exchange,
@@ -34,8 +35,7 @@ pub enum Act {
     Define(Defined),
     Undefine(Defined),
     Purge(Queue),
-    /// To a queue, or else to the exchange.
-    Publish(Option<Queue>, Spec),
+    Publish(Post),
     Get(Taker),
     /// With the consumer's tag.
     Subscribe(u32, Taker),
@@ -46,6 +46,8 @@ pub enum Act {
         verdict: Verdict,
     },
     Transaction(TransactionStep),
+    /// One step of it.
+    Walk(Walk, Option<Bookmark>),
     /// Lists the queues, at a moment when the broker has nothing left to do.
     Inspect,
 }
@@ -59,14 +61,15 @@ pub fn binding(queue: Queue) -> Binding {
     Binding { source: FANOUT.into(), destination, key: "".into(), arguments: TableBuf::default() }
 }
 
-pub fn exchange() -> ExchangeDefinition {
+pub fn exchange(mix: &Mix) -> ExchangeDefinition {
+    let delayed = mix.features.delays.then_some((DELAYED_TYPE, Value::text("fanout")));
     ExchangeDefinition {
         name: FANOUT.into(),
-        kind: ExchangeKind::Fanout,
+        kind: if mix.features.delays { ExchangeKind::Delayed } else { ExchangeKind::Fanout },
         durable: true,
         auto_delete: false,
         internal: false,
-        arguments: TableBuf::default(),
+        arguments: delayed.into_iter().collect(),
     }
 }
 
@@ -80,7 +83,7 @@ impl Act {
             }
             Self::Close => Control::CloseChannel.into(),
             Self::Disconnect => Control::CloseConnection.into(),
-            Self::Define(Defined::Exchange) => Topology::DeclareExchange(exchange()).into(),
+            Self::Define(Defined::Exchange) => Topology::DeclareExchange(exchange(mix)).into(),
             Self::Define(Defined::Queue(queue)) => {
                 let definition = mix.queues[queue].definition(queue);
                 Topology::DeclareQueue { definition, exclusive: false, server_named: false }.into()
@@ -94,11 +97,7 @@ impl Act {
             }
             Self::Undefine(Defined::Binding(queue)) => Topology::Unbind(binding(queue)).into(),
             Self::Purge(queue) => Call::Purge(name(queue)).into(),
-            Self::Publish(to, spec) => {
-                let message =
-                    to.map_or_else(|| spec.message(FANOUT, ""), |queue| spec.message("", &name(queue)));
-                Command::Publish { message, mandatory: false }
-            }
+            Self::Publish(post) => Command::Publish { message: post.message(), mandatory: false },
             Self::Get(Taker { queue, no_ack }) => Call::Get { queue: name(queue), no_ack }.into(),
             Self::Subscribe(tag, Taker { queue, no_ack }) => Call::Subscribe(Subscription {
                 queue: name(queue),
@@ -112,6 +111,7 @@ impl Act {
             Self::Cancel(tag) => Call::Cancel { tag: name(tag) }.into(),
             Self::Settle { tag, multiple, verdict } => Command::Settle { tag, multiple, verdict },
             Self::Transaction(step) => Call::Transaction(step).into(),
+            Self::Walk(walk, from) => Call::Browse(walk.step(from)).into(),
             Self::Inspect => look_up(Lookup::Queues { after: None }).into(),
         }
     }
@@ -120,8 +120,16 @@ impl Act {
     pub fn needs(self) -> Vec<Defined> {
         match self {
             Self::Define(Defined::Binding(queue)) => vec![Defined::Exchange, Defined::Queue(queue)],
-            Self::Publish(None, _) => vec![Defined::Exchange],
-            Self::Purge(queue) | Self::Get(Taker { queue, .. }) | Self::Subscribe(_, Taker { queue, .. }) => {
+            Self::Publish(Post { to: None, .. }) | Self::Walk(Walk { source: EXCHANGE, .. }, _) => {
+                vec![Defined::Exchange]
+            }
+            Self::Walk(Walk { source, deed: Deed::Move(target), .. }, _) => {
+                [source, target].map(Defined::Queue).into()
+            }
+            Self::Purge(queue)
+            | Self::Walk(Walk { source: queue, .. }, _)
+            | Self::Get(Taker { queue, .. })
+            | Self::Subscribe(_, Taker { queue, .. }) => {
                 vec![Defined::Queue(queue)]
             }
             _ => Vec::new(),

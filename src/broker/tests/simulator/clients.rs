@@ -5,9 +5,11 @@ use std::collections::BTreeSet;
 use fastrand::Rng;
 
 use super::act::{Act, Channel, Defined, Taker};
-use super::mix::{DEAD, Mix, Queue, pick};
+use super::mix::{Mix, pick};
+use super::plan::{DEAD, EXCHANGE, Queue};
 use super::process::{NO_ACK, News, Process};
-use crate::model::{ChannelNumber, DeliveryTag, TransactionStep, Verdict};
+use super::walk::{Deed, Walk};
+use crate::model::{ChannelNumber, DeliveryTag, State, Timestamp, TransactionStep, Verdict};
 
 #[derive(Clone, Copy)]
 enum Urge {
@@ -21,10 +23,11 @@ enum Urge {
     Reconnect,
     Purge,
     Redefine,
+    Walk,
 }
 
 /// How often each comes on average. A life leaves some out, and may make any of them the most common.
-const URGES: [(Urge, usize); 10] = [
+const URGES: [(Urge, usize); 11] = [
     (Urge::Publish, 30),
     (Urge::Get, 10),
     (Urge::Subscribe, 3),
@@ -35,6 +38,7 @@ const URGES: [(Urge, usize); 10] = [
     (Urge::Reconnect, 1),
     (Urge::Purge, 1),
     (Urge::Redefine, 1),
+    (Urge::Walk, 6),
 ];
 
 struct Client {
@@ -133,8 +137,11 @@ impl<'a> Clients<'a> {
         let at = self.random.usize(..self.clients.len());
         let (channel, transactional) = (self.clients[at].channel, self.clients[at].transactional);
         let acts = match pick(&mut self.random, &self.urges) {
+            // The model does not follow a commit that meets a length limit.
+            Urge::Publish if transactional && self.mix.features.limits => return,
             Urge::Publish => {
-                (0..pick(&mut self.random, &[1, 1, 2, self.mix.burst])).map(|_| self.publish()).collect()
+                let now = process.engine.now();
+                (0..pick(&mut self.random, &[1, 1, 2, self.mix.burst])).map(|_| self.publish(now)).collect()
             }
             Urge::Get => vec![Act::Get(self.taker())],
             Urge::Subscribe => {
@@ -158,14 +165,40 @@ impl<'a> Clients<'a> {
             }
             Urge::Purge => vec![Act::Purge(self.taker().queue)],
             Urge::Redefine => self.redefine(),
+            Urge::Walk if self.mix.features.walks => return process.walk(self.walk()),
+            Urge::Walk => return,
         };
         acts.into_iter().for_each(|act| process.send(channel, act));
     }
 
-    fn publish(&mut self) -> Act {
+    fn publish(&mut self, now: Timestamp) -> Act {
         self.published += 1;
         let to = self.random.bool().then(|| self.source());
-        Act::Publish(to, self.mix.message(self.published, &mut self.random))
+        Act::Publish(self.mix.post(self.published, to, now, &mut self.random))
+    }
+
+    fn walk(&mut self) -> Walk {
+        let (home, other) = (self.source(), self.source());
+        let Self { mix, random, .. } = self;
+        let anywhere = pick(random, &mix.sources().collect::<Vec<_>>());
+        let walk = match random.u8(..8) {
+            // Only what was published straight to a queue is moved, so that no queue has two copies.
+            0..3 if home != other => {
+                let routing_key = Some(pick(random, &[home, home, other]));
+                Walk { deed: Deed::Move(other), routing_key, ..Walk::through(home) }
+            }
+            3..5 => Walk { deed: Deed::Redrive, ..Walk::through(DEAD) },
+            5 => Walk { deed: Deed::Delete, ..Walk::through(anywhere) },
+            _ => Walk::through(anywhere),
+        };
+        Walk {
+            limit: pick(random, &[1, 4, u64::MAX, u64::MAX]),
+            state: (walk.source != EXCHANGE && random.u8(..4) == 0).then(|| pick(random, &State::ALL)),
+            key: (mix.features.keys && random.u8(..4) == 0).then(|| random.u8(..mix.keys)),
+            id: (mix.features.duplicates && random.u8(..4) == 0)
+                .then(|| self.published.saturating_sub(random.u32(..8))),
+            ..walk
+        }
     }
 
     fn settle(&mut self, at: usize) -> Option<Act> {
@@ -173,8 +206,9 @@ impl<'a> Clients<'a> {
         let tag = self.random.choice(unacked.iter().copied())?;
         let multiple = self.random.u8(..8) == 0;
         unacked.retain(|other| if multiple { *other > tag } else { *other != tag });
-        let verdict =
-            pick(&mut self.random, &[Verdict::Ack, Verdict::Ack, Verdict::Requeue, Verdict::Reject]);
+        let requeue = pick(&mut self.random, &[Verdict::Requeue, Verdict::Fail]);
+        let second = if self.mix.features.retries { requeue } else { Verdict::Ack };
+        let verdict = pick(&mut self.random, &[Verdict::Ack, second, requeue, Verdict::Reject]);
         Some(Act::Settle { tag, multiple, verdict })
     }
 

@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::act::{Act, Channel};
 use crate::broker::tests::rig::number;
-use crate::model::{Delivery, EventKind, Reply, Timestamp};
+use crate::model::{Browsed, Delivery, EventKind, Reply, Timestamp};
 
 /// One call of the engine. A journal batch holds whole steps, so a crash falls between two.
 pub struct Step {
@@ -32,6 +32,16 @@ pub fn delivery(kind: &EventKind) -> Option<&Delivery> {
     }
 }
 
+fn describe(kind: &EventKind, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    if let EventKind::Replied(_, reply) = kind
+        && let Reply::Browsed(Browsed { peeked, count, skipped, next, .. }) = &**reply
+    {
+        let shown: Vec<_> = peeked.iter().map(|one| (number(&one.message), one.state)).collect();
+        return write!(f, "{count} done and {skipped} skipped, {shown:?}, next {next:?}");
+    }
+    write!(f, "{kind:?}")
+}
+
 impl fmt::Display for Step {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "at {}", self.now.0)?;
@@ -42,7 +52,7 @@ impl fmt::Display for Step {
             write!(f, "\n        {channel:?} {} ", if *heard { "hears" } else { "never hears" })?;
             match delivery(kind) {
                 Some(Delivery { tag, message, .. }) => write!(f, "message {} as {tag:?}", number(message))?,
-                None => write!(f, "{kind:?}")?,
+                None => describe(kind, f)?,
             }
         }
         Ok(())

@@ -10,8 +10,11 @@ mod clients;
 mod history;
 mod mix;
 mod model;
+mod plan;
+mod post;
 mod process;
 mod time;
+mod walk;
 mod world;
 
 use std::collections::BTreeSet;
@@ -51,6 +54,9 @@ fn promises_hold_whatever_the_disk_and_the_clock_do() {
         let struck = |place, fault| total.faults.keys().any(|key| (key.0, key.1) == (place, fault));
         for place in JOBS.map(Place::Job).into_iter().chain([Place::Recovery, Place::Stop]) {
             assert!(struck(place, Fault::Crash), "no crash came in {place:?}");
+        }
+        for (what, count) in &total.counts {
+            assert!(*count > 0, "there were no {what}");
         }
         for fault in [Fault::FailedSync, Fault::Full] {
             assert!(struck(Place::Recovery, fault), "no recovery met {fault:?}");

@@ -3,11 +3,12 @@
 //! An event may wait in its outbox long after the step that caused it. So every step ends with a ping
 //! on each connection, and the answers to those show which step an event belongs to.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 
 use super::act::{Act, Channel};
 use super::history::{Said, Step, delivery};
 use super::mix::Mix;
+use super::walk::{Deed, Walk};
 use crate::broker::tests::jobs::Jobs;
 use crate::broker::tests::rig::singly;
 use crate::engine::Engine;
@@ -15,6 +16,13 @@ use crate::model::*;
 
 /// The pings go on this channel, which no client uses.
 const PINGS: ChannelNumber = 0;
+
+/// The first connection of each life is an operator's. This channel only looks, and each walk has another.
+pub const INSPECTOR: Channel = (0, 1);
+
+/// The operator gives up after this many steps that change something. While the clock stands still, a redrive
+/// can meet the same messages for ever.
+const PATIENCE: u32 = 20;
 
 #[derive(Default)]
 struct Connection {
@@ -40,6 +48,8 @@ pub struct Process<'a> {
     pub news: Vec<(Channel, News)>,
     connections: Vec<Connection>,
     history: Vec<Step>,
+    /// Each with the steps that it has taken.
+    walks: BTreeMap<Channel, (Walk, u32)>,
     stopping: bool,
 }
 
@@ -52,8 +62,11 @@ fn id(connection: usize) -> ConnectionId {
 
 impl<'a> Process<'a> {
     pub fn new(mix: &'a Mix, engine: Engine, jobs: Jobs) -> Self {
-        let (news, connections, history) = Default::default();
-        Self { mix, engine, jobs, news, connections, history, stopping: false }
+        let (news, connections, history, walks) = Default::default();
+        let mut this = Self { mix, engine, jobs, news, connections, history, walks, stopping: false };
+        this.connect();
+        this.send(INSPECTOR, Act::Open);
+        this
     }
 
     pub fn connect(&mut self) -> usize {
@@ -64,6 +77,13 @@ impl<'a> Process<'a> {
 
     pub fn send(&mut self, (connection, channel): Channel, act: Act) {
         self.connections[connection].requests.push_back((channel, act));
+    }
+
+    /// Starts a walk, which goes on as each step is answered.
+    pub fn walk(&mut self, walk: Walk) {
+        let channel = (INSPECTOR.0, INSPECTOR.1 + 1 + self.walks.len() as ChannelNumber);
+        self.walks.insert(channel, (walk, 0));
+        [Act::Open, Act::Walk(walk, None)].into_iter().for_each(|act| self.send(channel, act));
     }
 
     pub fn backlog(&self) -> usize {
@@ -84,10 +104,10 @@ impl<'a> Process<'a> {
             busy = true;
         }
         self.jobs.collect(&mut self.engine);
-        let known = self.news.len();
+        let known = (self.news.len(), self.backlog());
         self.take_events(true);
-        // Deliveries that are taken make room for more.
-        busy || self.news.len() > known
+        // Deliveries that are taken make room for more, and a walk's answer leads to its next step.
+        busy || (self.news.len(), self.backlog()) != known
     }
 
     fn work(&mut self) -> bool {
@@ -140,6 +160,16 @@ impl<'a> Process<'a> {
                         Some(News::Delivered(consumer.clone(), delivery.tag))
                     }
                     (EventKind::Replied(label, _), Some(delivery)) => Some(News::Got(*label, delivery.tag)),
+                    (EventKind::Replied(_, reply), _) => {
+                        if let Reply::Browsed(Browsed { next, .. }) = **reply {
+                            let (walk, steps) = self.walks.get_mut(&channel).unwrap();
+                            *steps += u32::from(walk.deed != Deed::Peek);
+                            let goes_on = next.is_some() && *steps < PATIENCE;
+                            let act = if goes_on { Act::Walk(*walk, next) } else { Act::Close };
+                            connection.requests.push_back((event.channel, act));
+                        }
+                        None
+                    }
                     (EventKind::Refused(..), _) => Some(News::Closed),
                     _ => None,
                 };

@@ -7,22 +7,21 @@ use std::{fmt, mem};
 
 use fastrand::Rng;
 
-use super::act::{Act, Channel, Defined, Taker};
+use super::act::{Act, Defined, Taker};
 use super::audit::audit;
 use super::clients::Clients;
 use super::mix::{Mix, pick};
 use super::model::Model;
-use super::process::Process;
+use super::plan::LONGEST_WAIT;
+use super::process::{INSPECTOR, Process};
 use super::time::{LATER, Time};
+use super::walk::Walk;
 use crate::broker::tests::jobs::{JOBS, Job, Jobs};
 use crate::engine::Engine;
 use crate::store::StoreError;
 use crate::store::memory::{Fault, Memory, Operation, Site};
 
 const LIVES: usize = 6;
-
-/// The first connection of each life, which only looks.
-const INSPECTOR: Channel = (0, 1);
 
 /// Where a fault can strike.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -37,7 +36,7 @@ pub enum Place {
 pub struct Report {
     pub faults: BTreeMap<(Place, Fault, Operation), u64>,
     jobs: BTreeMap<Job, u64>,
-    counts: BTreeMap<&'static str, u64>,
+    pub counts: BTreeMap<&'static str, u64>,
     pub sites: BTreeSet<Site>,
     fingerprint: u32,
 }
@@ -105,6 +104,7 @@ pub fn simulate(seed: u64, skipped: Option<Site>, aloud: bool) -> Report {
     (1..=LIVES).for_each(|life| world.live(life == LIVES));
     world.start();
     world.report.count("messages published", world.published.into());
+    mem::take(&mut world.model.seen).into_iter().for_each(|(what, count)| world.report.count(what, count));
     Report { sites: world.disk.sites(), fingerprint: world.disk.fingerprint(), ..world.report }
 }
 
@@ -173,8 +173,6 @@ impl<'a> World<'a> {
     fn live(&mut self, last: bool) {
         let mut process = self.start();
         let torn = self.torn_copies();
-        process.connect();
-        process.send(INSPECTOR, Act::Open);
         let (random, defined) = (self.random.fork(), self.model.defined());
         let mut clients = Clients::new(self.mix, random, self.published, defined, &mut process);
         let pace = JOBS.map(|_| pick(&mut self.random, &[0.03, 0.3, 0.9, 0.9]));
@@ -193,6 +191,7 @@ impl<'a> World<'a> {
         self.published = clients.published;
         let is_stopped = process.engine.is_stopped();
         let (history, jobs) = process.end();
+        self.model.foresee(&history);
         for (number, step) in history.iter().enumerate() {
             if step.request.is_some() || !step.events.is_empty() {
                 self.say(format_args!("{number:>5} {step}"));
@@ -231,6 +230,9 @@ impl<'a> World<'a> {
             self.disk.make_room();
         }
         if self.one_in(40) {
+            if self.mix.features.walks {
+                self.mix.sources().for_each(|source| process.walk(Walk::through(source)));
+            }
             self.inspect(process);
         }
     }
@@ -324,6 +326,9 @@ impl<'a> World<'a> {
             process.send(INSPECTOR, Act::Define(Defined::Queue(queue)));
             process.send(INSPECTOR, Act::Subscribe(u32::MAX - queue as u32, Taker { queue, no_ack: true }));
         }
+        // For all that is scheduled or retrying, and the ids. The broker's clock may be running slow.
+        self.inspect(process);
+        self.time.pass(Duration::from_millis(2 * LONGEST_WAIT));
         // The runs that a merge has read go with a later checkpoint.
         for _ in 0..2 {
             self.inspect(process);

@@ -1,93 +1,148 @@
-//! Judging what the engine hands out, and what it says that it holds.
+//! Judging what the engine hands out.
 
-use super::super::act::{Act, Taker};
+use super::super::act::{Act, Channel, Taker};
 use super::super::history::{Step, delivery};
-use super::super::mix::{DEAD, Queue};
+use super::super::plan::Queue;
 use super::Model;
-use super::entry::{self, Entry, GONE, Key, stage_in};
-use crate::model::{EventKind, QueueStatus};
+use super::entry::{Entry, Key, Standing};
+use super::state::{Stage, State, gone};
+use crate::model::{Delivery, EventKind, Timestamp, Value};
+
+pub struct Handed<'a> {
+    pub channel: Channel,
+    pub taker: Taker,
+    pub delivery: &'a Delivery,
+    pub heard: bool,
+}
 
 impl Model<'_> {
     pub(super) fn deliveries(&mut self, step: &Step) {
-        let mut delivered = Vec::new();
+        let mut handed = Vec::new();
         for said in &step.events {
             let Some(delivery) = delivery(&said.kind) else { continue };
-            let Taker { queue, no_ack } = match (&said.kind, step.request) {
-                (EventKind::Delivered { consumer, .. }, _) => self.consumers[&consumer.parse().unwrap()],
+            let taker = match (&said.kind, step.request) {
+                (EventKind::Delivered { consumer, .. }, _) => self.consumers[&consumer.parse().unwrap()].1,
                 (_, Some((_, Act::Get(taker)))) => taker,
                 _ => panic!("a message that nobody asked for"),
             };
-            let key = entry::key(queue, delivery);
-            let entry = self.entries.get_mut(&key).unwrap_or_else(|| panic!("{key:?} has come back"));
-            let is_ready = entry.stages() & stage_in(queue) != 0 && !entry.held;
-            assert!(is_ready, "queue {queue} delivers what should not be in it: {entry:?}");
-            entry.check(queue, delivery, self.now);
-            if queue != DEAD {
-                assert_eq!(
-                    entry::requeues(delivery),
-                    entry.states.latest().requeues,
-                    "requeues of {entry:?}"
+            handed.push(Handed { channel: said.channel, taker, delivery, heard: said.heard });
+        }
+        self.hand_out(&handed);
+    }
+
+    /// Those of one step. Only the order on each connection is known, so this looks for one that fits.
+    pub(super) fn hand_out(&mut self, handed: &[Handed<'_>]) {
+        self.now.turn += 1;
+        let mut all: Vec<_> =
+            handed.iter().map(|one| (one, self.key_of(one.taker.queue, &one.delivery.message))).collect();
+        while !all.is_empty() {
+            let at = (0..all.len()).find(|at| self.may_go(&all, *at)).unwrap_or(0);
+            let (one, key) = all.remove(at);
+            let states = self.check_delivery(key, one);
+            if let Some(other) = self.obstacle(key, &states) {
+                panic!(
+                    "{key:?} overtakes, or shares its key with, {other:#?}\nIt is {:#?}",
+                    self.entries[&key]
                 );
             }
-
-            let mark = &mut entry.marks[usize::from(queue == DEAD)];
-            *mark = (said.heard || *mark == Some(true)).then_some(true);
-            entry.held = !no_ack;
-            let is_promised = no_ack && said.heard && entry.is_durable();
-            self.stage(key, stage_in(queue));
-            if no_ack {
-                self.stage(key, GONE);
-            } else {
-                self.sessions.get_mut(&said.channel).unwrap().unacked.insert(delivery.tag, (queue, key));
-            }
-            if is_promised {
-                self.promise(self.moment);
-            }
-            delivered.push((said.channel.0, queue, key));
-        }
-
-        // Within a step, only the order on each connection is known.
-        for (at, &(connection, queue, key)) in delivered.iter().enumerate() {
-            let later = delivered[at + 1..].iter().filter(|other| (other.0, other.1) == (connection, queue));
-            let waiting = self.ready(queue).filter(|entry| entry.stages() == stage_in(queue));
-            self.check_order(queue, key, later.map(|other| &self.entries[&other.2]).chain(waiting));
+            self.deliver(key, states, one);
         }
     }
 
-    pub(super) fn check_order<'e>(&self, queue: Queue, key: Key, mut later: impl Iterator<Item = &'e Entry>) {
-        let entry = &self.entries[&key];
-        if let Some(overtaken) = later.find(|later| later.precedes(entry, queue)) {
-            panic!("in queue {queue}, {entry:?} overtakes {overtaken:?}");
+    /// Whether this one of a step's deliveries can have been the first.
+    fn may_go(&self, all: &[(&Handed<'_>, Key)], at: usize) -> bool {
+        let (one, key) = all[at];
+        let (queue, entry) = (one.taker.queue, &self.entries[&key]);
+        let rivals = || all.iter().enumerate().filter(|(_, (other, _))| other.taker.queue == queue);
+        let shares_key =
+            |other: &Key| entry.post.key.is_some() && self.entries[other].post.key == entry.post.key;
+        if rivals()
+            .take_while(|(earlier, _)| *earlier < at)
+            .any(|(_, (other, _))| other.channel.0 == one.channel.0)
+        {
+            return false;
+        }
+        let states: Vec<_> =
+            entry.states().iter().copied().filter(|state| state.is(Stage::Ready, queue)).collect();
+        rivals().all(|(_, (other, _))| other.channel.0 == one.channel.0)
+            || self.obstacle(key, &states).is_none()
+                && (one.taker.no_ack
+                    || !self.mix.plan(queue).ordered
+                    || !rivals().any(|(other, (_, key))| other != at && shares_key(key)))
+    }
+
+    /// Checks what a delivery says of itself, and returns the states that it can have come from.
+    fn check_delivery(&self, key: Key, Handed { taker, delivery, .. }: &Handed<'_>) -> Vec<State> {
+        let (entry, queue) = (&self.entries[&key], taker.queue);
+        let count = delivery.message.headers().get("x-delivery-count").and_then(Value::as_integer);
+        let checks: [(&str, &dyn Fn(&State) -> bool); 4] = [
+            ("a message is delivered that is early, or not there", &|state| state.is(Stage::Ready, queue)),
+            ("an expired message is delivered", &|state| {
+                entry.deadline(state, self.mix).last >= self.now.time
+            }),
+            ("a delivery has the wrong count", &|state| {
+                !self.mix.plan(queue).shows_requeues() || count.unwrap_or(0) == i64::from(state.requeues)
+            }),
+            ("`redelivered` is wrong", &|state| {
+                entry.mark(state).is_none_or(|mark| mark == delivery.redelivered)
+            }),
+        ];
+        checks
+            .into_iter()
+            .fold(entry.states().to_vec(), |states, (wrong, fits)| self.narrowed(key, states, wrong, fits))
+    }
+
+    /// A message that keeps this one from being delivered, in whichever of these states it is.
+    fn obstacle(&self, key: Key, states: &[State]) -> Option<&Entry> {
+        let (post, queue) = (&self.entries[&key].post, states.first()?.queue);
+        let own_key = post.key.filter(|_| self.mix.plan(queue).ordered);
+        let bars = |other: &Entry, state: &State| {
+            state.queue == queue
+                && (own_key.is_some() && other.post.key == own_key && state.is_out_of(queue)
+                    || states
+                        .iter()
+                        .all(|own| Standing(&other.post, state).bars(Standing(post, own), self.mix)))
+        };
+        let mut others = self.entries.iter().filter(|(other, _)| **other != key).map(|(_, other)| other);
+        others.find(|other| other.must(|state| bars(other, state)))
+    }
+
+    fn deliver(
+        &mut self,
+        key: Key,
+        states: Vec<State>,
+        Handed { channel, taker, delivery, heard }: &Handed<'_>,
+    ) {
+        let entry = self.entries.get_mut(&key).unwrap();
+        let is_one_stay = states.iter().all(|state| state.moves == states[0].moves);
+        for state in &states {
+            let is_known = *heard && is_one_stay || entry.mark(state) == Some(true);
+            entry.marks.insert((state.queue, state.moves), is_known.then_some(true));
+        }
+        let has_key = entry.post.key.is_some() && self.mix.plan(taker.queue).ordered;
+        self.note("deliveries with a key", has_key.into());
+        self.note("deliveries after a due time", states[0].due.is_some().into());
+        self.note("deliveries after a backoff", (states[0].backoff.last > Timestamp(0)).into());
+        if taker.no_ack {
+            self.promise(self.moment_if(*heard && states.iter().all(|state| state.is_durable(self.mix))));
+            self.set(key, vec![gone()]);
+        } else {
+            self.set(key, states.into_iter().map(|state| state.with(Stage::Unacked)).collect());
+            self.session(*channel).unacked.insert(delivery.tag, key);
         }
     }
 
-    /// The entries that may be in a queue.
-    fn entries_in(&self, queue: Queue) -> impl Iterator<Item = &Entry> {
-        let keys = self.present.iter().filter(move |(_, home)| queue == DEAD || *home == queue);
-        keys.map(|key| &self.entries[key]).filter(move |entry| entry.stages() & stage_in(queue) != 0)
-    }
-
-    fn ready(&self, queue: Queue) -> impl Iterator<Item = &Entry> {
-        self.entries_in(queue).filter(|entry| !entry.held)
-    }
-
-    /// Checks a sum over a queue's ready messages, of which some may be in doubt.
-    pub(super) fn check_ready(&self, queue: Queue, reported: u64, measure: fn(&Entry) -> u64) {
-        let least = self.ready(queue).filter(|entry| entry.stages() == stage_in(queue)).map(measure).sum();
-        let expected = least..=self.ready(queue).map(measure).sum();
-        assert!(expected.contains(&reported), "queue {queue} reports {reported} ready, and has {expected:?}");
-    }
-
-    pub(super) fn check_status(&self, status: &QueueStatus) {
-        let (queue, size) =
-            (status.definition.name.parse().unwrap(), |entry: &Entry| 4 + entry.spec.padding as u64);
-        self.check_ready(queue, status.ready, |_| 1);
-        self.check_ready(queue, status.ready_bytes, size);
-        let held = || self.entries_in(queue).filter(|entry| entry.held);
-        assert_eq!(
-            (status.unacked, status.unacked_bytes, status.dead_letters),
-            (held().count() as u64, held().map(size).sum(), 0),
-            "unacked messages, their bytes, and dead letters of queue {queue}"
-        );
+    /// The queue has nothing for a client that waits.
+    pub(super) fn check_drained(&self, queue: Queue) {
+        let is_busy = |key: u8| {
+            self.entries
+                .values()
+                .any(|other| other.post.key == Some(key) && other.may(|state| state.is_out_of(queue)))
+        };
+        let stuck = self.entries.values().find(|entry| {
+            entry.must(|state| state.is(Stage::Ready, queue))
+                && !(self.mix.plan(queue).ordered && entry.post.key.is_some_and(is_busy))
+        });
+        assert!(stuck.is_none(), "queue {queue} does not deliver, at moment {}, {stuck:#?}", self.moment);
     }
 }

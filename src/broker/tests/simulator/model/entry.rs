@@ -1,112 +1,127 @@
-//! One message in one queue, and then as that queue's dead letter.
+//! One copy of a message, through all the queues that it passes.
 //!
-//! Expiry and dead-lettering happen out of sight, so an entry has a set of stages that it may be in.
+//! Much happens to it out of sight, so it has a set of states that it may be in. Time widens that set, and
+//! whatever the engine says of the message narrows it. If none is left, a promise is broken.
 
-use super::super::mix::{DEAD, Plan, Queue};
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::super::mix::Mix;
+use super::super::plan::{DEAD, Queue};
+use super::super::post::Post;
+use super::state::{Span, Stage, State, gone};
 use super::timeline::Timeline;
-use crate::broker::tests::rig::{Spec, number};
-use crate::model::{Delivery, Timestamp, Value};
+use crate::model::{Peeked, Timestamp};
 
-/// A message's number, and the queue that it was published to.
-pub type Key = (u32, Queue);
+/// A message's number, and if the exchange has copied it, the queue that this copy is for.
+pub type Key = (u32, Option<Queue>);
 
-pub type Stages = u8;
-pub const HOME: Stages = 1;
-/// It has died, and not yet moved.
-pub const DYING: Stages = 2;
-pub const LETTER: Stages = 4;
-/// Or not yet published.
-pub const GONE: Stages = 8;
-
-/// The part of an entry that a crash takes back to an earlier moment.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct State {
-    pub stages: Stages,
-    /// Counted only where a delivery shows it.
-    pub requeues: u32,
-}
-
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Entry {
-    pub spec: Spec,
-    pub plan: Plan,
-    pub deadline: Timestamp,
-    pub states: Timeline<State>,
-    /// A client has it and has not settled it.
-    pub held: bool,
-    /// What `redelivered` must say at home and as a letter, unless either answer will do.
-    pub marks: [Option<bool>; 2],
-    /// Its turn among all arrivals, and the first and last turn at which its letter can have arrived.
-    pub arrival: u64,
-    pub letter_arrival: (u64, u64),
-}
-
-/// Which entry a delivery from `queue` is of.
-pub fn key(queue: Queue, delivery: &Delivery) -> Key {
-    let home = || {
-        let name = delivery.message.headers().get("x-first-death-queue").and_then(Value::as_text);
-        str::from_utf8(name.expect("a dead letter says where it died")).unwrap().parse().unwrap()
-    };
-    (number(&delivery.message), if queue == DEAD { home() } else { queue })
-}
-
-/// The stage of an entry that is in `queue`.
-pub fn stage_in(queue: Queue) -> Stages {
-    if queue == DEAD { LETTER } else { HOME }
-}
-
-pub fn requeues(delivery: &Delivery) -> u32 {
-    delivery.message.headers().get("x-delivery-count").and_then(Value::as_integer).unwrap_or(0) as u32
+    pub post: Post,
+    pub states: Timeline<Vec<State>>,
+    /// What `redelivered` must say in each stay, unless either answer will do. No crash takes these back.
+    pub marks: BTreeMap<(Queue, u32), Option<bool>>,
 }
 
 impl Entry {
-    pub fn stages(&self) -> Stages {
-        self.states.latest().stages
+    pub fn new(post: Post) -> Self {
+        Self { post, states: Timeline::new(vec![gone()]), marks: BTreeMap::new() }
     }
 
-    pub fn is_durable(&self) -> bool {
-        self.plan.keeps(self.spec)
+    pub fn states(&self) -> &[State] {
+        self.states.latest()
     }
 
-    /// Where it goes when it dies at home.
-    pub fn death(&self) -> Stages {
-        if self.plan.dead_letters { DYING } else { GONE }
+    pub fn may(&self, test: impl Fn(&State) -> bool) -> bool {
+        self.states().iter().any(test)
     }
 
-    /// Adds the stages that it can reach from these by itself.
-    pub fn widen(&self, mut stages: Stages, now: Timestamp) -> Stages {
-        if stages & HOME != 0 && self.deadline <= now && !self.held {
-            stages |= self.death();
-        }
-        if stages & DYING != 0 { stages | LETTER } else { stages }
+    pub fn must(&self, test: impl Fn(&State) -> bool) -> bool {
+        self.states().iter().all(test)
     }
 
-    /// Where it is from these stages once the broker has nothing left to do.
-    pub fn at_rest(&self, stages: Stages, now: Timestamp) -> Stages {
-        let has_expired = self.deadline <= now && !self.held;
-        self.widen(stages, now) & !DYING & !(if has_expired { HOME } else { 0 })
+    pub fn mark(&self, state: &State) -> Option<bool> {
+        self.marks.get(&(state.queue, state.moves)).copied().unwrap_or(Some(false))
     }
 
-    /// Whether the queue that both are in must deliver this one first.
-    pub fn precedes(&self, other: &Self, queue: Queue) -> bool {
-        let (own, others) = (self.plan.lane(self.spec), other.plan.lane(other.spec));
-        match queue {
-            DEAD => self.letter_arrival.1 < other.letter_arrival.0,
-            _ if own == others => self.arrival < other.arrival,
+    pub fn body_size(&self) -> u64 {
+        4 + self.post.spec.padding as u64
+    }
+
+    /// When it expires, in a state in which it has joined its queue.
+    pub fn deadline(&self, state: &State, mix: &Mix) -> Span<Timestamp> {
+        let ttl = [self.post.spec.ttl, mix.plan(state.queue).ttl].into_iter().flatten().min();
+        let Some(ttl) = ttl.filter(|_| state.queue != DEAD).map(Duration::from_millis) else {
+            return Span::at(Timestamp::NEVER);
+        };
+        Span { first: state.arrived.first + ttl, last: state.arrived.last + ttl }
+    }
+}
+
+impl State {
+    pub fn is_durable(&self, mix: &Mix) -> bool {
+        self.stage != Stage::Gone && mix.plan(self.queue).keeps(self.persistent)
+    }
+
+    /// What it is once it has died.
+    pub fn dead(self, mix: &Mix) -> Self {
+        if mix.plan(self.queue).dead_letters { self.with(Stage::Dying) } else { gone() }
+    }
+
+    /// Whether a peek at `source` would show it so.
+    pub fn fits(&self, source: Queue, peeked: &Peeked) -> bool {
+        let has_its_times = match self.stage {
+            Stage::Scheduled => peeked.due == self.due,
+            Stage::Retrying => peeked.due.is_some_and(|due| self.backoff.contains(due)),
+            _ => peeked.due.is_none(),
+        };
+        has_its_times
+            && self.arrived.contains(peeked.arrived)
+            && (self.queue, self.shown(), self.requeues) == (source, Some(peeked.state), peeked.attempts)
+    }
+
+    /// With the times that a peek has shown.
+    pub fn as_peeked(self, peeked: &Peeked) -> Self {
+        let backoff = peeked.due.filter(|_| self.stage == Stage::Retrying).map_or(self.backoff, Span::at);
+        Self { arrived: Span::at(peeked.arrived), backoff, ..self }
+    }
+}
+
+/// A message in one of its states.
+#[derive(Clone, Copy)]
+pub struct Standing<'a>(pub &'a Post, pub &'a State);
+
+impl Standing<'_> {
+    /// Whether it is nearer the front than another in the same queue, once both have joined that.
+    pub fn precedes(self, other: Self, mix: &Mix) -> bool {
+        let plan = mix.plan(self.1.queue);
+        let (own, others) = (plan.lane(self.0), plan.lane(other.0));
+        if own != others {
             // A quorum queue's two lanes take turns.
-            _ => own > others && !self.plan.quorum,
+            return own > others && !plan.quorum;
         }
+        self.was_due_before(other)
+            || self.1.stage != Stage::Scheduled && self.1.arrival.last < other.1.arrival.first
     }
 
-    /// Checks what a delivery says of itself.
-    pub fn check(&self, queue: Queue, delivery: &Delivery, now: Timestamp) {
-        assert!(delivery.message.parts().body == self.spec.body(), "the body has changed: {self:?}");
-        assert!(queue == DEAD || self.deadline >= now, "an expired message is delivered: {self:?}");
-        let mark = self.marks[usize::from(queue == DEAD)];
-        assert!(
-            mark.is_none_or(|mark| mark == delivery.redelivered),
-            "`redelivered` is wrongly {} in queue {queue}: {self:?}",
-            delivery.redelivered
-        );
+    fn was_due_before(self, other: Self) -> bool {
+        self.1.due.zip(other.1.due).is_some_and(|(own, others)| own < others)
+    }
+
+    /// Whether `other` cannot be delivered while this one stands so.
+    pub fn bars(self, other: Self, mix: &Mix) -> bool {
+        let plan = mix.plan(other.1.queue);
+        let is_same_lane = plan.lane(self.0) == plan.lane(other.0);
+        let has_key = plan.ordered && self.0.key.is_some();
+        let counts = match self.1.stage {
+            // Other keys may pass it.
+            _ if has_key && !(is_same_lane && self.0.key == other.0.key) => false,
+            Stage::Ready => true,
+            Stage::Retrying => has_key,
+            Stage::Scheduled => is_same_lane,
+            _ => false,
+        };
+        counts && self.1.queue == other.1.queue && self.precedes(other, mix)
     }
 }

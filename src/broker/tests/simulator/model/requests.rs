@@ -1,15 +1,23 @@
 //! What each request does.
 
 use std::mem;
-use std::time::Duration;
 
 use super::super::act::{Act, Channel, Defined};
-use super::super::mix::{DEAD, Queue};
-use super::entry::{DYING, Entry, GONE, HOME, LETTER, State, stage_in};
-use super::timeline::{Moment, Timeline};
-use super::{Lease, Model, Session, Transaction};
-use crate::broker::tests::rig::Spec;
-use crate::model::{EventKind, Listing, Reply, Timestamp, TransactionStep, Verdict};
+use super::super::plan::{EXCHANGE, Queue};
+use super::entry::Key;
+use super::publishes::Accepted;
+use super::state::{Span, Stage, State, gone};
+use super::timeline::Moment;
+use super::{Model, Session, Transaction};
+use crate::model::{EventKind, Listing, QueueStatus, Reply, TransactionStep, Verdict};
+
+impl Session {
+    /// The deliveries that it has, settled in its transaction or not at all.
+    pub(super) fn holds(&self) -> impl Iterator<Item = Key> {
+        let settled = self.transaction.iter().flat_map(|transaction| &transaction.settlements);
+        self.unacked.values().copied().chain(settled.map(|(_, key, _)| *key))
+    }
+}
 
 impl Model<'_> {
     /// Returns the moment that the request's answer makes safe.
@@ -36,37 +44,30 @@ impl Model<'_> {
         0
     }
 
-    fn session(&mut self, channel: Channel) -> &mut Session {
+    pub(super) fn session(&mut self, channel: Channel) -> &mut Session {
         self.sessions.get_mut(&channel).unwrap()
-    }
-
-    /// This moment, if something durable has changed in it.
-    fn if_changed(&self) -> Moment {
-        if self.changed_at == self.moment { self.moment } else { 0 }
     }
 
     fn command(&mut self, channel: Channel, act: Act) {
         match act {
-            Act::Publish(to, spec) => {
-                let is_routed = |queue: &Queue| match to {
-                    Some(to) => to == *queue && self.defined.contains(&Defined::Queue(to)),
-                    None => self.defined.contains(&Defined::Binding(*queue)),
-                };
-                let route: Vec<_> = (0..self.mix.queues.len()).filter(is_routed).collect();
+            Act::Publish(post) => {
+                let route = self.route(&post);
                 if let Some(transaction) = &mut self.session(channel).transaction {
-                    return transaction.publishes.push((spec, route));
+                    return transaction.publishes.push((post, route));
                 }
-                let promised = self.enqueue(spec, route);
+                let earlier = self.sessions[&channel].confirms.len();
+                let outcome = self.outcomes.get(&channel).and_then(|outcomes| outcomes.get(earlier).copied());
+                let promised = self.publish(post, route, outcome);
                 self.session(channel).confirms.push(promised);
             }
             Act::Settle { tag, multiple, verdict } => {
                 let session = self.session(channel);
                 let covered = session.unacked.extract_if(..=tag, |own, _| multiple || *own == tag);
-                let covered: Vec<_> = covered.map(|(tag, lease)| (tag, lease, verdict)).collect();
+                let covered: Vec<_> = covered.map(|(tag, key)| (tag, key, verdict)).collect();
                 match &mut session.transaction {
                     Some(transaction) => transaction.settlements.extend(covered),
                     None => {
-                        covered.into_iter().for_each(|(_, lease, _)| self.settle(channel, lease, verdict))
+                        covered.into_iter().for_each(|(_, key, _)| _ = self.settle(channel, key, verdict))
                     }
                 }
             }
@@ -85,95 +86,93 @@ impl Model<'_> {
                 return self.redefined();
             }
             (Act::Purge(queue), Reply::Dropped(count)) => return self.purge(queue, *count),
-            (Act::Get(taker), Reply::Empty) => self.check_ready(taker.queue, 0, |_| 1),
-            (Act::Subscribe(tag, taker), _) => _ = self.consumers.insert(tag, taker),
+            (Act::Get(taker), Reply::Empty) => self.check_drained(taker.queue),
+            (Act::Subscribe(tag, taker), _) => _ = self.consumers.insert(tag, (channel, taker)),
+            (Act::Cancel(tag), _) => _ = self.consumers.remove(&tag),
             (Act::Transaction(TransactionStep::Begin), _) => {
                 self.session(channel).transaction = Some(Transaction::default());
             }
             (Act::Transaction(TransactionStep::Rollback), _) => self.roll_back(channel),
-            (Act::Transaction(TransactionStep::Commit), _) => {
-                let Transaction { publishes, settlements } =
-                    mem::take(self.session(channel).transaction.as_mut().unwrap());
-                self.changed_at = 0;
-                publishes.into_iter().for_each(|(spec, route)| _ = self.enqueue(spec, route));
-                settlements.into_iter().for_each(|(_, lease, verdict)| self.settle(channel, lease, verdict));
-                return self.if_changed();
-            }
-            (Act::Inspect, Reply::Listing(Listing::Queues(queues))) => {
-                let now = self.now;
-                self.restage(|_, entry| entry.at_rest(entry.stages(), now));
-                queues.iter().for_each(|status| self.check_status(status));
-            }
+            (Act::Transaction(TransactionStep::Commit), _) => return self.commit(channel),
+            (Act::Walk(walk, _), Reply::Browsed(done)) => return self.walk(channel, walk, done),
+            (Act::Inspect, Reply::Listing(Listing::Queues(queues))) => self.inspect(queues),
             _ => {}
         }
         0
     }
 
-    fn enqueue(&mut self, spec: Spec, route: Vec<Queue>) -> Moment {
-        for &queue in &route {
-            let plan = self.mix.queues[queue];
-            let ttl = spec.ttl.into_iter().chain(plan.ttl).min();
-            let entry = Entry {
-                spec,
-                plan,
-                deadline: ttl.map_or(Timestamp::NEVER, |ttl| self.now + Duration::from_millis(ttl)),
-                states: Timeline::new(State { stages: GONE, requeues: 0 }),
-                held: false,
-                marks: [Some(false); 2],
-                arrival: self.next_turn(),
-                letter_arrival: (0, u64::MAX),
-            };
-            self.entries.insert((spec.number, queue), entry);
-            self.present.insert((spec.number, queue));
-            self.stage((spec.number, queue), HOME);
+    fn inspect(&mut self, queues: &[QueueStatus]) {
+        self.rest();
+        queues.iter().for_each(|status| self.check_status(status));
+        for (channel, taker) in self.consumers.values() {
+            if taker.no_ack || self.sessions[channel].holds().next().is_none() {
+                self.check_drained(taker.queue);
+            }
         }
-        if route.iter().any(|queue| self.mix.queues[*queue].keeps(spec)) { self.moment } else { 0 }
     }
 
-    fn settle(&mut self, channel: Channel, (queue, key): Lease, verdict: Verdict) {
-        let entry = self.entries.get_mut(&key).unwrap();
-        if !mem::take(&mut entry.held) {
-            return;
+    fn commit(&mut self, channel: Channel) -> Moment {
+        let Transaction { publishes, settlements } =
+            mem::take(self.session(channel).transaction.as_mut().unwrap());
+        let published = publishes.into_iter().map(|(post, route)| self.publish(post, route, None)).max();
+        let settled =
+            settlements.into_iter().map(|(_, key, verdict)| self.settle(channel, key, verdict)).max();
+        published.max(settled).unwrap_or(0)
+    }
+
+    /// Returns this moment if the message is durable.
+    fn settle(&mut self, channel: Channel, key: Key, verdict: Verdict) -> Moment {
+        let entry = &self.entries[&key];
+        if !entry.may(|state| state.stage == Stage::Unacked) {
+            return 0;
         }
-        let State { requeues, .. } = *entry.states.latest();
-        let (limit, is_durable) = (entry.plan.delivery_limit, entry.is_durable());
-        let is_spent = limit.is_some_and(|limit| requeues >= limit) || entry.deadline <= self.now;
-        let state = match verdict {
-            Verdict::Requeue if queue == DEAD => return,
-            Verdict::Requeue if !is_spent => {
-                State { stages: HOME, requeues: requeues + u32::from(limit.is_some()) }
+        let moment = self.moment_if(entry.must(|state| state.is_durable(self.mix)));
+        let next = |state: &State| {
+            let plan = self.mix.plan(state.queue);
+            let is_spent = plan.delivery_limit.is_some_and(|limit| state.requeues >= limit)
+                || entry.deadline(state, self.mix).last <= self.now.time;
+            let requeued = State { stage: Stage::Ready, requeues: state.requeues + 1, ..*state };
+            match (verdict, plan.retry.and_then(|retry| retry.wait(verdict, requeued.requeues))) {
+                (Verdict::Ack, _) => gone(),
+                _ if verdict == Verdict::Reject || is_spent => state.dead(self.mix),
+                (_, None) => requeued,
+                (_, Some(waits)) => {
+                    let [first, last] = waits.map(|wait| self.now.time + wait);
+                    State { backoff: Span { first, last }, ..requeued.with(Stage::Retrying) }
+                }
             }
-            Verdict::Requeue | Verdict::Reject if queue != DEAD => State { stages: entry.death(), requeues },
-            _ => State { stages: GONE, requeues },
         };
-        self.set(key, state);
-        if is_durable {
-            (self.changed_at, self.session(channel).settled_at) = (self.moment, self.moment);
-        }
+        let next: Vec<_> = entry.states().iter().map(next).collect();
+        self.now.turn += 1;
+        self.change(key, |_| next.clone());
+        let session = self.session(channel);
+        session.settled_at = session.settled_at.max(moment);
+        moment
     }
 
     fn roll_back(&mut self, channel: Channel) {
         let session = self.session(channel);
         let settlements = session.transaction.as_mut().map(mem::take).unwrap_or_default().settlements;
-        session.unacked.extend(settlements.into_iter().map(|(tag, lease, _)| (tag, lease)));
+        session.unacked.extend(settlements.into_iter().map(|(tag, key, _)| (tag, key)));
     }
 
     fn close(&mut self, channel: Channel) -> Moment {
         self.roll_back(channel);
         self.session(channel).open = false;
-        for lease in mem::take(&mut self.session(channel).unacked).into_values() {
-            self.settle(channel, lease, Verdict::Requeue);
+        self.consumers.retain(|_, (own, _)| *own != channel);
+        for key in mem::take(&mut self.session(channel).unacked).into_values() {
+            self.settle(channel, key, Verdict::Fail);
         }
         self.session(channel).settled_at
     }
 
     fn purge(&mut self, queue: Queue, count: u64) -> Moment {
-        self.check_ready(queue, count, |_| 1);
-        self.restage(|(_, home), entry| match entry.stages() {
-            stages if stages & stage_in(queue) == 0 || entry.held || queue != DEAD && home != queue => stages,
-            stages => stages & !stage_in(queue) | GONE,
-        });
-        if self.mix.queues[queue].durable { self.moment } else { 0 }
+        let expected = self.waiting(queue);
+        assert!(expected.contains(count), "a purge of queue {queue} drops {count}, and not {expected:?}");
+        for key in self.keys(|entry| entry.may(|state| state.waits_in(queue))) {
+            self.change(key, |state| [if state.waits_in(queue) { gone() } else { state }]);
+        }
+        self.moment_if(self.mix.plan(queue).durable)
     }
 
     fn undefine(&mut self, what: Defined) {
@@ -182,23 +181,31 @@ impl Model<'_> {
             (Defined::Queue(queue), Defined::Binding(bound)) => queue != bound,
             _ => *other != what,
         });
-        let Defined::Queue(queue) = what else { return };
+        let queue = match what {
+            Defined::Queue(queue) => queue,
+            Defined::Exchange => EXCHANGE,
+            Defined::Binding(_) => return,
+        };
         for transaction in self.sessions.values_mut().filter_map(|session| session.transaction.as_mut()) {
             transaction.publishes.iter_mut().for_each(|(_, route)| route.retain(|to| *to != queue));
         }
-        for (_, entry) in self.entries.iter_mut().filter(|((_, home), _)| *home == queue) {
-            entry.held &= entry.stages() == LETTER;
+        self.consumers.retain(|_, (_, taker)| taker.queue != queue);
+        for (_, id) in self.ids.range_mut((queue, 0)..=(queue, u32::MAX)) {
+            id.set(self.moment, Accepted::default());
         }
         // What has died leaves before its queue goes.
-        self.restage(|(_, home), entry| match entry.stages() {
-            stages if home != queue => stages,
-            stages if stages & HOME != 0 => stages & !(HOME | DYING) | GONE,
-            stages => stages & !DYING,
-        });
+        for key in self.keys(|entry| entry.may(|state| state.queue == queue)) {
+            self.change(key, |state| match state.stage {
+                _ if state.queue != queue => Some(state),
+                Stage::Dying => None,
+                _ => Some(gone()),
+            });
+        }
     }
 
     /// Any answer about definitions makes all of them safe.
     fn redefined(&mut self) -> Moment {
+        self.allow_for_time();
         let is_durable = |what: &Defined| match what {
             Defined::Exchange => true,
             Defined::Queue(queue) | Defined::Binding(queue) => self.mix.queues[*queue].durable,
