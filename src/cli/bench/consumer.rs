@@ -4,11 +4,10 @@ use std::convert::Infallible;
 use std::sync::Arc;
 
 use super::body::Inspection;
-use super::run::Run;
+use super::run::{Run, State};
 use crate::amqp::wire::{BODY, ContentHeader, Frames, HEADER, METHOD, Method};
 use crate::cli::client::{Connection, Event, GARBLED};
 use crate::cli::error::{Context, Result, error};
-use crate::model::Table;
 
 /// The read buffers of all consumers together, unless they are many.
 const READ_BYTES: usize = 512 << 10;
@@ -24,6 +23,7 @@ struct Arrival<'a> {
     expects: Expects,
     queue: usize,
     tag: u64,
+    redelivered: bool,
     body: Inspection<'a>,
 }
 
@@ -39,21 +39,8 @@ impl Consumer {
     pub async fn open(mut connection: Connection, run: Arc<Run>, number: usize) -> Result<Self> {
         let load = &run.load;
         connection.widen_reads(READ_BYTES / load.consumers);
-        if let Some(prefetch_count) = load.prefetch {
-            connection.send(Method::BasicQos { prefetch_size: 0, prefetch_count, global: false });
-        }
         for queue in (number % load.queues..load.queues).step_by(load.consumers) {
-            let consumer_tag = &queue.to_string();
-            let consume = Method::BasicConsume {
-                queue: &run.routes.queue_name(queue),
-                consumer_tag,
-                no_local: false,
-                no_ack: load.prefetch.is_none(),
-                exclusive: false,
-                nowait: false,
-                arguments: Table::default(),
-            };
-            connection.call(consume, Method::BasicConsumeOk { consumer_tag }).await?;
+            connection.consume(&run.routes.queue_name(queue), &queue.to_string(), load.prefetch).await?;
         }
         Ok(Self { connection, run })
     }
@@ -84,12 +71,12 @@ impl Consumer {
         for frame in frames.iter() {
             match (frame.kind, arrival.expects) {
                 (METHOD, Expects::Method) => match Method::parse(frame.payload) {
-                    Ok(Method::BasicDeliver { consumer_tag, delivery_tag: tag, .. }) => {
+                    Ok(Method::BasicDeliver { consumer_tag, delivery_tag: tag, redelivered, .. }) => {
                         let queue = consumer_tag.parse().ok().filter(|queue| *queue < run.load.queues);
                         let queue =
                             queue.ok_or_else(|| error!("{GARBLED}: a delivery is for no consumer"))?;
-                        *arrival =
-                            Arrival { expects: Expects::Header, queue, tag, body: Inspection::default() };
+                        let body = Inspection::default();
+                        *arrival = Arrival { expects: Expects::Header, queue, tag, redelivered, body };
                     }
                     _ => self.connection.receive(frame)?,
                 },
@@ -105,13 +92,25 @@ impl Consumer {
             }
             if arrival.expects == Expects::BodyBytes(0) {
                 arrival.expects = Expects::Method;
-                state.deliver(&run.routes, arrival.queue, arrival.body.finish(), now_us);
-                if run.load.prefetch.is_some() {
-                    self.connection.send(Method::BasicAck { delivery_tag: arrival.tag, multiple: false });
-                }
+                self.settle(run, &mut state, arrival, now_us);
             }
         }
         run.offer_room(&state);
         Ok(())
+    }
+
+    /// A message that is given back has not arrived, so it is missing unless it comes again.
+    #[inline]
+    fn settle(&mut self, run: &Run, state: &mut State, arrival: &Arrival<'_>, now_us: u64) {
+        let (delivery_tag, stamp) = (arrival.tag, arrival.body.finish());
+        let share = run.load.nack.filter(|_| !arrival.redelivered);
+        if share.zip(stamp).is_some_and(|(percent, stamp)| stamp.is_among(percent)) {
+            state.tally.counts.requeued += 1;
+            return self.connection.send(Method::BasicNack { delivery_tag, multiple: false, requeue: true });
+        }
+        state.deliver(&run.routes, arrival.queue, stamp, now_us);
+        if run.load.prefetch.is_some() {
+            self.connection.send(Method::BasicAck { delivery_tag, multiple: false });
+        }
     }
 }
