@@ -82,7 +82,7 @@ struct Agenda {
     timers: BTreeSet<(Timestamp, QueueId)>,
     /// Those with dead letters to move once storage has room again.
     on_room: BTreeSet<QueueId>,
-    /// Those that cannot tell a duplicate yet.
+    /// Those that cannot tell every duplicate yet, since they have ids to recall or to forget.
     recalling: BTreeSet<QueueId>,
     /// The connections with chores left, which take turns.
     chores: VecDeque<ConnectionId>,
@@ -103,9 +103,9 @@ impl Agenda {
         }
     }
 
-    /// A queue has been recovered, or has new settings.
+    /// A queue has been recovered, has new settings, or has reached its timer.
     fn note_change(&mut self, queue: &mut Queue) {
-        self.recalling.extend(queue.is_recalling().then_some(queue.id));
+        self.recalling.extend((queue.is_recalling() || queue.ids() > 0).then_some(queue.id));
         self.wake(queue);
     }
 
@@ -157,7 +157,7 @@ impl Engine {
         while let Some(&(_, id)) = self.agenda.timers.first().filter(|(time, _)| *time <= self.now) {
             let queue = self.queues.get_mut(&id).expect("a queue's timer goes with it");
             self.agenda.cancel_timer(queue);
-            self.agenda.wake(queue);
+            self.agenda.note_change(queue);
         }
     }
 

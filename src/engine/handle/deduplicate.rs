@@ -5,7 +5,7 @@ use std::mem;
 use super::Origin;
 use super::publish::TAKEN;
 use crate::engine::Engine;
-use crate::engine::delivery::Outcome;
+use crate::engine::delivery::{Outcome, Publish};
 use crate::engine::queue::Screened;
 use crate::model::{Message, QueueId};
 
@@ -56,14 +56,11 @@ impl Engine {
         let Some(queue) = self.queues.get_mut(&id) else { return };
         let next = queue.forget_ids(self.now, &mut self.storage);
         self.agenda.wake_by(queue, next);
-        if queue.is_recalling() {
-            if queue.recall(&mut self.storage) {
-                self.agenda.wake(queue);
-            } else if !queue.is_recalling() {
-                self.agenda.recalling.remove(&id);
-                // For a turn in which to serve whatever has waited.
-                self.agenda.wake(queue);
-            }
+        let has_more = queue.is_recalling() && queue.recall(&mut self.storage);
+        let is_sure = !queue.is_recalling() && !queue.has_stale_ids(self.now);
+        // Once it is sure, it takes a turn in which to serve whatever has waited.
+        if has_more || is_sure && self.agenda.recalling.remove(&id) {
+            self.agenda.wake(queue);
         }
     }
 
@@ -73,18 +70,26 @@ impl Engine {
         !self.agenda.recalling.is_empty() && {
             let host = self.host_of(origin.connection);
             self.hosts[host].router.route(message, &mut self.route);
-            self.route_awaits_recall()
+            self.route_awaits_recall(message)
         }
     }
 
-    pub(super) fn route_awaits_recall(&self) -> bool {
-        self.route.iter().any(|id| self.agenda.recalling.contains(id))
+    pub(super) fn route_awaits_recall(&mut self, message: &Message) -> bool {
+        let Self { route, queues, agenda, now, .. } = self;
+        route
+            .iter()
+            .filter(|id| agenda.recalling.contains(id))
+            .any(|id| queues.get_mut(id).is_some_and(|queue| queue.is_unsure_of(message, *now)))
     }
 
     pub(super) fn commit_awaits_recall(&mut self, origin: Origin) -> bool {
         let transaction = &self.clients.touch(origin.connection).channel(origin.channel).transaction;
-        let mut queues =
-            transaction.iter().flat_map(|open| &open.publishes).flat_map(|publish| &publish.route);
-        !self.agenda.recalling.is_empty() && queues.any(|id| self.agenda.recalling.contains(id))
+        let is_unsure = |Publish { message, route, .. }: &Publish| {
+            route
+                .iter()
+                .any(|id| self.queues.get_mut(id).is_some_and(|queue| queue.is_unsure_of(message, self.now)))
+        };
+        !self.agenda.recalling.is_empty()
+            && transaction.iter().flat_map(|open| &open.publishes).any(is_unsure)
     }
 }

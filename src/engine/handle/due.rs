@@ -55,7 +55,7 @@ impl Engine {
         let message = message.with_header(DELAY, passed).moved(message.schedule(), false);
         let exchange = &queue.definition.name[DELAY_QUEUES.len()..];
         self.hosts[queue.host].router.route_from(exchange, &message, &mut self.route);
-        if self.route_awaits_recall() {
+        if self.route_awaits_recall(&message) {
             return false;
         }
         let queue = self.queues.get_mut(&lease.place.lane.queue()).expect("routing deletes no queue");

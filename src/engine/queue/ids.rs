@@ -167,6 +167,23 @@ impl Queue {
         Some(lane.fresh_until).filter(|until| *until > now).unwrap_or(Timestamp::NEVER)
     }
 
+    /// Whether it may remember ids whose window has ended.
+    pub fn has_stale_ids(&self, now: Timestamp) -> bool {
+        let mut lanes = self.jobs.iter().flat_map(|jobs| &jobs.lanes);
+        lanes.any(|lane| {
+            lane.id().side() == Some(Side::Ids) && lane.ready().count > 0 && lane.fresh_until <= now
+        })
+    }
+
+    /// Whether it cannot tell yet if this message is a duplicate.
+    pub fn is_unsure_of(&mut self, message: &Message, now: Timestamp) -> bool {
+        let is_known = |ids: &mut Ids| {
+            message.properties().message_id.is_some_and(|id| ids.accepted.get_mut(&hash(id)).is_some())
+        };
+        self.is_recalling()
+            || self.has_stale_ids(now) && self.jobs.as_mut().is_some_and(|jobs| is_known(&mut jobs.ids))
+    }
+
     /// Starts to read back what the queue deduplicates by.
     pub fn begin_recall(&mut self) {
         let lane = match self.settings.deduplicates_headers {

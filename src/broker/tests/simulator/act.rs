@@ -46,8 +46,8 @@ pub enum Act {
         verdict: Verdict,
     },
     Transaction(TransactionStep),
-    /// One step of it.
-    Walk(Walk, Option<Bookmark>),
+    /// Its next step.
+    Walk(Walk),
     /// Lists the queues, at a moment when the broker has nothing left to do.
     Inspect,
 }
@@ -74,7 +74,8 @@ pub fn exchange(mix: &Mix) -> ExchangeDefinition {
 }
 
 impl Act {
-    pub fn command(self, mix: &Mix) -> Command {
+    /// A walk goes on `from` its last answer.
+    pub fn command(self, mix: &Mix, from: Option<Bookmark>) -> Command {
         match self {
             Self::Open => Control::OpenChannel.into(),
             Self::EnableConfirms => Call::EnableConfirms.into(),
@@ -111,7 +112,7 @@ impl Act {
             Self::Cancel(tag) => Call::Cancel { tag: name(tag) }.into(),
             Self::Settle { tag, multiple, verdict } => Command::Settle { tag, multiple, verdict },
             Self::Transaction(step) => Call::Transaction(step).into(),
-            Self::Walk(walk, from) => Call::Browse(walk.step(from)).into(),
+            Self::Walk(walk) => Call::Browse(walk.step(from)).into(),
             Self::Inspect => look_up(Lookup::Queues { after: None }).into(),
         }
     }
@@ -120,14 +121,14 @@ impl Act {
     pub fn needs(self) -> Vec<Defined> {
         match self {
             Self::Define(Defined::Binding(queue)) => vec![Defined::Exchange, Defined::Queue(queue)],
-            Self::Publish(Post { to: None, .. }) | Self::Walk(Walk { source: EXCHANGE, .. }, _) => {
+            Self::Publish(Post { to: None, .. }) | Self::Walk(Walk { source: EXCHANGE, .. }) => {
                 vec![Defined::Exchange]
             }
-            Self::Walk(Walk { source, deed: Deed::Move(target), .. }, _) => {
+            Self::Walk(Walk { source, deed: Deed::Move(target), .. }) => {
                 [source, target].map(Defined::Queue).into()
             }
             Self::Purge(queue)
-            | Self::Walk(Walk { source: queue, .. }, _)
+            | Self::Walk(Walk { source: queue, .. })
             | Self::Get(Taker { queue, .. })
             | Self::Subscribe(_, Taker { queue, .. }) => {
                 vec![Defined::Queue(queue)]

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, VecDeque};
 use super::act::{Act, Channel};
 use super::history::{Said, Step, delivery};
 use super::mix::Mix;
-use super::walk::{Deed, Walk};
+use super::walk::Walk;
 use crate::broker::tests::jobs::Jobs;
 use crate::broker::tests::rig::singly;
 use crate::engine::Engine;
@@ -19,10 +19,6 @@ const PINGS: ChannelNumber = 0;
 
 /// The first connection of each life is an operator's. This channel only looks, and each walk has another.
 pub const INSPECTOR: Channel = (0, 1);
-
-/// The operator gives up after this many steps that change something. While the clock stands still, a redrive
-/// can meet the same messages for ever.
-const PATIENCE: u32 = 20;
 
 #[derive(Default)]
 struct Connection {
@@ -48,8 +44,8 @@ pub struct Process<'a> {
     pub news: Vec<(Channel, News)>,
     connections: Vec<Connection>,
     history: Vec<Step>,
-    /// Each with the steps that it has taken.
-    walks: BTreeMap<Channel, (Walk, u32)>,
+    /// Each with how far it has got.
+    walks: BTreeMap<Channel, (Walk, Option<Bookmark>)>,
     stopping: bool,
 }
 
@@ -82,8 +78,8 @@ impl<'a> Process<'a> {
     /// Starts a walk, which goes on as each step is answered.
     pub fn walk(&mut self, walk: Walk) {
         let channel = (INSPECTOR.0, INSPECTOR.1 + 1 + self.walks.len() as ChannelNumber);
-        self.walks.insert(channel, (walk, 0));
-        [Act::Open, Act::Walk(walk, None)].into_iter().for_each(|act| self.send(channel, act));
+        self.walks.insert(channel, (walk, None));
+        [Act::Open, Act::Walk(walk)].into_iter().for_each(|act| self.send(channel, act));
     }
 
     pub fn backlog(&self) -> usize {
@@ -122,7 +118,8 @@ impl<'a> Process<'a> {
             while let Some(&(channel, act)) = self.connections[at].requests.front().filter(|_| !self.stopping)
             {
                 let label = if matches!(act, Act::Get(taker) if taker.no_ack) { NO_ACK } else { Label(0) };
-                let request = Request { channel, label, command: act.command(self.mix) };
+                let from = self.walks.get(&(at, channel)).and_then(|(_, from)| from.clone());
+                let request = Request { channel, label, command: act.command(self.mix, from) };
                 if self.engine.handle_request(id(at), request).is_err() {
                     self.end_step(None);
                     break;
@@ -161,11 +158,10 @@ impl<'a> Process<'a> {
                     }
                     (EventKind::Replied(label, _), Some(delivery)) => Some(News::Got(*label, delivery.tag)),
                     (EventKind::Replied(_, reply), _) => {
-                        if let Reply::Browsed(Browsed { next, .. }) = **reply {
-                            let (walk, steps) = self.walks.get_mut(&channel).unwrap();
-                            *steps += u32::from(walk.deed != Deed::Peek);
-                            let goes_on = next.is_some() && *steps < PATIENCE;
-                            let act = if goes_on { Act::Walk(*walk, next) } else { Act::Close };
+                        if let Reply::Browsed(Browsed { next, .. }) = &**reply {
+                            let (walk, from) = self.walks.get_mut(&channel).unwrap();
+                            from.clone_from(next);
+                            let act = if next.is_some() { Act::Walk(*walk) } else { Act::Close };
                             connection.requests.push_back((event.channel, act));
                         }
                         None

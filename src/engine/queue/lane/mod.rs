@@ -269,6 +269,7 @@ impl Lane {
         if self.is_taken(sequence) {
             self.journal(&lease, Record::Time(at), storage);
             self.condemn(&lease, Death::Expired, storage);
+            self.notes.overdue.insert(sequence);
             return None;
         }
         Some(lease)
@@ -347,6 +348,7 @@ impl Lane {
     pub fn condemn(&mut self, lease: &Lease, death: Death, storage: &mut Storage) {
         let condemned = Condemned { death, body_size: lease.body_size };
         self.notes.condemned.insert(lease.place.sequence, (condemned, lease.durable));
+        self.notes.overdue.remove(lease.place.sequence);
         self.journal(lease, Record::Condemn(lease.place, condemned), storage);
     }
 

@@ -19,6 +19,8 @@ pub struct Notes {
     pub requeues: Counts,
     /// Each with whether the message is durable.
     pub condemned: BTreeMap<Sequence, (Condemned, bool)>,
+    /// Those of them that a client still has.
+    pub overdue: Bits,
 }
 
 impl Empty for Notes {
@@ -29,6 +31,7 @@ impl Empty for Notes {
         unseen: Bits::new(),
         requeues: Counts::new(),
         condemned: BTreeMap::new(),
+        overdue: Bits::new(),
     };
 }
 
@@ -57,7 +60,9 @@ impl Notes {
     pub fn forget(&mut self, range: &Range<Sequence>) {
         self.requeues.set(range, 0);
         self.rests.remove_where(range.clone(), |_| true);
-        self.condemned.extract_if(range.clone(), |_, _| true).for_each(drop);
+        self.condemned
+            .extract_if(range.clone(), |_, _| true)
+            .for_each(|(dead, _)| _ = self.overdue.remove(dead));
     }
 
     pub fn forget_all(&mut self, gone: &Marks) {

@@ -15,14 +15,15 @@ pub enum Step {
 }
 
 impl Lane {
-    /// The first living message from a sequence on.
+    /// The first message from a sequence on that is alive, or that a client has.
     pub fn step(&self, from: Sequence, storage: &mut Storage) -> Step {
         let Some(sequence) = self.shelf.first_from(from) else { return Step::End };
         match self.shelf.fetch(sequence, Access::InOrder, storage) {
             Fetched::Loading => Step::Loading,
             Fetched::NoneBefore(next) => Step::Skip(next),
             Fetched::Here(queued)
-                if self.hides(sequence, &queued) || self.notes.condemned.contains_key(&sequence) =>
+                if (self.hides(sequence, &queued) || self.notes.condemned.contains_key(&sequence))
+                    && !self.notes.overdue.contains(sequence) =>
             {
                 Step::Skip(sequence + 1)
             }

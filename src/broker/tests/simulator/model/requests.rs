@@ -94,7 +94,7 @@ impl Model<'_> {
             }
             (Act::Transaction(TransactionStep::Rollback), _) => self.roll_back(channel),
             (Act::Transaction(TransactionStep::Commit), _) => return self.commit(channel),
-            (Act::Walk(walk, _), Reply::Browsed(done)) => return self.walk(channel, walk, done),
+            (Act::Walk(walk), Reply::Browsed(done)) => return self.walk(channel, walk, done),
             (Act::Inspect, Reply::Listing(Listing::Queues(queues))) => self.inspect(queues),
             _ => {}
         }

@@ -8,6 +8,7 @@ use super::super::post::Post;
 use super::Model;
 use super::entry::{Entry, Key, Standing};
 use super::state::{Stage, State, gone, include};
+use crate::model::Timestamp;
 
 impl Model<'_> {
     /// The states that a message can go to by itself from this one. `overflows` is from [`Self::overflowing`].
@@ -103,6 +104,12 @@ impl Model<'_> {
             self.change(key, |state| [state]);
         }
         self.allow_for_overflow();
+        // An id that has been forgotten stays so, even if the clock goes back.
+        for id in self.ids.values_mut().filter(|id| id.latest().until.first <= self.now.time) {
+            let mut accepted = *id.latest();
+            accepted.until.first = Timestamp(0);
+            id.set(self.moment, accepted);
+        }
     }
 
     pub(super) fn allow_for_overflow(&mut self) {
