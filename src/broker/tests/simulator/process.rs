@@ -3,11 +3,12 @@
 //! An event may wait in its outbox long after the step that caused it. So every step ends with a ping
 //! on each connection, and the answers to those show which step an event belongs to.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 
 use super::act::{Act, Channel};
 use super::history::{Said, Step, delivery};
 use super::mix::Mix;
+use super::walk::Walk;
 use crate::broker::tests::jobs::Jobs;
 use crate::broker::tests::rig::singly;
 use crate::engine::Engine;
@@ -15,6 +16,9 @@ use crate::model::*;
 
 /// The pings go on this channel, which no client uses.
 const PINGS: ChannelNumber = 0;
+
+/// The first connection of each life is an operator's. This channel only looks, and each walk has another.
+pub const INSPECTOR: Channel = (0, 1);
 
 #[derive(Default)]
 struct Connection {
@@ -40,6 +44,8 @@ pub struct Process<'a> {
     pub news: Vec<(Channel, News)>,
     connections: Vec<Connection>,
     history: Vec<Step>,
+    /// Each with how far it has got.
+    walks: BTreeMap<Channel, (Walk, Option<Bookmark>)>,
     stopping: bool,
 }
 
@@ -52,8 +58,11 @@ fn id(connection: usize) -> ConnectionId {
 
 impl<'a> Process<'a> {
     pub fn new(mix: &'a Mix, engine: Engine, jobs: Jobs) -> Self {
-        let (news, connections, history) = Default::default();
-        Self { mix, engine, jobs, news, connections, history, stopping: false }
+        let (news, connections, history, walks) = Default::default();
+        let mut this = Self { mix, engine, jobs, news, connections, history, walks, stopping: false };
+        this.connect();
+        this.send(INSPECTOR, Act::Open);
+        this
     }
 
     pub fn connect(&mut self) -> usize {
@@ -64,6 +73,13 @@ impl<'a> Process<'a> {
 
     pub fn send(&mut self, (connection, channel): Channel, act: Act) {
         self.connections[connection].requests.push_back((channel, act));
+    }
+
+    /// Starts a walk, which goes on as each step is answered.
+    pub fn walk(&mut self, walk: Walk) {
+        let channel = (INSPECTOR.0, INSPECTOR.1 + 1 + self.walks.len() as ChannelNumber);
+        self.walks.insert(channel, (walk, None));
+        [Act::Open, Act::Walk(walk)].into_iter().for_each(|act| self.send(channel, act));
     }
 
     pub fn backlog(&self) -> usize {
@@ -84,10 +100,10 @@ impl<'a> Process<'a> {
             busy = true;
         }
         self.jobs.collect(&mut self.engine);
-        let known = self.news.len();
+        let known = (self.news.len(), self.backlog());
         self.take_events(true);
-        // Deliveries that are taken make room for more.
-        busy || self.news.len() > known
+        // Deliveries that are taken make room for more, and a walk's answer leads to its next step.
+        busy || (self.news.len(), self.backlog()) != known
     }
 
     fn work(&mut self) -> bool {
@@ -102,7 +118,8 @@ impl<'a> Process<'a> {
             while let Some(&(channel, act)) = self.connections[at].requests.front().filter(|_| !self.stopping)
             {
                 let label = if matches!(act, Act::Get(taker) if taker.no_ack) { NO_ACK } else { Label(0) };
-                let request = Request { channel, label, command: act.command(self.mix) };
+                let from = self.walks.get(&(at, channel)).and_then(|(_, from)| from.clone());
+                let request = Request { channel, label, command: act.command(self.mix, from) };
                 if self.engine.handle_request(id(at), request).is_err() {
                     self.end_step(None);
                     break;
@@ -140,6 +157,15 @@ impl<'a> Process<'a> {
                         Some(News::Delivered(consumer.clone(), delivery.tag))
                     }
                     (EventKind::Replied(label, _), Some(delivery)) => Some(News::Got(*label, delivery.tag)),
+                    (EventKind::Replied(_, reply), _) => {
+                        if let Reply::Browsed(Browsed { next, .. }) = &**reply {
+                            let (walk, from) = self.walks.get_mut(&channel).unwrap();
+                            from.clone_from(next);
+                            let act = if next.is_some() { Act::Walk(*walk) } else { Act::Close };
+                            connection.requests.push_back((event.channel, act));
+                        }
+                        None
+                    }
                     (EventKind::Refused(..), _) => Some(News::Closed),
                     _ => None,
                 };
