@@ -17,6 +17,7 @@ use crate::model::{
 };
 
 const MAX_IMPORT_COUNT: usize = 1000;
+const ALWAYS_TEXT: usize = 64 << 10;
 
 /// The exchange, the routing key, the copies and the properties, byte for byte.
 type Exact<'a> = [&'a [u8]; 4];
@@ -25,8 +26,8 @@ pub fn describe(
     Peeked { place, state, message, arrived, attempts, due, holder }: Peeked,
     truncate: usize,
 ) -> Value {
-    let mut out = content::describe(&message, truncate, true);
-    let Parts { exchange, routing_key, copies, properties, .. } = message.parts();
+    let Parts { exchange, routing_key, copies, properties, body } = message.parts();
+    let mut out = content::describe(&message, truncate, fits_as_text(&body[..body.len().min(truncate)]));
     let again =
         out["properties"].as_object().and_then(|fields| content::properties(Fields(fields.clone())).ok());
     let are_text = str::from_utf8(exchange).and(str::from_utf8(routing_key)).is_ok();
@@ -49,6 +50,16 @@ pub fn describe(
         out["consumer"] = json!({ "tag": consumer, "connection": connection, "channel": channel, "user": user, "since": since });
     }
     out
+}
+
+/// Whether it is small, or JSON's escapes make it no longer than base64 would. An import has room for no more.
+fn fits_as_text(body: &[u8]) -> bool {
+    let escape = |byte: &u8| match byte {
+        b'"' | b'\\' | b'\n' | b'\r' | b'\t' => 1,
+        ..b' ' => 5,
+        _ => 0,
+    };
+    body.len() <= ALWAYS_TEXT || body.iter().map(escape).sum::<usize>() <= body.len() / 3
 }
 
 /// All or none. It answers once they are as safe as a confirm says.

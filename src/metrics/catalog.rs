@@ -141,8 +141,11 @@ metrics! {
         [queue_coarse_metrics] {
             rabbitmq_queue_messages_ready = queue.ready, "Messages that wait for a consumer";
             rabbitmq_queue_messages_unacked = queue.unacked, "Messages delivered and not yet settled";
-            rabbitmq_queue_messages = queue.messages(),
-                "Ready and unacked messages, and dead letters that wait";
+            rabbitmq_queue_messages = queue.messages(), "Messages in any state";
+            hutchmq_queue_messages_scheduled = queue.scheduled, "Messages that are not due yet";
+            hutchmq_queue_messages_retrying = queue.retrying, "Messages that wait for their next attempt";
+            hutchmq_queue_deduplication_ids = queue.ids, "Ids and headers that duplicates are known by";
+            hutchmq_queue_paused = u8::from(queue.paused), "Queues whose deliveries are paused";
             hutchmq_queue_oldest_message_age_seconds by max = queue.age.unwrap_or_default().as_secs_f64(),
                 "How long the oldest ready message has been in its queue";
         }

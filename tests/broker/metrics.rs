@@ -6,7 +6,7 @@ use std::ops::Index;
 use serde_json::json;
 use ureq::Agent;
 
-use crate::support::{Broker, PATIENCE, Process, table, wait_until};
+use crate::support::{Broker, PATIENCE, Process, persistent, table, wait_until};
 
 fn agent() -> Agent {
     Agent::config_builder().proxy(None).timeout_global(Some(PATIENCE)).build().into()
@@ -125,6 +125,29 @@ fn refused_publish_is_not_counted_as_confirmed() {
     let scrape = Scrape::of(&url);
     assert_eq!(scrape.sum("rabbitmq_global_messages_received_total"), 3.0);
     assert_eq!(scrape.sum("rabbitmq_global_messages_confirmed_total"), 1.0);
+}
+
+#[test]
+fn jobs_are_counted_by_state() {
+    let (broker, url) = start();
+    let client = broker.connect();
+    let hour = 3_600_000;
+    client.declare_with("q", table! { "x-delayed-retry-min": hour, "x-deduplication-window": hour });
+    for id in ["a", "b"] {
+        let later = persistent().with_headers(table! { "x-deliver-after": hour });
+        client.send_with("q", id, later.with_message_id(id.into()));
+    }
+    client.send("q", ["retrying"]);
+    client.requeue(&client.get("q"));
+    assert_eq!(broker.api().post("queues/%2F/q/pause", json!({})).status, 204);
+
+    let gauges = || {
+        let scrape = Scrape::of(&url);
+        ["messages_scheduled", "messages_retrying", "deduplication_ids", "paused"]
+            .map(|name| scrape[&format!("hutchmq_queue_{name}")])
+    };
+    wait_until("the message is retrying", || gauges() == [2.0, 1.0, 2.0, 1.0]);
+    assert_eq!(Scrape::of(&url)["rabbitmq_queue_messages"], 3.0);
 }
 
 #[test]

@@ -70,6 +70,21 @@ fn messages_reach_another_broker_byte_for_byte() {
 }
 
 #[test]
+fn largest_body_is_imported_however_it_would_be_escaped() {
+    let broker = Broker::with_limits(&[("max_message_size", "1MiB"), ("max_http_body_size", "1MiB")]);
+    let client = broker.connect();
+    client.declare("jobs");
+    for (piece, encoding) in [("\0", "base64"), ("\"", "base64"), ("abc\n", "string")] {
+        let body = piece.repeat((1 << 20) / piece.len());
+        client.send("jobs", [&*body]);
+        let exported = peek(&broker, "jobs", json!({}));
+        assert_eq!(exported[0]["payload_encoding"], encoding);
+        assert_eq!(import(&broker, exported).json, json!({ "count": 1 }));
+        assert!(client.drain("jobs") == [&*body; 2], "the body of {piece:?} differs");
+    }
+}
+
+#[test]
 fn attempts_and_a_due_time_are_imported_and_survive_a_kill() {
     let (old, mut new) = (Broker::start(), Process::start());
     let _client = fill_each_state(&old);

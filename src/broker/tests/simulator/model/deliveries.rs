@@ -8,6 +8,8 @@ use super::entry::{Entry, Key, Standing};
 use super::state::{Stage, State, gone};
 use crate::model::{Delivery, EventKind, Timestamp, Value};
 
+type Fits<'a> = &'a dyn Fn(&State) -> bool;
+
 pub struct Handed<'a> {
     pub channel: Channel,
     pub taker: Taker,
@@ -75,7 +77,7 @@ impl Model<'_> {
     fn check_delivery(&self, key: Key, Handed { taker, delivery, .. }: &Handed<'_>) -> Vec<State> {
         let (entry, queue) = (&self.entries[&key], taker.queue);
         let count = delivery.message.headers().get("x-delivery-count").and_then(Value::as_integer);
-        let checks: [(&str, &dyn Fn(&State) -> bool); 4] = [
+        let checks: [(&str, Fits<'_>); 4] = [
             ("a message is delivered that is early, or not there", &|state| state.is(Stage::Ready, queue)),
             ("an expired message is delivered", &|state| {
                 entry.deadline(state, self.mix).last >= self.now.time
