@@ -26,6 +26,10 @@ fn entries(headers: Table<'_>) -> impl Iterator<Item = Table<'_>> {
     headers.get(X_DEATH).into_iter().flat_map(Value::items).filter_map(Value::as_table)
 }
 
+pub fn has_history(message: &Message) -> bool {
+    entries(message.headers()).next().is_some()
+}
+
 /// The headers of `message` once it has died in `queue`.
 pub fn record(message: &Message, queue: &str, death: Death, now: Timestamp) -> TableBuf {
     let (headers, parts) = (message.headers(), message.parts());
@@ -36,7 +40,7 @@ pub fn record(message: &Message, queue: &str, death: Death, now: Timestamp) -> T
 
     let latest = match history().find(is_repeat) {
         Some(earlier) => {
-            let count = earlier.get("count").and_then(Value::as_integer).unwrap_or(0) + 1;
+            let count = earlier.get("count").and_then(Value::as_integer).unwrap_or(0).saturating_add(1);
             earlier
                 .iter()
                 .map(|(key, value)| (key, if key == b"count" { Value::I64(count) } else { value }))
@@ -46,7 +50,7 @@ pub fn record(message: &Message, queue: &str, death: Death, now: Timestamp) -> T
             let open_copies =
                 parts.copies.get(CC).into_iter().flat_map(Value::items).filter(|key| key.as_text().is_some());
             let keys: ArrayBuf = [Value::Text(parts.routing_key)].into_iter().chain(open_copies).collect();
-            let expiration = message.ttl().map(|ttl| ttl.as_millis().to_string());
+            let expiration = message.expiration().map(|ttl| ttl.as_millis().to_string());
             let mut entry = TableBuf::from_iter(
                 expiration.as_deref().map(|ttl| ("original-expiration", Value::text(ttl))),
             );
@@ -74,7 +78,7 @@ pub fn record(message: &Message, queue: &str, death: Death, now: Timestamp) -> T
 /// The queue where a dead letter died last, and the message as it was there, with no history.
 pub fn undo(letter: &Message) -> Option<(Name, Message)> {
     let (headers, parts) = (letter.headers(), letter.parts());
-    let death = entries(headers).next()?;
+    let death = entries(headers).next().filter(|_| letter.has_died())?;
     let short = |value: Option<Value<'_>>| {
         value?.as_text().filter(|text| text.len() <= MAX_SHORT).map(<[u8]>::to_vec)
     };

@@ -83,7 +83,7 @@ struct Agenda {
     /// Those with dead letters to move once storage has room again.
     on_room: BTreeSet<QueueId>,
     /// Those that cannot tell every duplicate yet, since they have ids to recall or to forget.
-    recalling: BTreeSet<QueueId>,
+    unsure: BTreeSet<QueueId>,
     /// The connections with chores left, which take turns.
     chores: VecDeque<ConnectionId>,
     /// What is left of an operator's change. The next one waits for it.
@@ -105,7 +105,7 @@ impl Agenda {
 
     /// A queue has been recovered, has new settings, or has reached its timer.
     fn note_change(&mut self, queue: &mut Queue) {
-        self.recalling.extend((queue.is_recalling() || queue.ids() > 0).then_some(queue.id));
+        self.unsure.extend((queue.is_recalling() || queue.ids() > 0).then_some(queue.id));
         self.wake(queue);
     }
 
@@ -262,7 +262,7 @@ impl Engine {
 
     /// Gives one queue a turn. Whatever is left over, it wakes itself for.
     fn advance(&mut self, id: QueueId) {
-        self.end_rests(id);
+        self.end_waits(id);
         self.dispatch(id);
         self.expire_heads(id);
         self.drop_heads(id);

@@ -16,7 +16,7 @@ use super::messages::{MAX_GET_COUNT, MAX_GET_SIZE};
 use crate::broker::blocking;
 use crate::definitions::Fields;
 use crate::model::{
-    Action, Bookmark, Browse, Browsed, Call, Filter, LaneId, Place, Reply, Resource, Sequence, State,
+    Action, Bookmark, Browse, Browsed, Call, Filter, LaneId, Leg, Place, Reply, Resource, Sequence, State,
     resource_name,
 };
 
@@ -26,8 +26,10 @@ const PATIENCE: Duration = Duration::from_secs(1);
 const PEEK_COUNT: u64 = 100;
 const MAX_POSITIONS: usize = 10_000;
 
-/// One for each priority, and one for the scheduled.
-const MAX_LANES: usize = 257;
+/// Two for each priority, and one for the scheduled.
+const MAX_LEGS: usize = 513;
+
+const FILTERS: [&str; 6] = ["states", "positions", "message_id", "routing_key", "headers", "body_contains"];
 
 /// A position names its queue's id too, so it finds nothing in a later queue of the same name.
 pub fn position(place: Place) -> String {
@@ -39,14 +41,18 @@ fn parse_position(text: &str) -> Option<Place> {
     Some(Place { lane: LaneId::from_bits(lane.parse().ok()?), sequence: Sequence(sequence.parse().ok()?) })
 }
 
-fn cursor(Bookmark { ends, next }: &Bookmark) -> String {
-    Vec::from_iter([next.0.to_string()].into_iter().chain(ends.iter().copied().map(position))).join("-")
+fn cursor(Bookmark(legs): &Bookmark) -> String {
+    let leg = |leg: &Leg| format!("{}_{}_{}", position(leg.next), leg.end.0, u8::from(leg.is_for_latecomers));
+    Vec::from_iter(legs.iter().map(leg)).join("-")
 }
 
 fn parse_cursor(text: &str) -> Option<Bookmark> {
-    let (next, ends) = text.split_once('-')?;
-    let ends = ends.splitn(MAX_LANES, '-').map(parse_position).collect::<Option<_>>()?;
-    Some(Bookmark { ends, next: Sequence(next.parse().ok()?) })
+    let leg = |text: &str| {
+        let [next, end, late] = Vec::from_iter(text.splitn(3, '_')).try_into().ok()?;
+        let is_for_latecomers = late.parse::<u8>().ok()? == 1;
+        Some(Leg { next: parse_position(next)?, end: Sequence(end.parse().ok()?), is_for_latecomers })
+    };
+    text.splitn(MAX_LEGS, '-').map(leg).collect::<Option<_>>().map(Bookmark)
 }
 
 fn filter(body: &mut Fields) -> Result<Filter> {
@@ -63,6 +69,13 @@ fn filter(body: &mut Fields) -> Result<Filter> {
         Value::Number(_) | Value::Bool(_) => Ok((name, value.to_string())),
         _ => Err(bad(format!("the header '{name}' must be given as a string"))),
     };
+    // As from a variable that is not set. To leave it out would choose more messages.
+    if let Some(key) = FILTERS.into_iter().find(|key| body.0.get(*key) == Some(&Value::Null)) {
+        return Err(bad(format!("'{key}' is null (give it a value, or leave it out)")));
+    }
+    if body.0.get("body_contains").is_some_and(|text| text == "") {
+        return Err(bad("'body_contains' is empty (give it a value, or leave it out)"));
+    }
     let positions = body.texts("positions")?;
     if positions.as_ref().is_some_and(|positions| positions.len() > MAX_POSITIONS) {
         return Err(bad(format!("one request takes at most {MAX_POSITIONS} positions")));
@@ -96,7 +109,14 @@ pub async fn peek(client: Client, Body(mut body): Body) -> Result<Response> {
     .await)
 }
 
-pub async fn delete(client: Client, Body(body): Body) -> Result<Json<Value>> {
+pub async fn delete(client: Client, Body(mut body): Body) -> Result<Json<Value>> {
+    let chooses =
+        |(key, value): (&String, &Value)| key != "cursor" && ![json!(null), json!({})].contains(value);
+    if body.flag("all")? != Some(true) && !body.0.iter().any(chooses) {
+        return Err(bad(
+            "this would delete every message (choose some with a filter, or give \"all\": true)",
+        ));
+    }
     act(client, body, Action::Delete).await
 }
 
@@ -130,6 +150,9 @@ async fn walk(mut client: Client, mut body: Fields, action: Action, limit: u64) 
         Browse { source, filter: Arc::new(filter(&mut body)?), action, from: from.transpose()?, limit };
     // A filter that is misspelled would match every message.
     body.finish()?;
+    if client.has_options() {
+        return Err(bad("filters go in the JSON body, not in the query string"));
+    }
     client.enter().await?;
 
     let (mut done, mut size, began) = (Browsed::default(), 0, Instant::now());

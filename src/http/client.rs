@@ -85,6 +85,10 @@ impl Client {
         self.query.get(name).map(String::as_str).filter(|value| !value.is_empty())
     }
 
+    pub fn has_options(&self) -> bool {
+        !self.query.is_empty()
+    }
+
     pub fn flag(&self, name: &str) -> bool {
         self.option(name) == Some("true")
     }

@@ -21,6 +21,7 @@ const ALWAYS_TEXT: usize = 64 << 10;
 
 /// The exchange, the routing key, the copies and the properties, byte for byte.
 type Exact<'a> = [&'a [u8]; 4];
+const EXACT_VERSION: u8 = 1;
 
 pub fn describe(
     Peeked { place, state, message, arrived, attempts, due, holder }: Peeked,
@@ -32,7 +33,7 @@ pub fn describe(
         out["properties"].as_object().and_then(|fields| content::properties(Fields(fields.clone())).ok());
     let are_text = str::from_utf8(exchange).and(str::from_utf8(routing_key)).is_ok();
     if again.as_deref() != Some(properties) || !copies.is_empty() || !are_text {
-        let mut exact = Vec::new();
+        let mut exact = vec![EXACT_VERSION];
         put_encoded(&mut exact, &[exchange, routing_key, copies.as_bytes(), properties]);
         out["exact"] = BASE64_STANDARD.encode(exact).into();
     }
@@ -72,7 +73,7 @@ pub async fn import(mut client: Client, request: Request) -> Result<Json<Value>>
     let (mut client, messages) =
         blocking(move || parse_all(&client, &bytes).map(|messages| (client, messages))).await?;
     let count = messages.len();
-    client.call(Call::Import { queue: client.queue("queue"), messages }).await?;
+    client.call(Call::ImportMessages { queue: client.queue("queue"), messages }).await?;
     Ok(Json(json!({ "count": count })))
 }
 
@@ -134,6 +135,9 @@ fn parse(client: &Client, mut fields: Fields) -> Result<Exported> {
         Message::restored(parts, persistent, has_died).map_err(|refusal| client.refused(&refusal))?;
     let is_scheduled = fields.text("state")?.is_none_or(|state| state == State::Scheduled.as_str());
     if let Some(due) = number(&mut fields, "due")?.filter(|_| is_scheduled) {
+        if due > Schedule::LAST_MILLISECOND {
+            return Err(bad("'due' must be in milliseconds since 1970"));
+        }
         message = message.moved(Some(Schedule::At(Timestamp::from_unix_milliseconds(due))), false);
     }
     let attempts = number(&mut fields, "attempts")?.unwrap_or(0);
@@ -144,7 +148,8 @@ fn parse(client: &Client, mut fields: Fields) -> Result<Exported> {
 }
 
 fn parse_exact(bytes: &[u8]) -> Option<Parts<'_>> {
-    let [exchange, routing_key, copies, properties]: Exact<'_> = take_encoded(&mut Cursor(bytes)).ok()?;
+    let [exchange, routing_key, copies, properties]: Exact<'_> =
+        take_encoded(&mut Cursor(bytes.strip_prefix(&[EXACT_VERSION])?)).ok()?;
     Some(Parts { exchange, routing_key, copies: Table::parse(copies).ok()?, properties, body: &[] })
 }
 

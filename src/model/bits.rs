@@ -4,6 +4,8 @@
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
+use std::iter;
+use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
@@ -21,6 +23,13 @@ pub struct Bits {
 #[inline]
 fn locate(Sequence(at): Sequence) -> (u64, u64) {
     (at / 64, 1 << (at % 64))
+}
+
+fn sequences(block: u64, word: u64) -> impl Iterator<Item = Sequence> {
+    let rests = iter::successors(Some(word), |rest| Some(rest & rest.wrapping_sub(1)));
+    rests
+        .take_while(|rest| *rest != 0)
+        .map(move |rest| Sequence(block * 64 + u64::from(rest.trailing_zeros())))
 }
 
 impl Bits {
@@ -50,6 +59,10 @@ impl Bits {
         Some(Sequence(block * 64 + u64::from(word.trailing_zeros())))
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = Sequence> {
+        self.words().flat_map(|(block, word)| sequences(block, word))
+    }
+
     pub fn insert(&mut self, sequence: Sequence) {
         let (block, bit) = locate(sequence);
         let word = self.words.entry(block).or_default();
@@ -68,6 +81,20 @@ impl Bits {
         }
         self.count -= u64::from(was_there);
         was_there
+    }
+
+    #[inline]
+    pub fn remove_where(&mut self, range: Range<Sequence>, is_gone: impl Fn(Sequence) -> bool) {
+        let emptied = self.words.extract_if(range.start.0 / 64..range.end.0.div_ceil(64), |block, word| {
+            let before = range.start.0.saturating_sub(block * 64);
+            let within = sequences(*block, *word & u64::MAX << before).take_while(|at| *at < range.end);
+            for gone in within.filter(|at| is_gone(*at)) {
+                *word &= !locate(gone).1;
+                self.count -= 1;
+            }
+            *word == 0
+        });
+        emptied.for_each(drop);
     }
 
     pub fn add(&mut self, other: &Self) {

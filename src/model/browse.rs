@@ -35,12 +35,23 @@ impl Action {
     }
 }
 
-/// What is left of a walk.
+/// What is left of a walk. It is in the last of these legs.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Bookmark {
-    /// Where each lane ended when the walk began. The walk is in the last of them, at `next`.
-    pub ends: Vec<Place>,
-    pub next: Sequence,
+pub struct Bookmark(pub Vec<Leg>);
+
+impl Bookmark {
+    pub fn skip_to(&mut self, sequence: Sequence) {
+        self.0.last_mut().into_iter().for_each(|leg| leg.next.sequence = sequence);
+    }
+}
+
+/// A part of one lane.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Leg {
+    pub next: Place,
+    pub end: Sequence,
+    /// It is for the messages that have fallen due since the walk began, and passes over all others.
+    pub is_for_latecomers: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -72,15 +72,15 @@ pub type ChannelNumber = u16;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct LaneId(u64);
 
-/// A lane that consumers take nothing from.
+/// A lane that consumers take nothing from. Its number is stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Side {
     /// Its messages join the queue when they are due.
-    Scheduled,
+    Scheduled = 0,
     /// Its messages go back to their exchange when their `x-delay` is over.
-    Delayed,
+    Delayed = 1,
     /// Each of its messages is a pack of the ids that the queue has accepted.
-    Ids,
+    Ids = 2,
 }
 
 impl LaneId {

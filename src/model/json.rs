@@ -76,7 +76,7 @@ impl Properties<'_> {
 }
 
 impl Value<'_> {
-    fn to_json(self) -> Json {
+    pub(super) fn to_json(self) -> Json {
         match self {
             Self::Void => Json::Null,
             Self::Bool(flag) => flag.into(),

@@ -7,6 +7,7 @@
 //!
 //! The head notes the few properties that the broker acts on, so they are never parsed again.
 
+use std::borrow::Cow;
 use std::iter;
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -167,6 +168,11 @@ impl Message {
         })
     }
 
+    /// A header's value, to be compared with others. An empty one is none, as from a variable that is not set.
+    pub fn key(&self, header: &str) -> Option<Cow<'_, [u8]>> {
+        self.headers().get(header).map(Value::to_key).filter(|key| !key.is_empty())
+    }
+
     /// How long a delayed exchange holds it.
     pub fn delay(&self) -> Option<Duration> {
         delay(self.headers())
@@ -187,7 +193,17 @@ impl Message {
     /// A copy for another queue. If this one kept it `durable`, so will that, whatever its delivery mode.
     pub fn moved(&self, schedule: Option<Schedule>, durable: bool) -> Self {
         let flags = self.notes().flags | WAS_MOVED | flag(IS_PERSISTENT, durable);
-        Self::build(Notes { flags, schedule, ..self.notes() }, self.parts())
+        Self::build(Notes { flags, schedule, ttl: self.expiration(), ..self.notes() }, self.parts())
+    }
+
+    /// A copy that expires by itself after `ttl`, whatever its properties say.
+    pub fn with_ttl(&self, ttl: Duration) -> Self {
+        Self::build(Notes { ttl: Some(ttl), ..self.notes() }, self.parts())
+    }
+
+    /// The time to live that it was published with.
+    pub fn expiration(&self) -> Option<Duration> {
+        self.ttl().and_then(|_| self.properties().ttl().ok()?)
     }
 
     fn build(notes: Notes, parts: Parts<'_>) -> Self {

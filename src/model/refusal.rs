@@ -81,7 +81,7 @@ pub enum Refusal {
     InvalidCopies { header: &'static str, found: &'static str },
     #[error("invalid header '{header}': expected {expected}, got '{value}'")]
     InvalidHeader { header: &'static str, value: String, expected: &'static str },
-    #[error("arg '{1}' of {0} cannot be changed")]
+    #[error("arg '{1}' of {0} cannot be changed (those that can start with x-, and have a policy key)")]
     Unchangeable(Resource, String),
     #[error("{0} has no room for these messages")]
     Full(Resource),

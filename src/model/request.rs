@@ -72,7 +72,7 @@ pub enum Call {
     /// Answered with [`Reply::Browsed`].
     Browse(Browse),
     /// Puts all of these messages in a queue, or none.
-    Import {
+    ImportMessages {
         queue: Name,
         messages: Vec<Exported>,
     },
@@ -168,7 +168,7 @@ impl Call {
             Self::Subscribe(Subscription { queue, .. })
             | Self::Get { queue, .. }
             | Self::Purge(queue)
-            | Self::Import { queue, .. }
+            | Self::ImportMessages { queue, .. }
             | Self::Browse(Browse { source: Resource::Queue(queue), .. })
             | Self::Divert(queue) => Some(queue),
             Self::Topology(Topology::DeclareQueue { definition, .. }) => Some(&definition.name),

@@ -13,9 +13,6 @@ const DELIVER_AFTER: &str = "x-deliver-after";
 /// What a delayed exchange reads.
 pub const DELAY: &str = "x-delay";
 
-/// The end of the year 9999. A later time is most likely in microseconds.
-const LAST_MILLISECOND: u64 = 253_402_300_799_999;
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Schedule {
     After(Duration),
@@ -23,6 +20,11 @@ pub enum Schedule {
 }
 
 impl Schedule {
+    /// A message that joins its queue later than this, as after a restart, has aged by the rest.
+    pub const GRACE: Duration = Duration::from_millis(100);
+    /// The end of the year 9999. A later time is most likely in microseconds.
+    pub const LAST_MILLISECOND: u64 = 253_402_300_799_999;
+
     #[inline]
     pub fn of(headers: Table<'_>) -> Result<Option<Self>, Refusal> {
         // A search for what both names start with is far quicker than a walk.
@@ -42,7 +44,7 @@ impl Schedule {
                 Value::Timestamp(seconds) => Value::F64(seconds as f64 * 1000.0),
                 other => other,
             };
-            let at = read(DELIVER_AT, value, LAST_MILLISECOND, "milliseconds since 1970")?;
+            let at = read(DELIVER_AT, value, Self::LAST_MILLISECOND, "milliseconds since 1970")?;
             return Ok(Some(Self::At(Timestamp::from_unix_milliseconds(at))));
         }
         let Some(value) = headers.get(DELIVER_AFTER) else { return Ok(None) };

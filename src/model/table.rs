@@ -86,10 +86,13 @@ impl<'a> Value<'a> {
         number.is_finite().then_some(number)
     }
 
-    /// Text as it is, and anything else as it is displayed. So 7 and "7" are one key, from any client.
+    /// Text as it is, nothing for void, JSON for what nests, and anything else as it is displayed. So 7 and "7"
+    /// are one key, from any client.
     pub fn to_key(self) -> Cow<'a, [u8]> {
         match self {
             Self::Text(bytes) | Self::Bytes(bytes) => bytes.into(),
+            Self::Void => Cow::default(),
+            Self::Array(_) | Self::Table(_) => self.to_json().to_string().into_bytes().into(),
             other => other.to_string().into_bytes().into(),
         }
     }

@@ -225,6 +225,7 @@ fn body(method: &str, pattern: &str, user: &str) -> String {
         _ if pattern.contains("definitions") => json!({ "queues": [] }),
         _ if pattern.ends_with("/messages/move") => json!({ "to": "other" }),
         _ if pattern.ends_with("/messages/import") => json!({ "messages": [] }),
+        _ if pattern.ends_with("/messages/delete") => json!({ "all": true }),
         _ if pattern.contains("/messages/") => json!({}),
         _ => common_body(user),
     };

@@ -58,7 +58,8 @@ pub fn scheduled(bench: &Bench, body_size: usize) {
 
 pub fn retrying(bench: &Bench) {
     let (count, report) = (bench.scaled(MILLION) - 1, &bench.report);
-    let (mut broker, mut publisher) = start(bench, &[Argument::RetryAfter(HOUR_MILLIS)], 256);
+    let (mut broker, mut publisher) =
+        start(bench, &[Argument::RetryAfter(HOUR_MILLIS), Argument::RetryJitter(20)], 256);
     fill(&mut publisher, count, |_| PERSISTENT);
     let mut consumer = Consumer::of(broker.connect(), QUEUE, PREFETCH);
     Bystander::with_baseline(&broker, report).watch(report, "failing them all", || {
@@ -74,6 +75,26 @@ pub fn retrying(bench: &Bench) {
     publisher.wait_for_confirms();
     crash(bench, &mut broker, QUEUE, RESTART, MiB(128.0));
     assert_eq!(broker.connect().purge(QUEUE), count + 1, "a message is lost");
+}
+
+/// They come back from disk in no order, over 20 s.
+pub fn retried(bench: &Bench) {
+    let (count, report) = (bench.scaled(MILLION) / 2, &bench.report);
+    let (broker, mut publisher) =
+        start(bench, &[Argument::RetryAfter(2 * TIMED_MILLIS), Argument::RetryJitter(50)], 1024);
+    fill(&mut publisher, count, |_| PERSISTENT);
+    let mut consumer = Consumer::of(broker.connect(), QUEUE, PREFETCH);
+    for _ in 0..count {
+        let delivery = consumer.hold();
+        consumer.requeue(delivery);
+    }
+    consumer.close();
+    let last_due = Instant::now() + Duration::from_millis(2 * TIMED_MILLIS);
+    let mut consumer = Consumer::of(broker.connect(), QUEUE, PREFETCH);
+    let numbers: HashSet<_> = (0..count).map(|_| consumer.take().number).collect();
+    assert_eq!(numbers.len() as u64, count, "a message came twice");
+    report.note("the last is late by", last_due.elapsed());
+    report.at_most("peak memory", broker.peak(), MiB(128.0));
 }
 
 /// Every second message has the key that is stuck, and the others have a key each.

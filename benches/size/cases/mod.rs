@@ -46,6 +46,7 @@ pub const CASES: &[Case] = &[
     case("scheduled", "10 million messages of 64 B, due at random times", |bench| jobs::scheduled(bench, 64)),
     case("scheduled-large", "the same of 1 KiB", |bench| jobs::scheduled(bench, 1024)),
     case("retrying", "a million messages wait to be retried", jobs::retrying),
+    case("retried", "half a million of 1 KiB come back after waits with jitter", jobs::retried),
     case("stuck-key", "a million messages of 1 KiB wait behind one key", jobs::stuck_key),
     case("many-keys", "a million keys are busy at once, each with a message behind it", jobs::many_keys),
     case("ids", "10 million ids are in their window", jobs::ids),

@@ -26,6 +26,7 @@ pub enum Argument {
     OrderedByKey,
     DeduplicationWindow(u64),
     RetryAfter(u64),
+    RetryJitter(u64),
 }
 
 impl Argument {
@@ -37,6 +38,7 @@ impl Argument {
             Self::Quorum => ("x-queue-type", b'S', Long(b"quorum")),
             Self::OrderedByKey => ("x-ordered-by-key", b't', Bits(1)),
             Self::DeduplicationWindow(millis) => ("x-deduplication-window", b'l', U64(millis)),
+            Self::RetryJitter(percent) => ("x-delayed-retry-jitter", b'l', U64(percent)),
             Self::RetryAfter(millis) => ("x-delayed-retry-min", b'l', U64(millis)),
         };
         [Short(key), Bits(tag), value].iter().for_each(|field| field.write(table));

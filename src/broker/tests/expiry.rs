@@ -254,3 +254,26 @@ fn dead_letters_from_all_over_a_backlog_are_read_together() {
     reads.into_iter().rev().for_each(|read| rig.read(read));
     assert_eq!(rig.drain("dead"), [20, 60, 100, 140, 180]);
 }
+
+#[test]
+fn requeued_message_lives_by_the_time_to_live_that_its_queue_has_by_then() {
+    for (old, new, own, ready) in [
+        (50, 200, None, [1, 0]),
+        (1000, 200, None, [1, 0]),
+        (50, 60, None, [0, 0]),
+        (50, 200, Some(70), [0, 0]),
+    ] {
+        let mut rig = Rig::new(TINY);
+        rig.declare("q", [("x-message-ttl", Value::I64(old))]);
+        rig.publish("q", Spec { ttl: own, ..persistent(0) });
+        let tag = rig.get(1, "q", false).unwrap().tag;
+        rig.change("q", [("x-message-ttl", Value::I64(new))]);
+        rig.pass(100);
+        rig.settle(1, tag, Verdict::Requeue);
+        let found = [99, 1].map(|wait| {
+            rig.pass(wait);
+            rig.status("q").ready
+        });
+        assert_eq!(found, ready, "from {old} to {new}, with {own:?} of its own");
+    }
+}

@@ -70,3 +70,49 @@ fn queue_with_too_many_behind_keys_looks_no_further_and_goes_on_when_they_leave(
     rig.settle(1, tag, Verdict::Ack);
     assert_eq!(rig.drain("q"), [2, 4, 5, 6, 7]);
 }
+
+#[test]
+fn resting_message_keeps_its_key_from_one_of_higher_priority_through_a_crash() {
+    let arguments = [("x-delayed-retry-min", Value::I64(100)), ("x-max-priority", Value::I64(1))];
+    let (mut rig, tag) = with_stuck_key(2, &arguments);
+    rig.settle(1, tag, Verdict::Requeue);
+    rig.publish_with("q", Spec { priority: 1, ..persistent(2) }, None, &[("x-message-key", Value::U32(0))]);
+    rig.call(1, Control::CloseChannel);
+    let mut rig = rig.cut_power();
+    assert_eq!(rig.drain("q"), [1]);
+    rig.pass(100);
+    assert_eq!(rig.drain("q"), [0, 2]);
+}
+
+#[test]
+fn messages_that_are_out_when_order_is_turned_on_keep_their_keys_busy() {
+    let mut rig = Rig::new(TINY);
+    rig.declare("q", [("x-delayed-retry-min", Value::I64(100))]);
+    for (number, key) in (0..).zip(["a", "a", "b", "a", "b", "c"]) {
+        let spec = Spec { padding: 1000, ..persistent(number) };
+        rig.publish_with("q", spec, None, &[("x-message-key", Value::text(key))]);
+    }
+    let tags = [(); 3].map(|()| rig.get(1, "q", false).unwrap().tag);
+    rig.settle(1, tags[2], Verdict::Requeue);
+    rig.change("q", [ORDERED]);
+    assert_eq!(rig.drain("q"), [5]);
+    rig.settle(1, tags[0], Verdict::Ack);
+    assert_eq!(rig.drain("q"), [0; 0]);
+    rig.settle(1, tags[1], Verdict::Ack);
+    assert_eq!(rig.drain("q"), [3]);
+    rig.pass(100);
+    assert_eq!(rig.drain("q"), [2, 4]);
+}
+
+#[test]
+fn key_passes_on_however_many_have_expired_behind_it() {
+    let (mut rig, tag) = with_stuck_key(6000, &[("x-message-ttl", Value::I64(100))]);
+    rig.drain("q");
+    rig.pass(50);
+    rig.publish_with("q", persistent(6000), None, &[("x-message-key", Value::U32(0))]);
+    assert_eq!(rig.drain("q"), [0; 0]);
+    rig.pass(50);
+    rig.settle(1, tag, Verdict::Ack);
+    rig.finish();
+    assert_eq!(rig.drain("q"), [6000]);
+}

@@ -63,3 +63,39 @@ fn scheduled_messages_fill_a_refusing_queue_and_overflow_a_dropping_one_only_whe
         assert_eq!(rig.drain("q"), expected);
     }
 }
+
+#[test]
+fn walk_meets_messages_that_fall_due_meanwhile_and_no_newer_ones() {
+    let mut rig = Rig::new(TINY);
+    rig.declare("q", [("x-max-priority", Value::I64(3))]);
+    (0..2).for_each(|number| rig.publish("q", persistent(number)));
+    schedule(&mut rig, persistent(2), 10);
+    schedule(&mut rig, Spec { priority: 2, ..persistent(3) }, 10);
+    schedule(&mut rig, persistent(4), YEAR);
+
+    let (source, filter) = (Resource::Queue("q".into()), Default::default());
+    let (mut browse, mut met) =
+        (Browse { source, filter, action: Action::Peek, from: None, limit: 1 }, vec![]);
+    while let Reply::Browsed(done) = rig.call(1, Call::Browse(browse.clone())) {
+        met.extend(done.peeked.iter().map(|one| number(&one.message)));
+        let Some(next) = done.next else { break };
+        browse.from = Some(next);
+        rig.publish("q", persistent(9));
+        rig.pass(10);
+    }
+    assert_eq!(met, [0, 1, 4, 3, 2]);
+}
+
+#[test]
+fn time_to_live_runs_for_a_message_that_falls_due_while_the_broker_is_down() {
+    let mut rig = Rig::new(TINY);
+    rig.declare("q", [("x-message-ttl", Value::I64(1000))]);
+    schedule(&mut rig, persistent(0), 100);
+    schedule(&mut rig, Spec { ttl: Some(300), ..persistent(1) }, 1500);
+    schedule(&mut rig, persistent(2), 1500);
+    let mut rig = rig.restart(2000);
+    for (wait, ready) in [(0, 1), (599, 1), (1, 0)] {
+        rig.pass(wait);
+        assert_eq!(rig.status("q").ready, ready);
+    }
+}

@@ -23,7 +23,7 @@ const RETRY: Duration = Duration::from_millis(500);
 pub const OLD: &str = "the old broker";
 pub const NEW: &str = "the new broker";
 pub const FULL: &str = "the queue is full here (consume from it or raise its limit)";
-const WITHHELD: &str = "the old broker keeps them for another consumer (stop that one)";
+const WITHHELD: &str = "the old broker keeps them for another consumer (stop that one), or limits their rate";
 
 /// A queue of the old broker.
 pub struct Queue {

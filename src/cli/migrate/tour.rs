@@ -23,7 +23,8 @@ const REFRESH: Duration = Duration::from_secs(5);
 /// Of one virtual host, while each finds more to move.
 const MAX_TOURS: usize = 10;
 const COLUMNS: &str = "vhost,name,type,durable,auto_delete,exclusive,arguments,effective_policy_definition,\
-                       delivery_limit,messages_ready,messages_unacknowledged";
+                       delivery_limit,messages_ready,messages_unacknowledged,messages_scheduled,\
+                       messages_retrying,paused";
 
 pub struct Tour<'a> {
     old: &'a Side,
@@ -144,15 +145,23 @@ impl<'a> Tour<'a> {
             if !self.pattern.map_or(Ok(true), |pattern| pattern.is_match(name)).context("bad --queues")? {
                 continue;
             }
-            let [ready, unacked] =
-                ["messages_ready", "messages_unacknowledged"].map(|key| listed[key].as_u64().unwrap_or(0));
+            let count = |state| listed[format!("messages_{state}")].as_u64().unwrap_or(0);
+            let (ready, unacked) = (count("ready"), count("unacknowledged"));
+            let held = count("scheduled") + count("retrying");
             let queue = || Queue::new(vhost, name, &listed);
             if let Some(reason) = obstacle(&listed) {
-                unmovable.push((queue(), ready + unacked, reason));
+                unmovable.push((queue(), ready + unacked + held, reason));
                 continue;
             }
             if unacked > 0 {
                 unmovable.push((queue(), unacked, "they are unacked, and with a consumer there"));
+            }
+            if held > 0 {
+                unmovable.push((
+                    queue(),
+                    held,
+                    "they are scheduled or retrying (use `hutchmq queue export`)",
+                ));
             }
             chosen.push((queue(), ready));
         }
@@ -258,6 +267,7 @@ impl Host {
 fn obstacle(queue: &Json) -> Option<&'static str> {
     match queue["type"].as_str() {
         _ if queue["exclusive"] == true => Some("it is exclusive, and its client will declare it again"),
+        _ if queue["paused"] == true => Some("it is paused (resume it, or use `hutchmq queue export`)"),
         None | Some("classic" | "quorum") => None,
         Some("stream") => Some("it is a stream"),
         Some(_) => Some("its type is a plugin's"),

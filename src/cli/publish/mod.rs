@@ -178,9 +178,9 @@ impl Publish {
                  list`, or add a route with `hutchmq bind`)"
             )),
             _ if ledger.refused > 0 => Err(error!(
-                "the broker refused {} (a queue with x-overflow=reject-publish may be full, or one with \
-                 x-message-deduplication may have a duplicate; check `hutchmq queue list`, and publish again once \
-                 there is room)",
+                "the broker refused {} (a queue with x-overflow=reject-publish may be full, or one that \
+                 deduplicates may have a duplicate or too many ids; check `hutchmq queue list`, and publish again \
+                 once there is room)",
                 messages(ledger.refused)
             )),
             _ => Ok(()),

@@ -3,6 +3,7 @@
 use std::array;
 use std::collections::VecDeque;
 use std::num::NonZeroU32;
+use std::ops::RangeInclusive;
 
 use super::{ConsumerId, Unacked};
 use crate::engine::queue::Lease;
@@ -11,8 +12,15 @@ use crate::model::{Cursor, DeliveryTag, LaneId, Place, Sequence, Timestamp, put_
 /// It is never empty.
 pub enum Chunk {
     Open(VecDeque<Unacked>),
-    /// The first tag, and each delivery's numbers as differences from those of the one before.
-    Packed(DeliveryTag, Box<[u8]>),
+    Packed(Box<Packed>),
+}
+
+pub struct Packed {
+    first_tag: DeliveryTag,
+    /// From the lowest to the highest.
+    places: RangeInclusive<Place>,
+    /// Each delivery's numbers, as differences from those of the one before.
+    steps: Box<[u8]>,
 }
 
 type Numbers = [u64; 7];
@@ -52,7 +60,7 @@ impl Chunk {
     pub fn first_tag(&self) -> DeliveryTag {
         match self {
             Self::Open(deliveries) => deliveries[0].tag,
-            Self::Packed(first, _) => *first,
+            Self::Packed(packed) => packed.first_tag,
         }
     }
 
@@ -73,14 +81,37 @@ impl Chunk {
             put_encoded(&mut bytes, &steps);
             last = numbers;
         }
-        *self = Self::Packed(self.first_tag(), bytes[..].into());
+        let places = || deliveries.iter().map(|unacked| unacked.lease.place);
+        let (lowest, highest) = places().min().zip(places().max()).expect("a chunk is never empty");
+        let packed =
+            Packed { first_tag: self.first_tag(), places: lowest..=highest, steps: bytes[..].into() };
+        *self = Self::Packed(packed.into());
+    }
+
+    /// The deliveries of some messages, which are in order.
+    pub fn find(&self, places: &[Place]) -> Vec<Unacked> {
+        let has_any = |span: &RangeInclusive<Place>| {
+            places
+                .get(places.partition_point(|place| place < span.start()))
+                .is_some_and(|at| at <= span.end())
+        };
+        let is_wanted = |Unacked { lease: Lease { place, .. }, .. }: &&Unacked| {
+            places.first() <= Some(place)
+                && Some(place) <= places.last()
+                && places.binary_search(place).is_ok()
+        };
+        match self {
+            Self::Open(deliveries) => deliveries.iter().filter(is_wanted).copied().collect(),
+            Self::Packed(packed) if has_any(&packed.places) => Self::Open(self.to_deliveries()).find(places),
+            Self::Packed(_) => Vec::new(),
+        }
     }
 
     #[cold]
     pub fn to_deliveries(&self) -> VecDeque<Unacked> {
         let mut input = match self {
             Self::Open(deliveries) => return deliveries.clone(),
-            Self::Packed(_, bytes) => Cursor(bytes),
+            Self::Packed(packed) => Cursor(&packed.steps),
         };
         let (mut deliveries, mut last) = (VecDeque::new(), Numbers::default());
         while let Ok(steps) = take_encoded::<[i64; 7]>(&mut input) {

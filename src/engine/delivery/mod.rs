@@ -113,16 +113,14 @@ impl Clients {
         ConsumerRef { priority: Reverse(priority), arrival: self.consumers_made, id, connection, channel }
     }
 
-    /// Who has each of some messages, which are in order. This looks at every unacked delivery.
+    /// Who has each of some messages, which are in order. This asks every channel.
     pub fn holders(&self, places: &[Place]) -> BTreeMap<Place, Holder> {
         let mut holders = BTreeMap::new();
         for (client, seat) in
             self.connections.values().filter_map(|client| Some((client, client.seat.as_ref()?)))
         {
             for (number, channel) in client.channels.iter() {
-                for held in
-                    channel.unacked.iter().filter(|held| places.binary_search(&held.lease.place).is_ok())
-                {
+                for held in channel.unacked.find(places) {
                     let consumer = held.consumer.and_then(|id| channel.consumers.get(&id));
                     let holder = Holder {
                         peer: seat.peer.clone(),

@@ -7,7 +7,7 @@ use std::ops::Range;
 use super::ConsumerId;
 use super::chunk::Chunk;
 use crate::engine::queue::Lease;
-use crate::model::{DeliveryTag, Load, Timestamp};
+use crate::model::{DeliveryTag, Load, Place, Timestamp};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Unacked {
@@ -86,6 +86,11 @@ impl UnackedList {
         self.chunks.iter().flat_map(Chunk::to_deliveries)
     }
 
+    /// Those of some messages, which are in order.
+    pub fn find(&self, places: &[Place]) -> impl Iterator<Item = Unacked> {
+        self.chunks.iter().flat_map(|chunk| chunk.find(places))
+    }
+
     pub fn contains(&mut self, tag: DeliveryTag) -> bool {
         self.position(tag).is_some()
     }
@@ -98,6 +103,9 @@ impl UnackedList {
         let (number, at) = self.position(tag)?;
         let chunk = self.chunks[number].open();
         let unacked = chunk.remove(at);
+        if chunk.len() < chunk.capacity() / 2 {
+            chunk.shrink_to_fit();
+        }
         // The tag that has gone may have been the first, by which the chunk is found.
         self.visited = chunk.front().map_or(tag, |first| first.tag);
         self.removed_from(number, 1);

@@ -20,20 +20,27 @@ impl Engine {
         let (grant, router) = (&*seat.grant, &self.hosts[seat.host].router);
         let queue = |name: &Name| Resource::Queue(name.clone());
         match call {
-            Call::Topology(change) => authorize_topology(grant, router, change),
+            Call::Topology(change) => {
+                let dead_letter_exchange = |name: &Name| {
+                    let queue = &self.queues[&router.queue(name).ok()?];
+                    queue.settings.dead_letter.as_ref().map(|target| Value::text(&target.exchange))
+                };
+                authorize_topology(grant, router, change, dead_letter_exchange)
+            }
             // A queue for replies is the consumer's own.
             Call::Subscribe(subscription) if subscription.creates_queue => Ok(()),
             Call::Subscribe(subscription) => grant.check(Right::Read, queue(&subscription.queue)),
             Call::Get { queue: name, .. } | Call::Purge(name) => grant.check(Right::Read, queue(name)),
             Call::Browse(Browse { source, action, .. }) => {
                 grant.check(Right::Read, source.clone())?;
-                if let Action::Move(target) = action {
-                    grant.check(Right::Write, queue(target))
-                } else {
-                    Ok(())
+                match (source, action) {
+                    // To read an exchange is only to bind to it, and it holds messages for all of its queues.
+                    (Resource::Exchange(_), _) => grant.check(Right::Configure, source.clone()),
+                    (_, Action::Move(target)) => grant.check(Right::Write, queue(target)),
+                    _ => Ok(()),
                 }
             }
-            Call::Import { queue: name, .. } => grant.check(Right::Write, queue(name)),
+            Call::ImportMessages { queue: name, .. } => grant.check(Right::Write, queue(name)),
             Call::Divert(name) => authorize_divert(grant, name),
             Call::Enter(_)
             | Call::Admin(_)
@@ -88,7 +95,12 @@ impl Engine {
     }
 }
 
-fn authorize_topology(grant: &Grant, router: &Router, change: &Topology) -> Result<(), Refusal> {
+fn authorize_topology<'a>(
+    grant: &Grant,
+    router: &Router,
+    change: &'a Topology,
+    dead_letter_exchange: impl Fn(&Name) -> Option<Value<'a>>,
+) -> Result<(), Refusal> {
     // What passes messages on to another exchange is bound to it in all but name.
     let declare = |resource: Resource, is_new: bool, onward: Option<Value<'_>>| {
         grant.check(Right::Configure, resource.clone())?;
@@ -110,7 +122,9 @@ fn authorize_topology(grant: &Grant, router: &Router, change: &Topology) -> Resu
             queue.arguments.get("x-dead-letter-exchange"),
         ),
         Topology::ChangeQueue { name, arguments } => {
-            declare(Resource::Queue(name.clone()), true, arguments.get("x-dead-letter-exchange"))
+            let redirects = arguments.as_table().iter().any(|(key, _)| key.starts_with(b"x-dead-letter-"));
+            let onward = arguments.get("x-dead-letter-exchange").filter(|value| *value != Value::Void);
+            declare(Resource::Queue(name.clone()), redirects, onward.or_else(|| dead_letter_exchange(name)))
         }
         Topology::DeleteExchange { name, .. } => {
             grant.check(Right::Configure, Resource::Exchange(name.clone()))

@@ -5,26 +5,41 @@ use crate::engine::queue::{Lane, Lease, Queue, Step};
 use crate::engine::storage::Storage;
 use crate::engine::{Engine, SLICE};
 use crate::model::{
-    AT_ONCE, Action, Bookmark, Browse, Browsed, Filter, Index, Peeked, Place, QueueId, Queued, Refusal,
-    Reply, Resource, Sequence, State, Timestamp,
+    AT_ONCE, Action, Bookmark, Browse, Browsed, Filter, Index, LaneId, Leg, Peeked, Place, QueueId, Queued,
+    Refusal, Reply, Resource, Sequence, State, Timestamp,
 };
 
 /// A step ends once it has looked at this much.
 const STEP_SIZE: usize = 4 << 20;
 
-/// Looks at the first place from the bookmark on that the filter may pass. The end is that of one lane.
-fn look(queue: &Queue, filter: &Filter, Bookmark { ends, next }: &Bookmark, storage: &mut Storage) -> Step {
-    let Some(end) = ends.last() else { return Step::End };
-    let Some(lane) = queue.message_lanes().find(|lane| lane.id() == end.lane) else { return Step::End };
-    let next = Place { sequence: *next, ..*end };
-    let wanted = filter.places.as_ref().map_or(Some(&next), |places| places.range(next..).next());
+/// Each lane up to its present end. Then what comes after those ends, where scheduled messages may have gone.
+fn plan(queue: &Queue) -> Bookmark {
+    let leg = |next, end, is_for_latecomers| Leg { next, end, is_for_latecomers };
+    let start = |lane| Place { lane, sequence: Sequence(0) };
+    let back = |id| queue.message_lanes().find(|lane| lane.id() == id).map_or(start(id), Lane::back);
+    let priorities = (0..=queue.settings.lane_for(u8::MAX)).filter(|_| queue.scheduled().count > 0);
+    let late =
+        priorities.map(|priority| leg(back(LaneId::new(queue.id, priority)), Sequence(u64::MAX), true));
+    let present = queue.message_lanes().rev().map(|lane| leg(start(lane.id()), lane.back().sequence, false));
+    Bookmark(late.chain(present).collect())
+}
+
+/// Looks at the first place of the current leg that the filter may pass.
+fn look(queue: &Queue, filter: &Filter, Bookmark(legs): &mut Bookmark, storage: &mut Storage) -> Step {
+    let Some(leg) = legs.last_mut() else { return Step::End };
+    let Some(lane) = queue.message_lanes().find(|lane| lane.id() == leg.next.lane) else { return Step::End };
+    leg.end = leg.end.min(lane.back().sequence);
+    let wanted = filter.places.as_ref().map_or(Some(&leg.next), |places| places.range(leg.next..).next());
     let states = State::ALL.into_iter().filter(|state| filter.allows(*state));
-    let end = end.sequence.min(states.map(|state| lane.end_of(state)).max().unwrap_or_default());
+    let end = leg.end.min(states.map(|state| lane.end_of(state)).max().unwrap_or_default());
     let Some(from) = wanted.filter(|from| from.lane == lane.id() && from.sequence < end) else {
         return Step::End;
     };
     match lane.step(from.sequence, storage) {
         Step::Found(lease, _) if lease.place.sequence >= end => Step::End,
+        Step::Found(lease, queued) if leg.is_for_latecomers && queued.message.schedule().is_none() => {
+            Step::Skip(lease.place.sequence + 1)
+        }
         step => step,
     }
 }
@@ -40,17 +55,13 @@ impl Engine {
                 router.delays(name).ok_or_else(|| Refusal::HoldsNothing(browse.source.clone()))?
             }
         };
-        let begin = || Bookmark {
-            ends: self.queues[&id].message_lanes().rev().map(Lane::back).collect(),
-            next: Sequence(0),
-        };
-        Ok((id, browse.from.clone().unwrap_or_else(begin)))
+        Ok((id, browse.from.clone().unwrap_or_else(|| plan(&self.queues[&id]))))
     }
 
     /// Returns whether the step must wait for the disk.
     pub(super) fn prepare_browse(&mut self, origin: Origin, browse: &Browse) -> bool {
-        let Ok((id, from)) = self.start_of(origin, browse) else { return false };
-        matches!(look(&self.queues[&id], &browse.filter, &from, &mut self.storage), Step::Loading)
+        let Ok((id, mut from)) = self.start_of(origin, browse) else { return false };
+        matches!(look(&self.queues[&id], &browse.filter, &mut from, &mut self.storage), Step::Loading)
             || browse.action != Action::Peek && self.storage.is_catching_up()
     }
 
@@ -60,23 +71,22 @@ impl Engine {
         let target = self.target_of(origin, id, action)?;
         let (mut done, mut size) = (Browsed::default(), 0);
         for _ in 0..SLICE {
-            if mark.ends.is_empty() || done.count >= *limit || size >= STEP_SIZE {
+            if mark.0.is_empty() || done.count >= *limit || size >= STEP_SIZE {
                 break;
             }
-            let (lease, queued) = match look(&self.queues[&id], filter, &mark, &mut self.storage) {
+            let (lease, queued) = match look(&self.queues[&id], filter, &mut mark, &mut self.storage) {
                 Step::Found(lease, queued) => (lease, queued),
                 Step::Loading => break,
                 Step::Skip(next) => {
-                    mark.next = next;
+                    mark.skip_to(next);
                     continue;
                 }
                 Step::End => {
-                    mark.ends.pop();
-                    mark.next = Sequence(0);
+                    mark.0.pop();
                     continue;
                 }
             };
-            mark.next = lease.place.sequence + 1;
+            mark.skip_to(lease.place.sequence + 1);
             done.scanned += 1;
             size += queued.message.as_bytes().len();
             let Some(found) = self.peek(&lease, queued).filter(|found| filter.passes(found)) else {
@@ -99,7 +109,7 @@ impl Engine {
             };
             *(if is_done { &mut done.count } else { &mut done.skipped }) += 1;
         }
-        done.next = Some(mark).filter(|mark| !mark.ends.is_empty());
+        done.next = Some(mark).filter(|mark| !mark.0.is_empty());
         self.effort += done.scanned as usize;
         self.name_holders(&mut done.peeked);
         let has_changed = *action != Action::Peek && done.count > 0;

@@ -59,7 +59,7 @@ impl Engine {
         let has_more = queue.is_recalling() && queue.recall(&mut self.storage);
         let is_sure = !queue.is_recalling() && !queue.has_stale_ids(self.now);
         // Once it is sure, it takes a turn in which to serve whatever has waited.
-        if has_more || is_sure && self.agenda.recalling.remove(&id) {
+        if has_more || is_sure && self.agenda.unsure.remove(&id) {
             self.agenda.wake(queue);
         }
     }
@@ -67,7 +67,7 @@ impl Engine {
     /// Whether a publish must wait, because one of its queues cannot tell a duplicate yet.
     #[inline]
     pub(super) fn awaits_recall(&mut self, origin: Origin, message: &Message) -> bool {
-        !self.agenda.recalling.is_empty() && {
+        !self.agenda.unsure.is_empty() && {
             let host = self.host_of(origin.connection);
             self.hosts[host].router.route(message, &mut self.route);
             self.route_awaits_recall(message)
@@ -78,7 +78,7 @@ impl Engine {
         let Self { route, queues, agenda, now, .. } = self;
         route
             .iter()
-            .filter(|id| agenda.recalling.contains(id))
+            .filter(|id| agenda.unsure.contains(id))
             .any(|id| queues.get_mut(id).is_some_and(|queue| queue.is_unsure_of(message, *now)))
     }
 
@@ -89,7 +89,6 @@ impl Engine {
                 .iter()
                 .any(|id| self.queues.get_mut(id).is_some_and(|queue| queue.is_unsure_of(message, self.now)))
         };
-        !self.agenda.recalling.is_empty()
-            && transaction.iter().flat_map(|open| &open.publishes).any(is_unsure)
+        !self.agenda.unsure.is_empty() && transaction.iter().flat_map(|open| &open.publishes).any(is_unsure)
     }
 }

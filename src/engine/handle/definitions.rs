@@ -111,7 +111,7 @@ impl Engine {
                 self.revised(queue.host).router.name_queue(&queue.definition.name, None);
                 self.hosts[queue.host].queues -= usize::from(queue.is_listed());
                 self.queue_churn.closed += u64::from(queue.is_listed());
-                self.agenda.recalling.remove(id);
+                self.agenda.unsure.remove(id);
                 self.agenda.cancel_timer(&mut queue);
                 queue.all_lanes().for_each(|lane| lane.delete(&mut self.storage));
             }

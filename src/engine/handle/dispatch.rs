@@ -60,7 +60,7 @@ impl Engine {
             };
             let (lease, message) = match queue.next(reach, &mut self.storage) {
                 Front::Message(lease, message) => (lease, message),
-                Front::SetAside => continue,
+                Front::Again => continue,
                 Front::Empty | Front::Loading => return,
             };
             // A message due at this very instant still goes to a consumer that waits for it.
@@ -130,7 +130,7 @@ impl Engine {
         }
         for _ in 0..queue.dead_letters.room().min(SLICE) {
             match queue.next(queue.reach(&self.quotas), &mut self.storage) {
-                Front::SetAside => self.agenda.wake(queue),
+                Front::Again => self.agenda.wake(queue),
                 Front::Message(lease, _) if lease.deadline <= self.now => {
                     queue.take_and_discard(lease, Death::Expired, &mut self.storage);
                     self.agenda.wake(queue);

@@ -1,12 +1,17 @@
-//! Messages whose time has come: those that were scheduled or delayed, and those that have rested.
+//! Messages whose time has come: those that were scheduled or delayed, and those that were set aside.
+
+use std::time::Duration;
 
 use crate::engine::queue::{Access, Fetched, Lease};
 use crate::engine::{Engine, SLICE};
-use crate::model::{DELAY, DELAY_QUEUES, Deadline, Message, QueueId, Queued, Value};
+use crate::model::{DELAY, DELAY_QUEUES, Deadline, Message, QueueId, Queued, Schedule, Value};
 
 impl Engine {
-    pub(in crate::engine) fn end_rests(&mut self, id: QueueId) {
+    pub(in crate::engine) fn end_waits(&mut self, id: QueueId) {
         let Some(queue) = self.queues.get_mut(&id) else { return };
+        if queue.pass_stranded_key_on() {
+            self.agenda.wake(queue);
+        }
         let resting = queue.lanes().iter_mut().filter(|lane| lane.resting() > 0);
         let next = resting.map(|lane| lane.end_rests(self.now, SLICE, &mut self.storage)).min();
         next.into_iter().for_each(|next| self.agenda.wake_by(queue, next));
@@ -39,8 +44,13 @@ impl Engine {
             return self.route_delayed(lease, &message);
         }
         queue.remove(lease, &mut self.storage);
-        let lane = queue.expect(&message, queue.lane_when_due(&message));
-        lane.append(Queued { message, arrived: self.now }, &mut self.storage);
+        let arrived = self.now.min(deadline.at + Schedule::GRACE);
+        // It may stand behind younger messages, and the queue's time to live is watched only at the front.
+        let is_shorter = |ttl: &Duration| arrived < self.now && message.ttl().is_none_or(|own| *ttl < own);
+        let message =
+            queue.settings.message_ttl.filter(is_shorter).map(|ttl| message.with_ttl(ttl)).unwrap_or(message);
+        let lane = queue.prepare_for(&message, queue.lane_when_due(&message));
+        lane.append(Queued { message, arrived }, &mut self.storage);
         if lease.durable {
             self.storage.journal.note_move();
         }

@@ -164,7 +164,7 @@ impl Engine {
             _ if is_retired => true,
             (Call::Get { queue, .. }, _) => self.prepare_get(origin, queue),
             (Call::Browse(browse), _) => self.prepare_browse(origin, browse),
-            (Call::Import { messages, .. }, _) => !self.admits_import(origin, messages),
+            (Call::ImportMessages { messages, .. }, _) => !self.admits_import(origin, messages),
             (Call::Topology(_), _) => self.storage.is_catching_up(),
             (Call::Transaction(TransactionStep::Commit), _) => {
                 !self.admits_commit(origin)
@@ -185,7 +185,7 @@ impl Engine {
             Call::Get { queue, no_ack } => self.get(origin, &queue, no_ack)?,
             Call::Purge(name) => self.purge(origin.connection, &name)?,
             Call::Browse(browse) => self.browse(origin, &browse)?,
-            Call::Import { queue, messages } => self.import_messages(origin, &queue, messages)?,
+            Call::ImportMessages { queue, messages } => self.import_messages(origin, &queue, messages)?,
             // Even a declare that changes nothing may tell of one that has not been synced.
             Call::Topology(change) => {
                 (self.topology(origin.connection, change)?, self.storage.journal.defined_at)

@@ -43,7 +43,7 @@ impl Engine {
         message: &Message,
         target: QueueId,
     ) -> bool {
-        if self.queues[&target].refuses(1, lease.body_size.into()) {
+        if !self.queues[&target].has_room_for(1, lease.body_size.into()) {
             return false;
         }
         let schedule = found.due.filter(|_| found.state == State::Scheduled).map(Schedule::At);
@@ -76,7 +76,7 @@ impl Engine {
     ) -> Result<(Reply, Index), Refusal> {
         let id = self.current_queue(origin.connection, name)?;
         let bytes = messages.iter().map(|exported| u64::from(exported.message.body_size())).sum();
-        if self.queue(id).refuses(messages.len() as u64, bytes) {
+        if !self.queue(id).has_room_for(messages.len() as u64, bytes) {
             return Err(Refusal::Full(self.queue(id).resource()));
         }
         let safe_at = messages.into_iter().map(|exported| self.join(id, exported)).max();

@@ -6,7 +6,7 @@ use crate::engine::host::HostId;
 use crate::engine::queue::{Lane, Queue};
 use crate::engine::router::Access;
 use crate::engine::storage::disk_cost;
-use crate::engine::{Agenda, Engine, IdMap};
+use crate::engine::{Agenda, Engine, IdMap, death};
 use crate::model::{
     AT_ONCE, Count, EventKind, Index, Message, Name, Place, QueueId, Queued, Refusal, Reply, Resource,
 };
@@ -29,8 +29,10 @@ impl Engine {
         if let Some(queue) = &channel.diverted {
             self.route.clear();
             self.route.push(self.hosts[host].router.queue(queue)?);
-            if message.schedule().is_some() {
-                message = message.moved(None, false);
+            // It comes from another broker's queue, where it has been due, and may have been a dead letter.
+            let has_died = death::has_history(&message);
+            if has_died || message.schedule().is_some() {
+                message = Message::restored(message.parts(), false, has_died)?;
             }
         } else {
             if !publishes_freely {
@@ -173,7 +175,7 @@ fn accept<'a>(
     let queue = queues.get_mut(id).expect("a route names only queues that are there");
     agenda.wake(queue);
     queue.incoming.add(0, 1, *arrived);
-    let lane = queue.expect(message, queue.lane_for(message, *arrived));
+    let lane = queue.prepare_for(message, queue.lane_for(message, *arrived));
     places.extend(lane.durable_back(message));
     lane
 }

@@ -126,7 +126,10 @@ impl Engine {
         }
         // No redeclare is compared for a pause.
         let earlier = old.get(CHANGED).into_iter().flat_map(Value::items).filter_map(Value::as_text);
-        let changed = changes.iter().map(|(key, _)| key).filter(|key| *key != PAUSED.as_bytes());
+        let is_change = |(key, value): &(&[u8], Value<'_>)| {
+            *key != PAUSED.as_bytes() && (*value != Value::Void || old.iter().any(|(other, _)| other == *key))
+        };
+        let changed = changes.iter().filter(is_change).map(|(key, _)| key);
         let changed: ArrayBuf =
             BTreeSet::from_iter(earlier.chain(changed)).into_iter().map(Value::Text).collect();
         let list =

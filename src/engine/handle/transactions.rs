@@ -7,7 +7,7 @@ use super::Origin;
 use crate::engine::Engine;
 use crate::engine::delivery::{Publish, Transaction};
 use crate::engine::queue::Among;
-use crate::model::{AT_ONCE, Index, QueueId, Refusal, TransactionStep};
+use crate::model::{AT_ONCE, Index, QueueId, Refusal, TransactionStep, Verdict};
 
 impl Engine {
     /// The reply waits for the returned index.
@@ -37,20 +37,25 @@ impl Engine {
 
         let Transaction { publishes, settlements, .. } =
             self.clients.touch(origin.connection).end_transaction(origin.channel);
-        let mut safe_at = AT_ONCE;
+        let is_diverted = self.channel(origin).diverted.is_some();
+        let mut is_durable = settlements.iter().any(|(unacked, _)| unacked.lease.durable);
+        // A job that is done frees its header, with which it may publish its successor.
+        let (first, last): (Vec<_>, _) = settlements.into_iter().partition(|(unacked, verdict)| {
+            let queue = self.queues.get(&unacked.lease.place.lane.queue());
+            matches!(verdict, Verdict::Ack | Verdict::Reject)
+                && queue.is_some_and(|queue| queue.settings.deduplicates_headers)
+        });
+        first.into_iter().for_each(|(unacked, verdict)| self.settle_one(origin, unacked, verdict));
         for Publish { message, mandatory, route } in publishes {
             self.route.clear();
             self.route.extend(route.into_iter().filter(|queue| self.queues.contains_key(queue)));
             if mandatory && self.route.is_empty() {
                 self.give_back(origin, message);
-            } else if self
-                .deduplicate(&message, &mut Vec::new(), usize::MAX)
-                .safe_at
-                .max(self.enqueue(message))
-                != AT_ONCE
-            {
-                safe_at = self.storage.journal.sync();
+                continue;
             }
+            is_durable |=
+                !is_diverted && self.deduplicate(&message, &mut Vec::new(), usize::MAX).safe_at != AT_ONCE;
+            is_durable |= self.enqueue(message) != AT_ONCE;
         }
         // As in RabbitMQ, the publishes drop heads first: what is requeued finds the room that they leave.
         for id in demands.into_keys() {
@@ -58,14 +63,9 @@ impl Engine {
                 self.advance(id);
             }
         }
-        for (unacked, verdict) in settlements {
-            if unacked.lease.durable {
-                safe_at = self.storage.journal.sync();
-            }
-            self.settle_one(origin, unacked, verdict);
-        }
+        last.into_iter().for_each(|(unacked, verdict)| self.settle_one(origin, unacked, verdict));
         self.agenda.is_behind = true;
-        Ok(safe_at)
+        Ok(if is_durable { self.storage.journal.sync() } else { AT_ONCE })
     }
 
     fn has_room_for(&mut self, id: QueueId, demand: &Demand) -> bool {

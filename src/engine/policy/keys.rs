@@ -32,6 +32,7 @@ const STREAMS: &[QueueKind] = &[];
 
 pub const DELIVERY_LIMIT: &str = "delivery-limit";
 pub const OVERFLOW: &str = "overflow";
+pub const RETRY_MIN: &str = "delayed-retry-min";
 
 #[rustfmt::skip]
 static KEYS: &[Key] = {
@@ -47,7 +48,7 @@ static KEYS: &[Key] = {
         key("dead-letter-exchange", BOTH, Choice, |value| name(value).is_ok()),
         key("dead-letter-routing-key", BOTH, Choice, |value| name(value).is_ok()),
         key("dead-letter-strategy", QUORUM, Choice, |value| is_word(value, ["at-most-once", "at-least-once"])),
-        key("delayed-retry-min", BOTH, Choice, |value| milliseconds(value).is_ok()),
+        key(RETRY_MIN, BOTH, Choice, |value| milliseconds(value).is_ok()),
         key("delayed-retry-max", BOTH, Choice, |value| milliseconds(value).is_ok()),
         key("delayed-retry-multiplier", BOTH, Choice, |value| retry::multiplier(value).is_ok()),
         key("delayed-retry-jitter", BOTH, Choice, |value| retry::jitter(value).is_ok()),

@@ -6,7 +6,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use keys::{DELIVERY_LIMIT, OVERFLOW};
+use keys::{DELIVERY_LIMIT, OVERFLOW, RETRY_MIN};
 
 use super::access::Pattern;
 use crate::model::{Applied, ApplyTo, Author, DELAY_QUEUES, Name, Policy, QueueKind, REPLY_QUEUES, TableBuf};
@@ -40,8 +40,12 @@ impl Policies {
             ApplyTo::QuorumQueues => vec![QueueKind::Quorum],
             ApplyTo::Exchanges | ApplyTo::Streams => Vec::new(),
         };
-        // RabbitMQ's classic queues have no delivery limit, so ours get one only from a policy for them alone.
-        let is_meant = |key| key == DELIVERY_LIMIT && *apply_to == ApplyTo::ClassicQueues;
+        // RabbitMQ's classic queues have no delivery limit, so ours get one only from a policy for them alone,
+        // or from one whose retries it ends.
+        let is_meant = |key| {
+            key == DELIVERY_LIMIT
+                && (*apply_to == ApplyTo::ClassicQueues || definition.get(RETRY_MIN).is_some())
+        };
         for key in keys::all().filter(|key| definition.get(key.name).is_some() && !is_meant(key.name)) {
             queues.retain(|kind| key.types.contains(kind));
         }

@@ -47,7 +47,11 @@ fn hash(bytes: &[u8]) -> Hash {
 }
 
 fn header_of(message: &Message) -> Option<Hash> {
-    message.headers().get(HEADER).map(|value| hash(&value.to_key()))
+    message.key(HEADER).map(|key| hash(&key))
+}
+
+fn id_of(message: &Message) -> Option<Hash> {
+    message.properties().message_id.filter(|id| !id.is_empty()).map(hash)
 }
 
 fn unpack(pack: &Message) -> &[Hash] {
@@ -69,9 +73,11 @@ impl Ids {
     }
 
     pub fn note_header(&mut self, place: Place, message: &Message) {
-        if let Some(header) =
-            header_of(message).filter(|header| self.headers.try_insert(place, *header).is_none())
-        {
+        header_of(message).into_iter().for_each(|header| self.add_header(place, header));
+    }
+
+    fn add_header(&mut self, place: Place, header: Hash) {
+        if self.headers.try_insert(place, header).is_none() {
             self.present.try_insert(header, 1).into_iter().for_each(|count| *count += 1);
         }
     }
@@ -85,16 +91,16 @@ impl Ids {
         }
     }
 
-    /// Forgets the headers of all messages but those that `stay`.
-    pub fn purge_headers(&mut self, stays: impl Fn(Place) -> bool) {
+    /// Forgets the headers of all other messages.
+    pub fn keep_headers_of(&mut self, places: impl IntoIterator<Item = Place>) {
+        if !self.has_headers() {
+            return;
+        }
+        let mut all = mem::take(&mut self.headers);
         self.present = Shards::default();
-        self.headers.retain(|place, header| {
-            let stays = stays(*place);
-            if stays {
-                self.present.try_insert(*header, 1).into_iter().for_each(|count| *count += 1);
-            }
-            stays
-        });
+        for place in places {
+            all.remove(&place).into_iter().for_each(|header| self.add_header(place, header));
+        }
     }
 }
 
@@ -109,7 +115,7 @@ impl Queue {
         storage: &mut Storage,
     ) -> Screened {
         self.forget_ids(now, storage);
-        let id = self.settings.deduplication_window.and_then(|_| message.properties().message_id).map(hash);
+        let id = self.settings.deduplication_window.and_then(|_| id_of(message));
         let header = if self.settings.deduplicates_headers { header_of(message) } else { None };
         let is_durable = self.keeps().message(message.is_persistent());
         let ids = &mut self.jobs.get_or_insert_default().ids;
@@ -177,9 +183,7 @@ impl Queue {
 
     /// Whether it cannot tell yet if this message is a duplicate.
     pub fn is_unsure_of(&mut self, message: &Message, now: Timestamp) -> bool {
-        let is_known = |ids: &mut Ids| {
-            message.properties().message_id.is_some_and(|id| ids.accepted.get_mut(&hash(id)).is_some())
-        };
+        let is_known = |ids: &mut Ids| id_of(message).is_some_and(|id| ids.accepted.get_mut(&id).is_some());
         self.is_recalling()
             || self.has_stale_ids(now) && self.jobs.as_mut().is_some_and(|jobs| is_known(&mut jobs.ids))
     }

@@ -1,13 +1,14 @@
 //! Order per key: which message holds each busy key, and which wait behind it.
 //!
-//! None of this is stored. After a restart the cursor meets the messages in order again, and the first of each
-//! key takes it. A key is known by its hash, since two that collide only take turns.
+//! None of this is stored. After a restart those that rest get their keys back. Then the cursor meets the messages
+//! in order again, and the first of each key takes it. A key is known by its hash, since two that collide only take turns.
 
 use std::collections::VecDeque;
 
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::shards::Shards;
+use crate::engine::SLICE;
 use crate::model::{LaneId, Message, Place, Sequence};
 
 const MESSAGE_KEY: &str = "x-message-key";
@@ -17,6 +18,10 @@ pub struct Keys {
     lines: Shards<u64, Line>,
     /// The key of each message that holds one.
     held: Shards<Place, u64>,
+    /// Holders that are gone, at which the search of a line has paused.
+    pub stranded: Vec<Place>,
+    /// From here on, messages that are out may have yet to claim their keys.
+    pub recall: Option<Place>,
 }
 
 struct Line {
@@ -30,9 +35,9 @@ impl Keys {
         self.held.count() == 0
     }
 
-    /// Returns whether a message may go. If its key is busy, it lines up. `waits` says whether one still does.
-    pub fn claim(&mut self, message: &Message, place: Place, waits: impl Fn(Place) -> bool) -> bool {
-        let Some(key) = message.headers().get(MESSAGE_KEY).map(|key| xxh3_64(&key.to_key())) else {
+    /// Returns whether a message may go. If its key is busy, it lines up. `is_there` says whether one still does.
+    pub fn claim(&mut self, message: &Message, place: Place, is_there: impl Fn(Place) -> bool) -> bool {
+        let Some(key) = message.key(MESSAGE_KEY).map(|key| xxh3_64(&key)) else {
             return true;
         };
         match self.lines.try_insert(key, Line { holder: place, behind: None }) {
@@ -46,7 +51,7 @@ impl Keys {
                 behind.push(place);
                 // Or the line of a stuck key would keep all that ever expired in it.
                 for _ in 0..2 {
-                    _ = behind.first != place && !waits(behind.first) && behind.advance();
+                    _ = behind.first != place && !is_there(behind.first) && behind.advance();
                 }
                 return false;
             }
@@ -54,16 +59,19 @@ impl Keys {
         true
     }
 
-    /// A message is gone. If it held a key, this returns the next one that `waits`, which holds it now.
-    pub fn release(&mut self, place: Place, waits: impl Fn(Place) -> bool) -> Option<Place> {
+    /// A message is gone. If it held a key, this returns the next one that `is_there`, which holds it now.
+    pub fn release(&mut self, place: Place, is_there: impl Fn(Place) -> bool) -> Option<Place> {
         let key = self.held.remove(&place)?;
         let line = self.lines.get_mut(&key).expect("a key that is held has a line");
-        while let Some(next) = line.behind.as_ref().map(|behind| behind.first) {
+        for passed in 0.. {
+            let Some(next) = line.behind.as_ref().map(|behind| behind.first) else { break };
             line.behind.take_if(|behind| !behind.advance());
-            if waits(next) {
+            let is_there = is_there(next);
+            if is_there || passed == SLICE {
                 line.holder = next;
                 self.held.try_insert(next, key);
-                return Some(next);
+                self.stranded.extend((!is_there).then_some(next));
+                return is_there.then_some(next);
             }
         }
         self.lines.remove(&key);

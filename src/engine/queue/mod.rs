@@ -6,6 +6,8 @@ mod ids;
 mod jobs;
 mod keys;
 mod lane;
+mod order;
+mod rate;
 mod refusals;
 pub mod retry;
 mod settings;
@@ -91,8 +93,8 @@ pub enum Front {
     Empty,
     /// It is being read from disk. The queue is woken when it arrives.
     Loading,
-    /// It cannot be delivered yet, and there is another front now.
-    SetAside,
+    /// A message has been looked at that cannot be delivered. Ask again.
+    Again,
     Message(Lease, Message),
 }
 
@@ -144,17 +146,9 @@ impl Queue {
         if self.settings.expires != old.expires {
             self.tenure.unused_since = None;
         }
-        if let Some(jobs) =
-            self.jobs.as_mut().filter(|_| self.settings.delivery_interval != old.delivery_interval)
-        {
-            jobs.next_delivery = 0;
-        }
         self.all_lanes().for_each(|lane| lane.fresh_until = Timestamp::default());
         self.warned = false;
-        self.tidy_jobs();
-        if self.settings.deduplicates_headers && !old.deduplicates_headers {
-            self.begin_recall();
-        }
+        self.change_jobs(&old);
     }
 
     /// Those that consumers take from.
@@ -258,6 +252,14 @@ impl Queue {
         }
     }
 
+    /// Whether it takes these messages, and drops none for them.
+    pub fn has_room_for(&self, count: u64, bytes: u64) -> bool {
+        match self.settings.overflow {
+            Overflow::DropHead => !self.would_exceed(count, bytes),
+            Overflow::Refuse | Overflow::RefuseAndDeadLetter => !self.refuses(count, bytes),
+        }
+    }
+
     /// Whether it takes any publish of this size, without a closer look.
     #[inline]
     pub fn takes_unseen(&self, body_size: u32) -> bool {
@@ -309,7 +311,7 @@ impl Queue {
 
     /// Gets ready for `message` to be pushed to a lane, and returns that.
     #[inline(always)]
-    pub fn expect(&mut self, message: &Message, id: LaneId) -> &mut Lane {
+    pub fn prepare_for(&mut self, message: &Message, id: LaneId) -> &mut Lane {
         if self.settings.deduplicates_headers {
             let place = self.lane(id).back();
             self.jobs.get_or_insert_default().ids.note_header(place, message);
@@ -321,7 +323,7 @@ impl Queue {
     /// returned index has committed.
     pub fn join(&mut self, message: Message, attempts: u32, now: Timestamp, storage: &mut Storage) -> Index {
         self.incoming.add(0, 1, now);
-        let lane = self.expect(&message, self.lane_for(&message, now));
+        let lane = self.prepare_for(&message, self.lane_for(&message, now));
         let safe_at = lane.append(Queued { message: message.clone(), arrived: now }, storage);
         if attempts > 0 && lane.id().side().is_none() {
             lane.count_requeues(&lane.lease_on_newest(&message), attempts, storage);
@@ -347,7 +349,10 @@ impl Queue {
     }
 
     /// Takes back a message from a client, unless that was its last chance.
-    pub fn requeue(&mut self, lease: Lease, verdict: Verdict, now: Timestamp, storage: &mut Storage) {
+    pub fn requeue(&mut self, mut lease: Lease, verdict: Verdict, now: Timestamp, storage: &mut Storage) {
+        if self.jobs.as_ref().is_some_and(|jobs| jobs.has_outdated_leases) {
+            self.lane_of(&lease).doubt_deadline(&mut lease);
+        }
         let requeues = self.lane_of(&lease).requeues(&lease);
         if self.settings.delivery_limit.is_some_and(|limit| requeues >= limit) {
             self.discard(lease, Death::DeliveryLimit, storage);
@@ -447,6 +452,7 @@ impl Queue {
         let condemned: Vec<_> = self.all_lanes().flat_map(|lane| lane.recovered(sealed, storage)).collect();
         condemned.into_iter().for_each(|(lease, death)| self.discard(lease, death, storage));
         self.begin_recall();
+        self.begin_recall_of_keys();
     }
 
     pub fn status(&self, now: Timestamp) -> QueueStatus {

@@ -161,3 +161,12 @@ fn id_survives_a_kill_and_a_stop_if_its_message_would_have() {
         assert_eq!(client.drain("jobs"), ["2"]);
     }
 }
+
+#[test]
+fn empty_id_is_no_id() {
+    let broker = Broker::start();
+    let client = broker.connect();
+    client.declare_with("jobs", table! { "x-deduplication-window": HOUR });
+    ["a", "b"].iter().for_each(|body| client.send_with("jobs", body, with_id("")));
+    assert_eq!(client.drain("jobs"), ["a", "b"]);
+}

@@ -1,7 +1,7 @@
 //! `x-message-deduplication`, as the community plugin has it.
 
 use lapin::BasicProperties;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{HOUR, act, bodies, wait_for_counts, with_header};
 use crate::support::methods::*;
@@ -42,7 +42,7 @@ fn value_is_free_again_however_its_message_leaves() {
         &|| client.reject(&client.get("jobs")),
         &|| _ = client.drain("jobs"),
         &|| _ = client.purge("jobs"),
-        &|| _ = act(&broker, "jobs", "delete", json!({})),
+        &|| _ = act(&broker, "jobs", "delete", json!({ "all": true })),
         &|| _ = act(&broker, "jobs", "move", json!({ "to": "dead" })),
     ];
     for (number, leave) in ways.into_iter().enumerate() {
@@ -86,4 +86,37 @@ fn values_of_the_messages_in_a_queue_survive_a_kill_and_a_stop() {
         );
         assert_eq!(bodies(&broker, "jobs", json!({})), json!(["kept", "gone"]));
     }
+}
+
+#[test]
+fn job_can_publish_its_successor_in_the_transaction_that_acks_it() {
+    let broker = Broker::start();
+    let client = set_up(&broker);
+    client.send_with("jobs", "first", marked("a"));
+    let mut raw = broker.raw();
+    raw.call::<tx::SelectOk>(tx::Select {});
+    let got: basic::GetOk = raw.call(basic::Get { no_ack: false, ..get("jobs") });
+    raw.content();
+    raw.publish(publish("", "jobs"), &encoded(&marked("a")), b"second");
+    raw.send(basic::Ack { delivery_tag: got.delivery_tag, multiple: false });
+    raw.call::<tx::CommitOk>(tx::Commit {});
+    assert_eq!(client.drain("jobs"), ["second"]);
+}
+
+#[test]
+fn nested_values_differ_by_their_contents_and_an_empty_one_is_none() {
+    let broker = Broker::start();
+    let client = set_up(&broker);
+    let offer =
+        |value: &Value| client.offer_with("jobs", "a", with_header("x-deduplication-header", value.clone()));
+    let values = [
+        json!(["acme", 1]),
+        json!(["zeta", 2]),
+        json!({ "a": 1 }),
+        json!({ "b": 1 }),
+        json!(""),
+        json!(null),
+    ];
+    assert_eq!(values.each_ref().map(offer), [true; 6]);
+    assert_eq!(values.each_ref().map(offer), [false, false, false, false, true, true]);
 }

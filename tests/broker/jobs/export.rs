@@ -132,6 +132,7 @@ fn import_needs_only_payloads_and_takes_all_or_nothing() {
         json!({ "payload": "cut", "payload_bytes": 9 }),
         json!({ "payload": "*", "payload_encoding": "base64" }),
         json!({ "payload": "a", "exact": "AAAA" }),
+        json!({ "payload": "a", "due": 1_800_000_000_000_000_u64 }),
         json!({ "payload": "a", "routing_key": "k".repeat(256) }),
         json!({ "payload": "a", "properties": { "expiration": "soon" } }),
     ] {

@@ -25,7 +25,7 @@ fn delete_takes_the_chosen_messages_and_makes_no_dead_letters() {
 fn delete_without_a_filter_takes_all_but_the_unacked() {
     let broker = Broker::start();
     let _client = fill_each_state(&broker);
-    assert_eq!(act(&broker, "jobs", "delete", json!({})), [3, 1]);
+    assert_eq!(act(&broker, "jobs", "delete", json!({ "all": true })), [3, 1]);
     wait_for_counts(&broker, "jobs", [0, 1, 0, 0]);
 }
 
@@ -66,14 +66,16 @@ fn moved_message_keeps_its_route_and_properties_and_reaches_a_waiting_consumer()
 
 #[test]
 fn what_does_not_fit_the_target_stays() {
-    let broker = Broker::start();
-    let client = broker.connect();
-    client.declare("jobs");
-    client.declare_with("small", table! { "x-max-length": 2, "x-overflow": "reject-publish" });
-    client.send("jobs", 1..=3);
-    assert_eq!(act(&broker, "jobs", "move", json!({ "to": "small" })), [2, 1]);
-    assert_eq!(client.drain("small"), ["1", "2"]);
-    assert_eq!(client.drain("jobs"), ["3"]);
+    for overflow in ["reject-publish", "drop-head"] {
+        let broker = Broker::start();
+        let client = broker.connect();
+        client.declare("jobs");
+        client.declare_with("small", table! { "x-max-length": 2, "x-overflow": overflow });
+        client.send("jobs", 1..=3);
+        assert_eq!(act(&broker, "jobs", "move", json!({ "to": "small" })), [2, 1]);
+        assert_eq!(client.drain("small"), ["1", "2"]);
+        assert_eq!(client.drain("jobs"), ["3"]);
+    }
 }
 
 #[test]

@@ -25,7 +25,7 @@ fn each_action_needs_its_own_permissions_and_no_others() {
     let dead_lettering = json!({ "arguments": { "x-dead-letter-exchange": "later" } });
     for (method, path, body, needs) in [
         ("POST", "queues/%2F/jobs/messages/peek", json!({}), ["", "", "jobs"]),
-        ("POST", "queues/%2F/jobs/messages/delete", json!({}), ["", "", "jobs"]),
+        ("POST", "queues/%2F/jobs/messages/delete", json!({ "all": true }), ["", "", "jobs"]),
         ("POST", "queues/%2F/jobs/messages/move", json!({ "to": "other" }), ["", "other", "jobs"]),
         ("POST", "queues/%2F/jobs/messages/redrive", json!({}), ["", "", "jobs"]),
         (
@@ -34,12 +34,18 @@ fn each_action_needs_its_own_permissions_and_no_others() {
             json!({ "messages": [{ "payload": "a" }] }),
             ["", "jobs", ""],
         ),
-        ("POST", "exchanges/%2F/later/messages/peek", json!({}), ["", "", "later"]),
-        ("POST", "exchanges/%2F/later/messages/delete", json!({}), ["", "", "later"]),
+        ("POST", "exchanges/%2F/later/messages/peek", json!({}), ["later", "", "later"]),
+        ("POST", "exchanges/%2F/later/messages/delete", json!({ "all": true }), ["later", "", "later"]),
         ("POST", "queues/%2F/jobs/pause", json!({}), ["jobs", "", ""]),
         ("POST", "queues/%2F/jobs/resume", json!({}), ["jobs", "", ""]),
         ("PATCH", "queues/%2F/jobs", json!({ "arguments": { "x-max-length": 9 } }), ["jobs", "", ""]),
         ("PATCH", "queues/%2F/jobs", dead_lettering, ["jobs", "later", "jobs"]),
+        (
+            "PATCH",
+            "queues/%2F/jobs",
+            json!({ "arguments": { "x-dead-letter-routing-key": "k" } }),
+            ["jobs", "later", "jobs"],
+        ),
     ] {
         let attempt = |patterns| permitted(&broker, patterns).request(method, path, &body.to_string());
         for (index, right) in ["configure", "write", "read"].into_iter().enumerate() {
@@ -90,7 +96,7 @@ fn exclusive_queue_stays_its_connections_own() {
     client.declare("jobs");
     client.declare_as("private", QueueDeclareOptions::exclusive());
     client.send("private", ["a"]);
-    for (action, body) in [("delete", json!({})), ("move", json!({ "to": "jobs" }))] {
+    for (action, body) in [("delete", json!({ "all": true })), ("move", json!({ "to": "jobs" }))] {
         assert_refused(
             broker.api().post(&format!("queues/%2F/private/messages/{action}"), body),
             400,

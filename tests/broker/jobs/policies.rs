@@ -28,7 +28,7 @@ fn under_policy(definition: Value, check: impl Fn(&Endpoints, &Client, &str)) {
 fn policy_sets_retries() {
     let definition = json!({
         "delayed-retry-min": HOUR, "delayed-retry-max": 2 * HOUR, "delayed-retry-multiplier": 1.5,
-        "delayed-retry-jitter": 10, "delayed-retry-type": "failed",
+        "delayed-retry-jitter": 10, "delayed-retry-type": "failed", "delivery-limit": 5,
     });
     under_policy(definition, |broker, client, queue| {
         client.send(queue, ["a", "b"]);

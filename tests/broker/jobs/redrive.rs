@@ -2,8 +2,9 @@
 
 use serde_json::json;
 
-use super::{act, bodies, each, peek, with_id};
-use crate::support::{Broker, deaths, headers, label, table};
+use super::{act, bodies, each, peek, with_header, with_id};
+use crate::support::methods::*;
+use crate::support::{Broker, deaths, encoded, headers, label, table};
 
 #[test]
 fn letter_goes_back_as_it_was_published_with_its_attempts_reset() {
@@ -81,4 +82,22 @@ fn redrive_ends_although_its_letters_die_again_at_once() {
     client.wait_for_ready("dead", 3000);
     assert_eq!(act(&broker, "dead", "redrive", json!({})), [3000, 0]);
     client.wait_for_ready("dead", 3000);
+}
+
+#[test]
+fn history_counts_if_it_was_migrated_and_not_if_a_publisher_made_it_up() {
+    let broker = Broker::start();
+    let client = broker.connect();
+    ["jobs", "dead"].iter().for_each(|queue| client.declare(queue));
+    let letter = with_header("x-death", json!([{ "queue": "jobs", "reason": "rejected", "count": 1 }]));
+    client.send_with("dead", "made up", letter.clone());
+    let mut raw = broker.raw();
+    raw.call::<queue::DeclareOk>(queue::Declare {
+        arguments: table! { "x-divert": true },
+        ..look_up("dead")
+    });
+    raw.publish(publish("", "dead"), &encoded(&letter), b"migrated");
+    client.wait_for_ready("dead", 2);
+    assert_eq!(act(&broker, "dead", "redrive", json!({})), [1, 1]);
+    assert_eq!(client.drain("jobs"), ["migrated"]);
 }

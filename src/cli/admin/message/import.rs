@@ -82,14 +82,21 @@ impl Import {
 
 impl Importer<'_> {
     fn import(&mut self, mut lines: Lines<impl Read>, progress: &Progress) -> Result<()> {
-        let (mut batch, mut bytes) = (Vec::new(), 0);
+        let (mut batch, mut bytes, interruption) = (Vec::new(), 0, progress.watch_signals()?);
         loop {
             let (number, line) = match self.read(&mut lines) {
                 Ok(Some(line)) => line,
-                end => return self.send(&batch).and(end.map(drop)),
+                end => {
+                    let mut report = interruption.hold();
+                    let outcome = self.send(&batch).and(end.map(drop));
+                    *report = format!("{} imported", messages(self.imported));
+                    return outcome;
+                }
             };
             if batch.len() == BATCH_MESSAGES || bytes + line.len() > BATCH_BYTES {
+                let mut report = interruption.hold();
                 self.send(&batch)?;
+                *report = format!("{} imported (go on from line {number})", messages(self.imported));
                 progress.show(lines.bytes_read, self.imported);
                 (batch, bytes) = (Vec::new(), 0);
             }

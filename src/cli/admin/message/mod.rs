@@ -3,6 +3,7 @@
 mod export;
 mod filter;
 mod import;
+mod interruption;
 mod peek;
 mod progress;
 mod source;

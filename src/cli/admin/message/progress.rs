@@ -2,6 +2,8 @@
 
 use indicatif::{HumanCount, ProgressBar};
 
+use super::interruption::Interruption;
+use crate::cli::error::Result;
 use crate::cli::terminal;
 
 const BAR: &str = "{bar:30} {percent}%, {eta} to go  {msg}";
@@ -11,7 +13,7 @@ pub struct Progress {
     bar: ProgressBar,
     total: Option<u64>,
     /// Such as "moved".
-    done: &'static str,
+    pub done: &'static str,
 }
 
 impl Progress {
@@ -34,6 +36,11 @@ impl Progress {
     /// For what may write to the same terminal.
     pub fn aside<T>(&self, work: impl FnOnce() -> T) -> T {
         self.bar.suspend(work)
+    }
+
+    pub fn watch_signals(&self) -> Result<Interruption> {
+        let bar = self.bar.clone();
+        Interruption::watch(move || bar.finish_and_clear())
     }
 
     pub fn clear(&self) {

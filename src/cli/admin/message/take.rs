@@ -98,7 +98,8 @@ impl Delete {
                 "this would delete every message in {source} (choose some with a filter such as --id, or give --all)"
             ));
         }
-        let walk = Walk::new(api, common.vhost(), &source, &filter, ("delete", "deleted"))?;
+        let mut walk = Walk::new(api, common.vhost(), &source, &filter, ("delete", "deleted"))?;
+        walk.set("all", all);
         take(walk, common, &source, "deleted", "unacked")
     }
 }

@@ -10,6 +10,7 @@ use super::progress::Progress;
 use super::source::Source;
 use crate::cli::api::{Api, Route};
 use crate::cli::error::{Context, Result};
+use crate::cli::terminal;
 
 /// The most messages that the API shows at once.
 pub const MAX_PEEKED: u64 = 10_000;
@@ -86,8 +87,12 @@ impl<'a> Walk<'a> {
     }
 
     fn pages(&mut self, mut take: impl FnMut(Vec<Box<RawValue>>) -> Result<bool>) -> Result<()> {
+        let interruption = self.progress.watch_signals()?;
         loop {
+            let mut report = interruption.hold();
             let messages = self.page()?;
+            *report = format!("{} {}", terminal::messages(self.totals.count), self.progress.done);
+            drop(report);
             let wants_more = self.progress.aside(|| take(messages))?;
             if !wants_more || self.cursor.is_none() || self.left() == Some(0) {
                 return Ok(());

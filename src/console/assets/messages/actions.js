@@ -77,7 +77,8 @@ export function act(action, { holder, wanted, what, details }) {
     verb,
     destroys: action !== "move",
     async submit(value, { signal, report }) {
-      const request = action === "move" ? { ...wanted, to: value("to") } : wanted;
+      const all = action !== "redrive" && Object.keys(wanted).length === 0;
+      const request = { ...wanted, ...(action === "move" ? { to: value("to") } : all && { all }) };
       let [taken, skipped, scanned, isOver] = [0, 0, 0, false];
       const outcome = () =>
         `${done} ${plural(taken, "message")}.${skipped > 0 ? ` ${count(skipped)} stayed (${obstacles}).` : ""}`;

@@ -152,7 +152,10 @@ function declare() {
 }
 
 /** @param {string} route @param {Queue} queue */
-function purge(route, { name, messages_ready: ready = 0, messages_scheduled: scheduled = 0, messages_retrying: retrying = 0 }) {
+function purge(
+  route,
+  { name, messages_ready: ready = 0, messages_scheduled: scheduled = 0, messages_retrying: retrying = 0 },
+) {
   confirm(
     "Purge",
     `queue ${name}`,

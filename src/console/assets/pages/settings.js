@@ -44,7 +44,7 @@ export function changeSettings(route, { name, arguments: all }) {
     fields: [
       h(
         "p",
-        "The queue keeps its messages, but a lower limit may drop some at once. Applications can go on declaring the old arguments. Remove a line to unset it.",
+        "The queue keeps its messages, but a lower limit may drop some at once. Applications can go on declaring the old arguments. Remove a line to unset it. Times are in milliseconds.",
       ),
       pairsField("Arguments", "arguments", CHANGEABLE, old),
     ],

@@ -2,9 +2,13 @@
 
 use std::mem;
 
-use super::{Lane, Lease};
+use super::{Access, Fetched, Lane, Lease};
 use crate::engine::storage::Storage;
-use crate::model::{Sequence, Timestamp};
+use crate::model::{Place, Sequence, Timestamp};
+
+/// This many of the messages that have come back are read at once, as a page if they are this near each other.
+const READ_AHEAD: usize = 8;
+const NEAR: u64 = 256;
 
 impl Lane {
     #[inline]
@@ -22,9 +26,40 @@ impl Lane {
         self.notes.rests.end_of(sequence)
     }
 
-    /// Whether a message that the cursor has passed is still ready.
-    pub fn still_has(&self, sequence: Sequence) -> bool {
-        self.notes.is_ready(sequence)
+    /// Whether a message that was set aside or taken is still ready in this lane, or with a client.
+    pub fn still_has(&self, Place { lane, sequence }: Place) -> bool {
+        let is_alive =
+            || !self.notes.condemned.contains_key(&sequence) || self.notes.overdue.contains(sequence);
+        lane == self.id()
+            && (self.notes.is_ready(sequence)
+                || sequence < self.cursor && self.shelf.contains(sequence) && is_alive())
+    }
+
+    /// Whether a message that is here has been taken, or rests.
+    pub fn is_out(&self, sequence: Sequence) -> bool {
+        self.is_taken(sequence) || self.rests_until(sequence).is_some()
+    }
+
+    /// No message is out from a sequence up to the returned one.
+    pub fn first_out(&self, from: Sequence) -> Option<Sequence> {
+        let taken =
+            self.shelf.first_from(from).filter(|first| self.taken.all.count > 0 && *first < self.cursor);
+        taken.or_else(|| self.notes.rests.first_from(from))
+    }
+
+    /// Rests end in no order, and a page for each message would push all others out of the cache.
+    #[inline(always)]
+    pub(super) fn fetch_ready(&self, sequence: Sequence, storage: &mut Storage) -> Fetched {
+        let upcoming = || self.notes.returned.iter().take(READ_AHEAD);
+        let is_scattered = self.resting() > 0
+            && sequence < self.cursor.min(self.shelf.buffer.start)
+            && upcoming().filter(|next| *next < sequence + NEAR).count() < READ_AHEAD;
+        let fetched =
+            self.shelf.fetch(sequence, if is_scattered { Access::Random } else { Access::InOrder }, storage);
+        if is_scattered && matches!(fetched, Fetched::Loading) {
+            upcoming().for_each(|next| self.shelf.read(next, Access::Random, storage));
+        }
+        fetched
     }
 
     /// Steps over the next message.

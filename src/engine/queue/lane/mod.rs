@@ -220,7 +220,7 @@ impl Lane {
     #[inline(always)]
     pub fn front(&mut self, among: Among, queue_ttl: Option<Duration>, storage: &mut Storage) -> Front {
         while let Some(sequence) = self.first_ready(among) {
-            let gone = match self.shelf.fetch(sequence, Access::InOrder, storage) {
+            let gone = match self.fetch_ready(sequence, storage) {
                 Fetched::Loading => return Front::Loading,
                 Fetched::NoneBefore(next) => sequence..next,
                 Fetched::Here(queued) if self.hides(sequence, &queued) => sequence..sequence + 1,
@@ -333,6 +333,14 @@ impl Lane {
         self.count_requeues(lease, self.requeues(lease).saturating_add(1), storage);
     }
 
+    /// Leaves it to the front to find out whether a message that comes back has outlived the queue's time to live.
+    pub fn doubt_deadline(&mut self, lease: &mut Lease) {
+        self.fresh_until = Timestamp::default();
+        if !self.notes.overdue.contains(lease.place.sequence) {
+            lease.deadline = Timestamp::NEVER;
+        }
+    }
+
     pub fn count_requeues(&mut self, lease: &Lease, count: u32, storage: &mut Storage) {
         let (range, until) = (lease.range(), self.rests_until(lease.place.sequence).unwrap_or_default());
         self.notes.requeues.set(&range, count);
@@ -397,11 +405,6 @@ impl Lane {
         self.horizon.expired_before = self.horizon.expired_before.max((deadline, sequence + 1));
         self.forget(&(sequence..sequence + 1));
         self.shelf.lapse(sequence, message, storage);
-    }
-
-    /// Whether a client has this message, or it has died. That holds right after a purge.
-    pub fn outlived_purge(&self, sequence: Sequence) -> bool {
-        self.shelf.contains(sequence)
     }
 
     /// Removes every ready message, and returns how many there were.

@@ -59,6 +59,7 @@ impl Notes {
     /// Drops the notes on messages that are gone.
     pub fn forget(&mut self, range: &Range<Sequence>) {
         self.requeues.set(range, 0);
+        self.unseen.remove_where(range.clone(), |_| true);
         self.rests.remove_where(range.clone(), |_| true);
         self.condemned
             .extract_if(range.clone(), |_, _| true)

@@ -33,6 +33,10 @@ impl Rests {
         self.order.first().copied()
     }
 
+    pub fn first_from(&self, from: Sequence) -> Option<Sequence> {
+        self.ends.range(from..).next().map(|(sequence, _)| *sequence)
+    }
+
     pub fn sequences(&self) -> impl DoubleEndedIterator<Item = Sequence> {
         self.ends.keys().copied()
     }

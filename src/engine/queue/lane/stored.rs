@@ -75,7 +75,7 @@ impl Lane {
     }
 
     /// Follows the lane's extents.
-    pub fn restore(&mut self, state: LaneState, storage: &mut Storage) -> Result<(), Malformed> {
+    pub fn restore(&mut self, mut state: LaneState, storage: &mut Storage) -> Result<(), Malformed> {
         let bounds =
             self.shelf.spilled.iter().flat_map(|spilled| [spilled.sequences.start, spilled.sequences.end]);
         require(bounds.chain([state.next, LAST_SEQUENCE]).is_sorted())?;
@@ -98,6 +98,8 @@ impl Lane {
             require(self.shelf.contains(sequence))?;
             self.notes.condemned.insert(sequence, (condemned, true));
         }
+        // Some of them were transient.
+        state.unseen.remove_where(Sequence(0)..state.next, |sequence| !self.shelf.contains(sequence));
         if !state.unseen.is_empty() {
             self.notes.unseen = state.unseen;
         }

@@ -1,8 +1,10 @@
 //! Going through a lane's messages without taking them.
 
+use std::iter;
+
 use super::{Access, Fetched, Lane, Lease};
 use crate::engine::storage::Storage;
-use crate::model::{Queued, Sequence, State, Timestamp};
+use crate::model::{Place, Queued, Sequence, State, Timestamp};
 
 pub enum Step {
     /// With a lease for removing it.
@@ -31,6 +33,12 @@ impl Lane {
                 Step::Found(self.lease(sequence, Timestamp::NEVER, &queued.message), queued)
             }
         }
+    }
+
+    /// All that may have a message.
+    pub fn places(&self) -> impl Iterator<Item = Place> {
+        iter::successors(self.shelf.first_from(Sequence(0)), |last| self.shelf.first_from(*last + 1))
+            .map(|sequence| self.place(sequence))
     }
 
     /// Of a living message.

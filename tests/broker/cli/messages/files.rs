@@ -1,8 +1,9 @@
 //! `queue export` and `queue import`.
 
 use std::fs;
-use std::io::{Read, pipe};
+use std::io::{Read, Write, pipe};
 
+use rustix::process::Signal;
 use serde_json::{Value, json};
 use tempfile::tempdir;
 
@@ -164,4 +165,16 @@ fn only_a_terminal_gets_progress() {
         let shown = String::from_utf8_lossy(&shown);
         assert!(shown.contains(progress), "{shown:?}");
     }
+}
+
+#[test]
+fn ctrl_c_ends_an_import_at_a_line_to_go_on_from() {
+    let broker = Broker::start();
+    prepare(&broker, &["queue declare q"]);
+    let (reader, mut writer) = pipe().unwrap();
+    let mut import = cli(&broker, "queue import q").stdin(reader).start();
+    (0..1500).for_each(|number| writeln!(writer, "{}", line(number)).unwrap());
+    broker.connect().wait_for_ready("q", 1000);
+    import.signal(Signal::INT);
+    import.fails(&["interrupted", "1000 messages imported", "from line 1001"]);
 }

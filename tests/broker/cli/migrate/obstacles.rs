@@ -146,3 +146,17 @@ fn amqp_url_has_the_login_of_the_api_and_does_not_choose_the_vhost() {
     pair.migrate(&format!("{flags}/%2f")).fails(&["names the vhost '/'"]);
     assert!(pair.migrate(&flags).succeeds().ends_with("1 message moved from 1 queue\n"));
 }
+
+#[test]
+fn scheduled_messages_and_paused_queues_are_named() {
+    let pair = Pair::start(&[
+        "queue declare later",
+        "publish --key later --header x-deliver-after=1h a",
+        "queue declare paused --arg x-paused=true",
+        "publish --key paused a",
+    ]);
+    pair.migrate("--messages").notes(&[
+        "queue 'later' in vhost '/': they are scheduled or retrying",
+        "queue 'paused' in vhost '/': it is paused",
+    ]);
+}

@@ -7,8 +7,8 @@ use super::super::plan::{DEAD, EXCHANGE};
 use super::super::post::Post;
 use super::Model;
 use super::entry::{Entry, Key, Standing};
-use super::state::{Stage, State, gone, include};
-use crate::model::Timestamp;
+use super::state::{Span, Stage, State, gone, include};
+use crate::model::{Schedule, Timestamp};
 
 impl Model<'_> {
     /// The states that a message can go to by itself from this one. `overflows` is from [`Self::overflowing`].
@@ -23,11 +23,12 @@ impl Model<'_> {
             Stage::Scheduled => {
                 let queue = if state.queue == EXCHANGE { key.1.unwrap() } else { state.queue };
                 let is_routed = state.queue != EXCHANGE || self.defined.contains(&Defined::Binding(queue));
-                Some(if is_routed {
-                    State { due: state.due, ..joined(queue, state.persistent) }
-                } else {
-                    gone()
-                })
+                let mut next = State { due: state.due, ..joined(queue, state.persistent) };
+                if let Some(due) = state.due.filter(|_| state.queue != EXCHANGE) {
+                    let last = due + Schedule::GRACE;
+                    next.arrived = Span { first: last.min(self.now.time), last };
+                }
+                Some(if is_routed { next } else { gone() })
             }
             Stage::Retrying if state.backoff.first <= self.now.time => Some(state.with(Stage::Ready)),
             Stage::Dying => {

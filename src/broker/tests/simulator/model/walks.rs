@@ -61,7 +61,7 @@ impl Model<'_> {
                 (done.peeked.len() as u64, 0),
                 "a peek counts what it shows"
             );
-            progress.excused.extend(self.peek(&walk, &done.peeked));
+            progress.excused.extend(self.peek(&walk, &done.peeked, began));
         } else {
             self.take(&walk, &picked, done);
         }
@@ -82,7 +82,7 @@ impl Model<'_> {
     }
 
     /// Returns the entries that it has shown.
-    fn peek(&mut self, walk: &Walk, peeked: &[Peeked]) -> BTreeSet<Key> {
+    fn peek(&mut self, walk: &Walk, peeked: &[Peeked], began: u64) -> BTreeSet<Key> {
         let (mut shown, mut previous) = (BTreeSet::new(), None::<Key>);
         for one in peeked {
             let wrong = format!("a peek shows {:?}", (one.state, one.arrived, one.attempts, one.due));
@@ -96,7 +96,9 @@ impl Model<'_> {
                 self.set(key, states.into_iter().map(|state| state.as_peeked(one)).collect());
                 self.change(key, |state| [state]);
             }
-            if one.state != model::State::Scheduled {
+            let may_be_latecomer = one.message.schedule().is_some()
+                && self.entries[&keys[0]].may(|state| state.arrival.last >= began);
+            if one.state != model::State::Scheduled && !may_be_latecomer {
                 previous
                     .replace(keys[0])
                     .into_iter()
@@ -141,7 +143,9 @@ impl Model<'_> {
 
     fn may_skip(&self, walk: &Walk, state: &State) -> bool {
         !self.can_take(walk, state)
-            || Self::target(walk, state).is_some_and(|target| self.mix.plan(target).refuses_above.is_some())
+            || Self::target(walk, state)
+                .map(|target| self.mix.plan(target))
+                .is_some_and(|plan| plan.refuses_above.or(plan.drops_above).is_some())
     }
 
     /// The answer only counts the messages, so unless it counts all that it can, each is in doubt.

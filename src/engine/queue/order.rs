@@ -1,0 +1,88 @@
+//! Which message goes next, when some rest or wait for their key.
+
+use super::{Among, Front, Lane, Queue, Step};
+use crate::engine::Quotas;
+use crate::engine::storage::Storage;
+use crate::model::{LaneId, Message, Place, Sequence};
+
+impl Queue {
+    /// The messages to deliver from. With too many set aside, no new one is looked at.
+    #[inline]
+    pub fn reach(&self, quotas: &Quotas) -> Among {
+        let sum = |of: fn(&Lane) -> u64| self.lanes.iter().map(of).sum::<u64>() as usize;
+        let is_clogged = self.settings.retry.is_some() && sum(Lane::resting) >= quotas.retrying
+            || self.settings.ordered_by_key && sum(Lane::behind_keys) >= quotas.behind_keys;
+        if is_clogged { Among::Returned } else { Among::Deliverable }
+    }
+
+    /// The message to deliver next. One that must wait is set aside instead.
+    #[inline(always)]
+    pub fn next(&mut self, among: Among, storage: &mut Storage) -> Front {
+        if self.settings.ordered_by_key
+            && let Some(unknown) = self.recall_key(storage)
+        {
+            return unknown;
+        }
+        let front = self.front(among, storage);
+        let Front::Message(lease, message) = &front else { return front };
+        let is_behind_key = self.settings.ordered_by_key && !self.claim_key(lease.place, message);
+        let lane = self.lane_of(lease);
+        if is_behind_key || lane.rests_until(lease.place.sequence).is_some() {
+            lane.set_aside(lease);
+            return Front::Again;
+        }
+        front
+    }
+
+    fn claim_key(&mut self, place: Place, message: &Message) -> bool {
+        let is_there = |place| self.lanes.iter().any(|lane| lane.still_has(place));
+        self.jobs.get_or_insert_default().keys.claim(message, place, is_there)
+    }
+
+    /// A message is gone, and so the next one of its key may go.
+    pub(super) fn pass_key_on(&mut self, place: Place) {
+        let is_there = |place| self.lanes.iter().any(|lane| lane.still_has(place));
+        if let Some(next) = self.jobs.get_or_insert_default().keys.release(place, is_there) {
+            self.lane(next.lane).bring_back(next.sequence);
+        }
+    }
+
+    /// Goes on with one key whose line has lost many messages. Returns whether there was one.
+    pub fn pass_stranded_key_on(&mut self) -> bool {
+        let holder = self.jobs.as_mut().and_then(|jobs| jobs.keys.stranded.pop());
+        holder.inspect(|holder| self.pass_key_on(*holder)).is_some()
+    }
+
+    /// After a restart, and when order is turned on, messages may be out that have not claimed their keys.
+    pub(super) fn begin_recall_of_keys(&mut self) {
+        if self.settings.ordered_by_key && self.lanes.iter().any(|lane| lane.first_out(Sequence(0)).is_some())
+        {
+            let start = Place { lane: LaneId::new(self.id, 0), sequence: Sequence(0) };
+            self.jobs.get_or_insert_default().keys.recall = Some(start);
+        }
+    }
+
+    /// Looks at the next of those. Until there is none, the front is unknown.
+    fn recall_key(&mut self, storage: &mut Storage) -> Option<Front> {
+        let from = self.jobs.as_mut()?.keys.recall.take()?;
+        let (lane, sequence) =
+            self.lanes.iter().rev().filter(|lane| lane.id() >= from.lane).find_map(|lane| {
+                Some((
+                    lane,
+                    lane.first_out(if lane.id() == from.lane { from.sequence } else { Sequence(0) })?,
+                ))
+            })?;
+        let place = Place { lane: lane.id(), sequence };
+        let step = if lane.is_out(sequence) { lane.step(sequence, storage) } else { Step::End };
+        let (next, front) = match step {
+            Step::Loading => (place, Front::Loading),
+            Step::Found(lease, queued) if lease.place == place => {
+                self.claim_key(place, &queued.message);
+                (place + 1, Front::Again)
+            }
+            _ => (place + 1, Front::Again),
+        };
+        self.jobs.get_or_insert_default().keys.recall = Some(next);
+        Some(front)
+    }
+}
