@@ -21,11 +21,11 @@ pub struct Bits {
 }
 
 #[inline]
-fn locate(Sequence(at): Sequence) -> (u64, u64) {
+pub(super) fn locate(Sequence(at): Sequence) -> (u64, u64) {
     (at / 64, 1 << (at % 64))
 }
 
-fn sequences(block: u64, word: u64) -> impl Iterator<Item = Sequence> {
+pub(super) fn sequences(block: u64, word: u64) -> impl Iterator<Item = Sequence> {
     let rests = iter::successors(Some(word), |rest| Some(rest & rest.wrapping_sub(1)));
     rests
         .take_while(|rest| *rest != 0)

@@ -2,14 +2,13 @@
 //!
 //! The serializable types are stored: see `docs/storage.md` before changing one.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use super::{
     Bits, Condemned, Counts, Cursor, Definition, DefinitionKey, Extent, Index, LaneId, Load, Malformed,
-    Message, Page, QueueId, Record, RunId, RunInfo, Sequence, Timestamp, put_encoded, take_encoded,
+    Message, Page, QueueId, Record, Rests, RunId, RunInfo, Sequence, Timestamp, put_encoded, take_encoded,
 };
 
 /// The engine's state after one journal entry, as a difference from the checkpoint before.
@@ -140,7 +139,7 @@ pub struct LaneState {
     pub requeues: Counts,
     pub condemned: Vec<(Sequence, Condemned)>,
     /// The messages that wait to be retried, and until when.
-    pub rests: Vec<(Range<Sequence>, Timestamp)>,
+    pub rests: Rests,
     /// Those below `delivered_below` that were passed over for a busy key. Only a seal stores any.
     pub unseen: Bits,
 }

@@ -61,6 +61,12 @@ pub enum Record<'a> {
     },
     /// The clock has come this far, and no restart may set it back before what follows from that.
     Time(Timestamp),
+    /// As an `Enqueue` of a scheduled message that has fallen due, if its own came after the last checkpoint.
+    Release {
+        from: Place,
+        to: Place,
+        arrived: Timestamp,
+    },
 }
 
 /// Why a message is dead-lettered.

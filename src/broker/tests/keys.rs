@@ -116,3 +116,17 @@ fn key_passes_on_however_many_have_expired_behind_it() {
     rig.finish();
     assert_eq!(rig.drain("q"), [6000]);
 }
+
+#[test]
+fn waiting_consumer_gets_the_next_of_a_key_whose_resting_holder_expires() {
+    let arguments = [("x-delayed-retry-min", Value::I64(1000)), ("x-message-ttl", Value::I64(100))];
+    let (mut rig, tag) = with_stuck_key(1, &arguments);
+    rig.settle(1, tag, Verdict::Requeue);
+    rig.subscribe(1, "q", "c", false);
+    rig.pass(50);
+    rig.publish_with("q", persistent(1), None, &[("x-message-key", Value::U32(0))]);
+    rig.finish();
+    assert_eq!(rig.deliveries().len(), 0);
+    rig.pass(50);
+    assert_eq!(Vec::from_iter(rig.deliveries().iter().map(|(.., one)| number(&one.message))), [1]);
+}

@@ -61,8 +61,8 @@ impl Engine {
     /// Returns whether the step must wait for the disk.
     pub(super) fn prepare_browse(&mut self, origin: Origin, browse: &Browse) -> bool {
         let Ok((id, mut from)) = self.start_of(origin, browse) else { return false };
-        matches!(look(&self.queues[&id], &browse.filter, &mut from, &mut self.storage), Step::Loading)
-            || browse.action != Action::Peek && self.storage.is_catching_up()
+        browse.action != Action::Peek && self.storage.is_catching_up()
+            || matches!(look(&self.queues[&id], &browse.filter, &mut from, &mut self.storage), Step::Loading)
     }
 
     /// The reply waits for the returned index.

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::engine::queue::{Access, Fetched, Lease};
 use crate::engine::{Engine, SLICE};
-use crate::model::{DELAY, DELAY_QUEUES, Deadline, Message, QueueId, Queued, Schedule, Value};
+use crate::model::{DELAY, DELAY_QUEUES, Deadline, Message, QueueId, Queued, Record, Schedule, Value};
 
 impl Engine {
     pub(in crate::engine) fn end_waits(&mut self, id: QueueId) {
@@ -43,14 +43,24 @@ impl Engine {
         if queue.is_for_delays {
             return self.route_delayed(lease, &message);
         }
-        queue.remove(lease, &mut self.storage);
         let arrived = self.now.min(deadline.at + Schedule::GRACE);
         // It may stand behind younger messages, and the queue's time to live is watched only at the front.
         let is_shorter = |ttl: &Duration| arrived < self.now && message.ttl().is_none_or(|own| *ttl < own);
-        let message =
-            queue.settings.message_ttl.filter(is_shorter).map(|ttl| message.with_ttl(ttl)).unwrap_or(message);
-        let lane = queue.prepare_for(&message, queue.lane_when_due(&message));
-        lane.append(Queued { message, arrived }, &mut self.storage);
+        let (ttl, to) = (queue.settings.message_ttl.filter(is_shorter), queue.lane_when_due(&message));
+        let message = ttl.map(|ttl| message.with_ttl(ttl)).unwrap_or(message);
+
+        let is_in_journal =
+            lease.durable && ttl.is_none() && queue.lane_of(lease).buffered(lease.place.sequence).is_some();
+        if is_in_journal {
+            let to = queue.lane(to).back();
+            self.storage.journal.write(&Record::Release { from: lease.place, to, arrived });
+        }
+        queue.remove(lease, &mut self.storage);
+        let (lane, queued) = (queue.prepare_for(&message, to), Queued { message, arrived });
+        match is_in_journal {
+            true => lane.push_alone(queued, &mut self.storage),
+            false => _ = lane.append(queued, &mut self.storage),
+        }
         if lease.durable {
             self.storage.journal.note_move();
         }

@@ -3,9 +3,18 @@
 //! A queue's time to live ends at the front of each lane first, so only the fronts are watched. A
 //! message's own can end anywhere, so those are kept in order of deadlines.
 
-use crate::engine::queue::{Among, Front};
-use crate::engine::{Engine, SLICE};
+use crate::engine::queue::{Among, Front, Lease, Queue};
+use crate::engine::storage::Storage;
+use crate::engine::{Agenda, Engine, SLICE};
 use crate::model::{Deadline, Death, QueueId};
+
+fn discard_front(queue: &mut Queue, lease: Lease, death: Death, storage: &mut Storage, agenda: &mut Agenda) {
+    queue.take_and_discard(lease, death, storage);
+    // If it was set aside, it may have held up others that a consumer waits for.
+    if queue.consumers.next().is_some() {
+        agenda.wake(queue);
+    }
+}
 
 impl Engine {
     /// Brings one queue up to date before a request looks at it.
@@ -24,7 +33,7 @@ impl Engine {
             while budget > 0
                 && let Some((lease, _)) = queue.lanes()[at].expired_front(ttl, self.now, &mut self.storage)
             {
-                queue.take_and_discard(lease, Death::Expired, &mut self.storage);
+                discard_front(queue, lease, Death::Expired, &mut self.storage, &mut self.agenda);
                 budget -= 1;
             }
             let fresh_until = queue.lanes()[at].fresh_until;
@@ -51,7 +60,7 @@ impl Engine {
                 return;
             }
             let Front::Message(lease, _) = queue.front(Among::All, &mut self.storage) else { return };
-            queue.take_and_discard(lease, Death::Overflow, &mut self.storage);
+            discard_front(queue, lease, Death::Overflow, &mut self.storage, &mut self.agenda);
         }
         if !queue.dead_letters.has_due() {
             self.agenda.wake(queue);

@@ -1,5 +1,7 @@
 //! Recovery: the catalog's items, then the journal's records after them.
 
+use std::borrow::Cow;
+
 use crate::engine::queue::{Lane, Queue};
 use crate::engine::{Engine, IdMap};
 use crate::model::{
@@ -43,6 +45,12 @@ impl Recover for Engine {
                     let queued = Queued { message: message.clone(), arrived };
                     lane(queues, place.lane)?.replay_enqueue(place.sequence, queued, storage)
                 })
+            }
+            Record::Release { from, to, arrived } => {
+                let message = lane(queues, from.lane)?.buffered(from.sequence).cloned();
+                let message = message.ok_or(Malformed("a message falls due that is not there"))?;
+                let record = Record::Enqueue { places: Cow::Borrowed(&[to]), arrived, size: 0 };
+                self.apply(record, Some(message))
             }
             Record::Settle { lane: id, range, bytes } => {
                 lane(queues, id)?.replay_settle(range, bytes, storage)

@@ -17,9 +17,11 @@ pub fn replay(
     head: &Head,
     mut apply: impl FnMut(&[u8]) -> Result<(), Malformed>,
 ) -> Result<Index> {
-    let segments: Vec<_> = folder.numbers(SEGMENT)?.into_iter().map(Index).collect();
+    let mut segments: Vec<_> = folder.numbers(SEGMENT)?.into_iter().map(Index).collect();
     marker::check(folder, head, &segments)?;
     let wanted = head.index + 1;
+    // A stop that was cut short as it deleted the journal can leave any of it, even a spare under its old name.
+    segments.retain(|first| !head.sealed || *first >= wanted);
     let Some(start) = segments.iter().rposition(|first| *first <= wanted) else {
         let nothing_follows = head.sealed && segments.is_empty();
         return if nothing_follows {
@@ -44,8 +46,6 @@ pub fn replay(
         match end {
             Some(end) if next == end => {}
             None if next >= wanted => segment.cut_tail(folder)?,
-            // A stop was cut short as it deleted a journal that it no longer needed.
-            None if head.sealed => next = wanted,
             _ => return Err(segment.window.file.damaged(segment.offset, BAD_ENTRY)),
         }
     }

@@ -157,7 +157,7 @@ impl Copier<'_> {
         state.next = state.next.max(sequence + 1);
         state.condemned.extend(account.condemned.get(&sequence).map(|condemned| (sequence, *condemned)));
         state.requeues.set(&(sequence..sequence + 1), account.requeues.get(sequence));
-        state.rests.extend(account.rests.get(&sequence).map(|until| (sequence..sequence + 1, *until)));
+        account.rests.get(&sequence).into_iter().for_each(|until| state.rests.insert(sequence, *until, true));
         *counted += u64::from(sequence < account.catalogued_below || account.recent.contains_key(&sequence));
         *unseen += u64::from(account.unseen.contains(sequence));
 

@@ -64,6 +64,17 @@ impl Ledger {
                     self.lane(place.lane).enqueue(place.sequence, queued, gaps);
                 }
             }
+            Record::Release { from, to, arrived } => {
+                let (found, gaps) = (self.lane(from.lane).recent.get(&from.sequence).cloned(), self.gaps);
+                self.time = self.time.max(*arrived);
+                let account = self.lane(to.lane);
+                match found {
+                    Some(queued) => {
+                        account.enqueue(to.sequence, Queued { arrived: *arrived, ..queued }, gaps)
+                    }
+                    None => account.unseen.insert(&(to.sequence..to.sequence + 1)),
+                }
+            }
             Record::Settle { lane, range, bytes } => self.lane(*lane).settle(range, *bytes),
             // The horizon stays, since it would hide a message whose `Condemn` is lost.
             Record::Lapse { place, deadline, body_size } => {
@@ -110,7 +121,9 @@ impl Account {
         self.horizon.expired_before = state.expired_before;
         self.requeues = state.requeues.clone();
         self.condemned.extend(state.condemned.iter().copied());
-        state.rests.iter().for_each(|(range, until)| self.rest(range, *until));
+        for sequence in state.rests.sequences_from(Sequence(0)) {
+            self.rest(&(sequence..sequence + 1), state.rests.end_of(sequence).unwrap_or_default());
+        }
     }
 
     fn rest(&mut self, range: &Range<Sequence>, until: Timestamp) {

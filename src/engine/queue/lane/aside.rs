@@ -44,7 +44,7 @@ impl Lane {
     pub fn first_out(&self, from: Sequence) -> Option<Sequence> {
         let taken =
             self.shelf.first_from(from).filter(|first| self.taken.all.count > 0 && *first < self.cursor);
-        taken.or_else(|| self.notes.rests.first_from(from))
+        taken.or_else(|| self.notes.rests.sequences_from(from).next())
     }
 
     /// Rests end in no order, and a page for each message would push all others out of the cache.
@@ -85,7 +85,7 @@ impl Lane {
     pub fn bring_all_back(&mut self) {
         self.edit_notes(|notes| {
             let mut waiting = mem::take(&mut notes.aside);
-            for sequence in notes.rests.sequences() {
+            for sequence in notes.rests.sequences_from(Sequence(0)) {
                 waiting.remove(sequence);
                 notes.aside.insert(sequence);
             }

@@ -8,7 +8,6 @@ mod aside;
 mod buffer;
 mod merge;
 mod notes;
-mod rests;
 mod shelf;
 mod spilled;
 mod stored;
@@ -154,12 +153,23 @@ impl Lane {
 
     /// Journals and pushes a message that joins no other lane. It is safe once the returned index has committed.
     pub fn append(&mut self, queued: Queued, storage: &mut Storage) -> Index {
-        storage.buffer.admit(&queued.message, 1);
-        storage.alarms.spend(disk_cost(&queued.message, 1));
         let place = self.durable_back(&queued.message);
         let safe_at = place.map_or(AT_ONCE, |place| storage.journal.enqueue(&[place], &queued));
-        self.push(queued, storage);
+        self.push_alone(queued, storage);
         safe_at
+    }
+
+    /// The same for one that has been journalled.
+    pub fn push_alone(&mut self, queued: Queued, storage: &mut Storage) {
+        storage.buffer.admit(&queued.message, 1);
+        storage.alarms.spend(disk_cost(&queued.message, 1));
+        self.push(queued, storage);
+    }
+
+    /// A message that has come since the last checkpoint, which a replay therefore has in memory too.
+    pub fn buffered(&self, sequence: Sequence) -> Option<&Message> {
+        let buffer = &self.shelf.buffer;
+        (sequence >= buffer.start).then(|| buffer.get(sequence)).flatten().map(|queued| &queued.message)
     }
 
     /// Adds a message at the back, or in replay past the gap that transient ones left.

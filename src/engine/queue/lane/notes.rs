@@ -3,9 +3,8 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use super::rests::Rests;
 use crate::engine::queue::sparse::Empty;
-use crate::model::{Bits, Condemned, Counts, Marks, Sequence};
+use crate::model::{Bits, Condemned, Counts, Marks, Rests, Sequence};
 
 #[derive(Default)]
 pub struct Notes {
@@ -68,7 +67,7 @@ impl Notes {
 
     pub fn forget_all(&mut self, gone: &Marks) {
         self.requeues.clear(gone);
-        self.rests.remove_where(.., |sequence| gone.contains(sequence));
+        self.rests.remove_where(Sequence(0)..self.rests.end(), |sequence| gone.contains(sequence));
         self.condemned.retain(|sequence, _| !gone.contains(*sequence));
     }
 }

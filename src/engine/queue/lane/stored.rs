@@ -40,7 +40,7 @@ impl Lane {
                 thinned: self.shelf.checkpoint(storage),
                 requeues: self.notes.requeues.clone(),
                 condemned: condemned.map(|(sequence, (condemned, _))| (*sequence, *condemned)).collect(),
-                rests: self.notes.rests.to_stored(),
+                rests: self.notes.rests.durable(),
                 unseen: if seals { self.notes.unseen.clone() } else { Bits::new() },
             };
             storage.changes.put(Item::Lane(self.id(), state));
@@ -103,10 +103,16 @@ impl Lane {
         if !state.unseen.is_empty() {
             self.notes.unseen = state.unseen;
         }
-        state.rests.into_iter().try_for_each(|(range, until)| self.restore_rests(range, until))
+        if state.rests.count() > 0 {
+            let are_there =
+                state.rests.sequences_from(Sequence(0)).all(|sequence| self.shelf.contains(sequence));
+            require(are_there && state.rests.count() <= self.ready.all.count)?;
+            self.notes.rests = state.rests;
+        }
+        Ok(())
     }
 
-    fn restore_rests(&mut self, range: Range<Sequence>, until: Timestamp) -> Result<(), Malformed> {
+    fn replay_rests(&mut self, range: Range<Sequence>, until: Timestamp) -> Result<(), Malformed> {
         require(range.end.0.saturating_sub(range.start.0) <= self.ready.all.count)?;
         (range.start.0..range.end.0).map(Sequence).try_for_each(|sequence| {
             require(self.shelf.contains(sequence)).map(|()| self.notes.rests.insert(sequence, until, true))
@@ -181,7 +187,7 @@ impl Lane {
             self.notes.rests.remove_where(range, |_| true);
             return Ok(());
         }
-        self.restore_rests(range, until)
+        self.replay_rests(range, until)
     }
 
     pub fn replay_condemn(
@@ -211,7 +217,9 @@ impl Lane {
             self.touch(storage);
             self.notes.unseen = Bits::new();
         }
-        self.edit_notes(|notes| notes.rests.sequences().for_each(|sequence| notes.aside.insert(sequence)));
+        self.edit_notes(|notes| {
+            notes.rests.sequences_from(Sequence(0)).for_each(|sequence| notes.aside.insert(sequence))
+        });
         self.tidy_if_empty(storage);
         // Some of the counts are of transient messages.
         if !self.notes.requeues.is_empty() {

@@ -60,7 +60,7 @@ impl Lane {
             _ if self.id().holds_until_due() != (state == State::Scheduled) => Sequence(0),
             State::Unacked if self.taken.all.count == 0 => Sequence(0),
             State::Unacked => self.cursor,
-            State::Retrying => self.notes.rests.sequences().next_back().map_or(Sequence(0), |last| last + 1),
+            State::Retrying => self.notes.rests.end(),
             State::Ready | State::Scheduled => self.shelf.buffer.next,
         }
     }

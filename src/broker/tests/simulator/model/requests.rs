@@ -114,10 +114,18 @@ impl Model<'_> {
     fn commit(&mut self, channel: Channel) -> Moment {
         let Transaction { publishes, settlements } =
             mem::take(self.session(channel).transaction.as_mut().unwrap());
+        // What leaves a queue frees its header first.
+        let (first, last): (Vec<_>, Vec<_>) = settlements.into_iter().partition(|(_, key, verdict)| {
+            let has_header =
+                |state: &State| state.stage == Stage::Unacked && self.mix.plan(state.queue).unique_headers;
+            matches!(verdict, Verdict::Ack | Verdict::Reject) && self.entries[key].may(has_header)
+        });
+        let settle = |model: &mut Self, settlements: Vec<_>| {
+            settlements.into_iter().map(|(_, key, verdict)| model.settle(channel, key, verdict)).max()
+        };
+        let freed = settle(self, first);
         let published = publishes.into_iter().map(|(post, route)| self.publish(post, route, None)).max();
-        let settled =
-            settlements.into_iter().map(|(_, key, verdict)| self.settle(channel, key, verdict)).max();
-        published.max(settled).unwrap_or(0)
+        freed.max(published).max(settle(self, last)).unwrap_or(0)
     }
 
     /// Returns this moment if the message is durable.

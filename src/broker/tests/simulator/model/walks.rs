@@ -161,7 +161,8 @@ impl Model<'_> {
             "{walk:?} answers {done:?}, and could take {takeable:?} and skip {skippable:?}"
         );
         let is_certain = done.count == count(walk, &takeable);
-        for key in takeable.into_iter().filter(|_| done.count > 0) {
+        let is_counted = |key: &&Key| walk.source != EXCHANGE || takeable.contains(&(key.0, Some(DEAD + 1)));
+        for &key in takeable.iter().filter(is_counted).filter(|_| done.count > 0) {
             let states = self.entries[&key].states().iter();
             let taken = states.clone().filter(|state| matches(walk, state) && self.can_take(walk, state));
             let left = states.copied().filter(|_| !is_certain);
