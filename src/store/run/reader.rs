@@ -43,6 +43,8 @@ impl RunReader {
             Read::Deadlines { run: id, block, from } => {
                 let blocks = &run.index.deadlines;
                 let block = block.max(blocks.partition_point(|(first, _)| *first < from).saturating_sub(1));
+                // The next is then ready in time. Left to itself, the system would read megabytes ahead in every run.
+                blocks.iter().skip(block).take(2).for_each(|(_, span)| run.file.will_read(span.bytes()));
                 let next = blocks.get(block + 1).map(|(first, _)| (*first, block + 1));
                 Loaded::Deadlines { run: id, deadlines: run.deadlines(block)?, next }
             }

@@ -7,7 +7,7 @@ use tempfile::TempDir;
 use super::damage::serve;
 use super::files::{Harm, files, size_of_file};
 use super::stock::{Contents, Stock, assert_says, check, labels, names, repair, run};
-use crate::support::{Process, numbered, table, wait_until};
+use crate::support::{Process, numbered, persistent, table, wait_until};
 
 const CATALOG: &str = "shard-0/catalog";
 
@@ -126,4 +126,22 @@ fn messages_outlive_the_definition_of_their_queue() {
     assert_says(&report, "its messages are now in 'recovered-1'");
     assert!(stock.contents["plain"].iter().all(|body| contents["recovered-1"].contains(body)));
     assert!(contents.values().any(|bodies| *bodies == stock.contents["quorum"]));
+}
+
+#[test]
+fn scheduled_messages_are_kept_once_whether_or_not_they_have_fallen_due() {
+    let mut broker = Process::start();
+    let client = broker.connect();
+    client.declare("q");
+    for (body, wait) in [("later", 3_600_000), ("soon", 20)] {
+        client.send_with("q", body, persistent().with_headers(table! { "x-deliver-after": wait }));
+    }
+    assert_eq!(client.consume("q").take(1), ["soon"]);
+    broker.kill();
+    assert_says(&check(broker.data_dir(), 0), "is sound: 2 messages in 1 queue");
+    fs::remove_dir_all(broker.path(CATALOG)).unwrap();
+    repair(broker.data_dir());
+    broker.start_again();
+    assert_eq!(broker.connect().drain("q"), ["soon"]);
+    assert_eq!(broker.connect().purge("q"), 1);
 }
