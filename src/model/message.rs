@@ -78,9 +78,9 @@ struct Notes {
 
 impl Notes {
     #[inline(always)]
-    fn of(properties: &Properties<'_>, schedule: Option<Schedule>) -> Result<Self, Refusal> {
+    fn of(properties: &Properties<'_>) -> Result<Self, Refusal> {
         let flags = flag(IS_PERSISTENT, properties.delivery_mode == Some(PERSISTENT));
-        Ok(Self { flags, priority: properties.priority.unwrap_or(0), ttl: properties.ttl()?, schedule })
+        Ok(Self { flags, priority: properties.priority.unwrap_or(0), ttl: properties.ttl()?, schedule: None })
     }
 }
 
@@ -185,7 +185,7 @@ impl Message {
 
     /// A message that the broker has had before, or has made. No header routes or schedules it.
     pub fn restored(parts: Parts<'_>, persistent: bool, has_died: bool) -> Result<Self, Refusal> {
-        let notes = Notes::of(&Properties::parse(parts.properties).unwrap_or_default(), None)?;
+        let notes = Notes::of(&Properties::parse(parts.properties).unwrap_or_default())?;
         let flags = notes.flags | flag(IS_PERSISTENT, persistent) | flag(HAS_DIED, has_died);
         Ok(Self::build(Notes { flags, ..notes }, parts))
     }
@@ -292,21 +292,25 @@ impl Draft {
     /// are short strings.
     #[inline(always)]
     pub fn new(parts: Parts<'_>, properties: &Properties<'_>, body_size: usize) -> Result<Self, Refusal> {
-        let notes = Notes::of(properties, properties.headers.map_or(Ok(None), Schedule::of)?)?;
+        let notes = Notes::of(properties)?;
         match properties.headers {
-            Some(headers) if has_copies(headers) => Self::with_copies(notes, parts, properties, body_size),
+            Some(headers) if has_copies(headers) || Schedule::may_be_in(headers) => {
+                Self::with_instructions(notes, parts, properties, body_size)
+            }
             _ => Ok(Self::start(notes, parts, body_size)),
         }
     }
 
-    #[cold]
-    fn with_copies(
+    /// For a message whose headers may ask for copies or a schedule.
+    #[inline(never)]
+    fn with_instructions(
         notes: Notes,
         parts: Parts<'_>,
         properties: &Properties<'_>,
         body_size: usize,
     ) -> Result<Self, Refusal> {
         let (headers, mut copies) = (properties.headers.unwrap_or_default(), TableBuf::default());
+        let notes = Notes { schedule: Schedule::of(headers)?, ..notes };
         for header in [CC, BCC] {
             match headers.get(header) {
                 None => {}
@@ -402,13 +406,15 @@ pub struct Queued {
 
 impl Queued {
     /// When the message leaves `lane` by itself: as its own time to live ends, or as it falls due.
-    #[inline]
+    #[inline(always)]
     pub fn deadline(&self, lane: LaneId) -> Option<Timestamp> {
-        let Self { message, arrived } = self;
+        if lane.holds_until_due() { self.due(lane) } else { self.message.ttl().map(|ttl| self.arrived + ttl) }
+    }
+
+    fn due(&self, lane: LaneId) -> Option<Timestamp> {
         match lane.side() {
-            None | Some(Side::Ids) => message.ttl().map(|ttl| *arrived + ttl),
-            Some(Side::Scheduled) => message.schedule().map(|schedule| schedule.due(*arrived)),
-            Some(Side::Delayed) => message.delay().map(|delay| *arrived + delay),
+            Some(Side::Delayed) => self.message.delay().map(|delay| self.arrived + delay),
+            _ => self.message.schedule().map(|schedule| schedule.due(self.arrived)),
         }
     }
 }

@@ -25,14 +25,14 @@ impl Schedule {
     /// The end of the year 9999. A later time is most likely in microseconds.
     pub const LAST_MILLISECOND: u64 = 253_402_300_799_999;
 
+    /// A search for what both names start with is far quicker than a walk.
     #[inline]
-    pub fn of(headers: Table<'_>) -> Result<Option<Self>, Refusal> {
-        // A search for what both names start with is far quicker than a walk.
+    pub fn may_be_in(headers: Table<'_>) -> bool {
         static STEM: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new("x-deliver-a"));
-        STEM.find(headers.as_bytes()).map_or(Ok(None), |_| Self::parse(headers))
+        STEM.find(headers.as_bytes()).is_some()
     }
 
-    fn parse(headers: Table<'_>) -> Result<Option<Self>, Refusal> {
+    pub fn of(headers: Table<'_>) -> Result<Option<Self>, Refusal> {
         let read = |header, value: Value<'_>, most: u64, expected| {
             // The cast makes zero of what is negative.
             let milliseconds = value.as_number().map(|number| number.ceil() as u64);

@@ -46,20 +46,20 @@ pub struct UnackedList {
 impl UnackedList {
     #[inline(always)]
     pub fn push(&mut self, unacked: Unacked) {
-        match self.chunks.back_mut().map(Chunk::open) {
-            Some(last) if last.len() < CHUNK => last.push_back(unacked),
-            _ => self.push_chunk(unacked),
-        }
+        let last = match self.chunks.back_mut().map(Chunk::open) {
+            Some(last) if last.len() < CHUNK => last,
+            _ => self.add_chunk(),
+        };
+        last.push_back(unacked);
         self.count += 1;
     }
 
-    fn push_chunk(&mut self, first: Unacked) {
+    fn add_chunk(&mut self) -> &mut VecDeque<Unacked> {
         if self.chunks.len() > MAX_OPEN {
             self.chunks.back_mut().into_iter().for_each(Chunk::pack);
         }
-        let mut deliveries = VecDeque::with_capacity(self.count.clamp(1, CHUNK));
-        deliveries.push_back(first);
-        self.chunks.push_back(Chunk::Open(deliveries));
+        self.chunks.push_back(Chunk::Open(VecDeque::with_capacity(self.count.clamp(1, CHUNK))));
+        self.chunks.back_mut().expect("it was just added").open()
     }
 
     /// The chunk that would have a delivery.

@@ -46,7 +46,16 @@ impl Engine {
         if self.queues.get(&id).is_some_and(|queue| queue.settings.single_active_consumer) {
             self.elect(id);
         }
-        let Some(queue) = self.queues.get_mut(&id) else { return };
+        match self.queues.get(&id).map(|queue| queue.may_hold_back()) {
+            Some(true) => self.deal::<true>(id),
+            Some(false) => self.deal::<false>(id),
+            None => {}
+        }
+    }
+
+    /// It is compiled twice, so that a plain queue pays nothing for the others.
+    fn deal<const MAY_HOLD_BACK: bool>(&mut self, id: QueueId) {
+        let queue = self.queues.get_mut(&id).expect("the queue was just looked up");
         let (host_flow, reach) = (&mut self.hosts[queue.host].flow, queue.reach(&self.quotas));
         for _ in 0..SLICE {
             let may_deliver = queue.has(reach) && queue.dead_letters.room() > 0;
@@ -58,7 +67,9 @@ impl Engine {
                 queue.consumers.skip();
                 continue;
             };
-            let (lease, message) = match queue.next(reach, &mut self.storage) {
+            let storage = &mut self.storage;
+            let front = if MAY_HOLD_BACK { queue.next(reach, storage) } else { queue.front(reach, storage) };
+            let (lease, message) = match front {
                 Front::Message(lease, message) => (lease, message),
                 Front::Again => continue,
                 Front::Empty | Front::Loading => return,

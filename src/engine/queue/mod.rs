@@ -453,6 +453,10 @@ impl Queue {
         condemned.into_iter().for_each(|(lease, death)| self.discard(lease, death, storage));
         self.begin_recall();
         self.begin_recall_of_keys();
+        // Those that rest lie ahead of the cursor now, and only a queue with jobs looks out for that.
+        if self.lanes.iter().any(|lane| lane.resting() > 0) {
+            self.jobs.get_or_insert_default();
+        }
     }
 
     pub fn status(&self, now: Timestamp) -> QueueStatus {

@@ -15,23 +15,32 @@ impl Queue {
         if is_clogged { Among::Returned } else { Among::Deliverable }
     }
 
+    /// Unless it may, the next message is always the front one.
+    #[inline]
+    pub fn may_hold_back(&self) -> bool {
+        self.settings.ordered_by_key || self.jobs.is_some()
+    }
+
     /// The message to deliver next. One that must wait is set aside instead.
     #[inline(always)]
     pub fn next(&mut self, among: Among, storage: &mut Storage) -> Front {
-        if self.settings.ordered_by_key
-            && let Some(unknown) = self.recall_key(storage)
-        {
-            return unknown;
+        if let Some(is_loading) = self.recall_key(storage) {
+            return if is_loading { Front::Loading } else { Front::Again };
         }
-        let front = self.front(among, storage);
-        let Front::Message(lease, message) = &front else { return front };
-        let is_behind_key = self.settings.ordered_by_key && !self.claim_key(lease.place, message);
-        let lane = self.lane_of(lease);
-        if is_behind_key || lane.rests_until(lease.place.sequence).is_some() {
-            lane.set_aside(lease);
-            return Front::Again;
+        match self.front(among, storage) {
+            Front::Message(lease, message) if self.sets_aside(lease.place, &message) => Front::Again,
+            front => front,
         }
-        front
+    }
+
+    fn sets_aside(&mut self, place: Place, message: &Message) -> bool {
+        let is_behind_key = self.settings.ordered_by_key && !self.claim_key(place, message);
+        let lane = self.lane(place.lane);
+        let must_wait = is_behind_key || lane.rests_until(place.sequence).is_some();
+        if must_wait {
+            lane.set_aside(place.sequence);
+        }
+        must_wait
     }
 
     fn claim_key(&mut self, place: Place, message: &Message) -> bool {
@@ -62,8 +71,8 @@ impl Queue {
         }
     }
 
-    /// Looks at the next of those. Until there is none, the front is unknown.
-    fn recall_key(&mut self, storage: &mut Storage) -> Option<Front> {
+    /// Looks at the next of those. Returns whether it is being read, or nothing if there is none.
+    fn recall_key(&mut self, storage: &mut Storage) -> Option<bool> {
         let from = self.jobs.as_mut()?.keys.recall.take()?;
         let (lane, sequence) =
             self.lanes.iter().rev().filter(|lane| lane.id() >= from.lane).find_map(|lane| {
@@ -74,15 +83,13 @@ impl Queue {
             })?;
         let place = Place { lane: lane.id(), sequence };
         let step = if lane.is_out(sequence) { lane.step(sequence, storage) } else { Step::End };
-        let (next, front) = match step {
-            Step::Loading => (place, Front::Loading),
-            Step::Found(lease, queued) if lease.place == place => {
-                self.claim_key(place, &queued.message);
-                (place + 1, Front::Again)
-            }
-            _ => (place + 1, Front::Again),
-        };
-        self.jobs.get_or_insert_default().keys.recall = Some(next);
-        Some(front)
+        let is_loading = matches!(step, Step::Loading);
+        if let Step::Found(lease, queued) = step
+            && lease.place == place
+        {
+            self.claim_key(place, &queued.message);
+        }
+        self.jobs.get_or_insert_default().keys.recall = Some(place + u64::from(!is_loading));
+        Some(is_loading)
     }
 }

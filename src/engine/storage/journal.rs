@@ -102,7 +102,7 @@ impl Journal {
     }
 
     /// It will be synced, but in no hurry unless [`sync`](Self::sync) is called too.
-    #[inline]
+    #[inline(always)]
     pub fn enqueue(&mut self, places: &[Place], queued: &Queued) -> Index {
         if self.records.tail().capacity() == 0 {
             self.records.tail().reserve(mem::take(&mut self.last_size));

@@ -2,7 +2,7 @@
 
 use std::mem;
 
-use super::{Access, Fetched, Lane, Lease};
+use super::{Access, Fetched, Lane};
 use crate::engine::storage::Storage;
 use crate::model::{Place, Sequence, Timestamp};
 
@@ -63,8 +63,7 @@ impl Lane {
     }
 
     /// Steps over the next message.
-    pub fn set_aside(&mut self, lease: &Lease) {
-        let sequence = lease.place.sequence;
+    pub fn set_aside(&mut self, sequence: Sequence) {
         self.cursor = self.cursor.max(sequence + 1);
         self.notes.returned.remove(sequence);
         self.notes.aside.insert(sequence);

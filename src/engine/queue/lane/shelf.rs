@@ -81,9 +81,12 @@ impl Shelf {
     }
 
     /// The first sequence from this one on that may have a message.
-    #[inline]
+    #[inline(always)]
     pub fn first_from(&self, sequence: Sequence) -> Option<Sequence> {
-        self.first_spilled_from(sequence).map(|(_, found)| found).or_else(|| self.buffer.first_from(sequence))
+        match self.first_spilled_from(sequence) {
+            Some((_, found)) => Some(found),
+            None => self.buffer.first_from(sequence),
+        }
     }
 
     pub fn contains(&self, sequence: Sequence) -> bool {
