@@ -142,6 +142,6 @@ fn scheduled_messages_are_kept_once_whether_or_not_they_have_fallen_due() {
     fs::remove_dir_all(broker.path(CATALOG)).unwrap();
     repair(broker.data_dir());
     broker.start_again();
-    assert_eq!(broker.connect().drain("q"), ["soon"]);
+    assert_eq!(broker.connect().drain("q"), ["soon again"]);
     assert_eq!(broker.connect().purge("q"), 1);
 }
