@@ -16,6 +16,7 @@ mod error;
 mod exchanges;
 mod exported;
 mod health;
+mod incoming;
 mod limits;
 mod list;
 mod messages;

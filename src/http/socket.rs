@@ -10,7 +10,9 @@ use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
+use tokio::time::Instant;
 
+use super::incoming::Drained;
 use crate::broker::Broker;
 use crate::transport::{Arrival, Stream};
 
@@ -20,7 +22,7 @@ pub async fn serve(stream: Stream, arrival: Arrival, routes: Router, broker: Bro
     let routes = TowerToHyperService::new(routes);
     let service = service_fn(move |mut request: Request<Incoming>| {
         request.extensions_mut().insert(ConnectInfo(peer));
-        routes.call(request)
+        routes.call(request.map(|body| Drained::until(Instant::now() + patience, body)))
     });
     // The time for a head runs from the end of the last answer, so it also ends an idle connection.
     let mut http = http1::Builder::new();

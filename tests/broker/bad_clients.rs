@@ -95,6 +95,7 @@ fn stalling_or_idling_over_http_ends_the_connection() {
         (&put[..30], ""),
         (&format!("{put}{{"), "HTTP/1.1 408"),
         (&format!("{put}{{}}"), "HTTP/1.1 201"),
+        (&put.replace("authorization", "other"), "HTTP/1.1 401"),
     ];
     let stalled = cases.map(|(sent, answer)| {
         let mut raw = Raw::dial(broker.http);
@@ -105,6 +106,28 @@ fn stalling_or_idling_over_http_ends_the_connection() {
         let heard = String::from_utf8(raw.read_to_end()).unwrap();
         assert_eq!(&heard[..heard.len().min(12)], answer);
     }
+}
+
+#[test]
+fn an_http_connection_outlives_a_body_that_no_route_reads() {
+    let (broker, login) = (Broker::start(), "authorization: Basic Z3Vlc3Q6Z3Vlc3Q=\r\n");
+    let body = " ".repeat(8 * MIB);
+    let cases = [
+        ("PUT /api/queues/%2F/jobs", "", "401"),
+        ("PUT /api/queues/%2F/jobs", login, "413"),
+        ("PUT /api/nothing", login, "404"),
+        ("GET /api/queues", login, "200"),
+    ];
+    let mut raw = Raw::dial(broker.http);
+    for (request, login, _) in cases {
+        raw.write(
+            format!("{request} HTTP/1.1\r\n{login}content-length: {}\r\n\r\n{body}", body.len()).as_bytes(),
+        );
+    }
+    raw.write(b"GET /api/queues HTTP/1.1\r\nconnection: close\r\n\r\n");
+    let heard = String::from_utf8(raw.read_to_end()).unwrap();
+    let statuses = Vec::from_iter(heard.split("HTTP/1.1 ").skip(1).map(|answer| &answer[..3]));
+    assert_eq!(statuses, [&cases.map(|(.., status)| status)[..], &["401"]].concat());
 }
 
 #[test]
