@@ -4,13 +4,13 @@
 //! Each run has its deadlines sorted on disk, and they are read a block at a time before they fall due. A
 //! deadline is never cancelled: one whose message is gone is passed over when its time comes.
 
-use std::cmp::Reverse;
-use std::collections::{BTreeSet, BinaryHeap};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
-use std::{mem, vec};
+use std::vec;
 
 use super::Reads;
+use super::upcoming::Upcoming;
 use crate::engine::IdMap;
 use crate::model::{Deadline, Message, Page, Read, RunId, RunInfo, Timestamp};
 
@@ -23,8 +23,8 @@ type Next = (Timestamp, Option<Deadline>);
 #[derive(Default)]
 pub struct Deadlines {
     /// Of the messages in the write buffer, and of those in the run that is being written.
-    buffered: BinaryHeap<Reverse<Deadline>>,
-    frozen: BinaryHeap<Reverse<Deadline>>,
+    buffered: Upcoming,
+    frozen: Upcoming,
     sections: IdMap<RunId, Section>,
     order: BTreeSet<(Next, RunId)>,
     /// The runs among those whose next block has not been asked for.
@@ -47,34 +47,26 @@ impl Section {
     }
 }
 
-enum Source {
-    Buffered,
-    Frozen,
-    Run(RunId),
-}
-
 impl Deadlines {
     #[inline]
     pub fn push(&mut self, deadline: Deadline) {
-        self.buffered.push(Reverse(deadline));
+        self.buffered.push(deadline);
     }
 
     #[inline]
     pub fn buffered_bytes(&self) -> usize {
-        self.buffered.capacity() * size_of::<Deadline>()
+        self.buffered.bytes()
     }
 
     /// Keeps only the deadlines of `pages`, since an extent does not know which of its sequences are unused.
     pub fn freeze(&mut self, pages: &[Arc<Page>]) {
-        let mut deadlines = mem::take(&mut self.buffered).into_vec();
-        deadlines.clear();
-        deadlines.extend(pages.iter().flat_map(|page| page.deadlines()).map(Reverse));
-        self.frozen = deadlines.into();
+        (self.buffered, self.frozen) = Default::default();
+        pages.iter().flat_map(|page| page.deadlines()).for_each(|deadline| self.frozen.push(deadline));
     }
 
     /// The frozen deadlines have been added with their run.
     pub fn thaw(&mut self) {
-        self.frozen = BinaryHeap::new();
+        self.frozen = Upcoming::default();
     }
 
     /// Notes the deadlines of a run from `from` on.
@@ -110,15 +102,11 @@ impl Deadlines {
         Some(section)
     }
 
-    fn earliest(&self) -> Option<(Next, Source)> {
-        let first =
-            |heap: &BinaryHeap<_>| heap.peek().map(|&Reverse(first @ Deadline { at, .. })| (at, Some(first)));
-        let candidates = [
-            first(&self.buffered).map(|next| (next, Source::Buffered)),
-            first(&self.frozen).map(|next| (next, Source::Frozen)),
-            self.order.first().map(|&(next, run)| (next, Source::Run(run))),
-        ];
-        candidates.into_iter().flatten().min_by_key(|(next, _)| *next)
+    #[inline]
+    fn earliest(&self) -> Option<(Timestamp, Option<&Deadline>)> {
+        let in_memory = self.buffered.first().into_iter().chain(self.frozen.first()).min();
+        let on_disk = self.order.first().map(|((at, deadline), _)| (*at, deadline.as_ref()));
+        in_memory.map(|first| (first.at, Some(first))).into_iter().chain(on_disk).min()
     }
 
     /// The earliest deadline, if it has come and no unread block can hold an earlier one.
@@ -131,39 +119,41 @@ impl Deadlines {
             let (_, block) = self.sections[&run].unread.expect("it has nothing else left");
             reads.want_deadlines(Read::Deadlines { run, block, from });
         }
-        self.earliest().filter(|((at, _), _)| *at <= now)?.0.1
+        self.earliest().filter(|(at, _)| *at <= now)?.1.copied()
     }
 
     /// The message that came with the deadline that [`due`](Self::due) gave.
     pub fn message(&self, deadline: &Deadline) -> Option<Message> {
-        let (_, run) = self.order.first().filter(|((_, first), _)| first.as_ref() == Some(deadline))?;
-        self.sections[run].loaded.as_slice()[0].1.clone()
+        self.sections[&self.run_of(deadline)?].loaded.as_slice()[0].1.clone()
+    }
+
+    /// The run that `deadline` is in, if no run has an earlier one.
+    fn run_of(&self, deadline: &Deadline) -> Option<RunId> {
+        self.order.first().filter(|((_, first), _)| first.as_ref() == Some(deadline)).map(|(_, run)| *run)
     }
 
     /// Removes the deadline that [`due`](Self::due) gave, unless its run has died of it.
     pub fn pop(&mut self, deadline: Deadline) {
-        match self.earliest().filter(|((_, earliest), _)| *earliest == Some(deadline)) {
-            Some((_, Source::Buffered)) => _ = self.buffered.pop(),
-            Some((_, Source::Frozen)) => _ = self.frozen.pop(),
-            Some((_, Source::Run(run))) => {
-                let mut section = self.remove(run).expect("each run in order has a section");
-                section.loaded.next();
-                self.insert(run, section);
-            }
-            None => {}
+        if !self.buffered.pop(&deadline)
+            && !self.frozen.pop(&deadline)
+            && let Some(run) = self.run_of(&deadline)
+        {
+            let mut section = self.remove(run).expect("each run in order has a section");
+            section.loaded.next();
+            self.insert(run, section);
         }
     }
 
     /// Every deadline before this has been dealt with.
     pub fn next_at(&self) -> Timestamp {
-        self.earliest().map_or(Timestamp::NEVER, |((at, _), _)| at)
+        self.earliest().map_or(Timestamp::NEVER, |(at, _)| at)
     }
 
     pub fn wake_at(&self, reads: &Reads) -> Option<Timestamp> {
         let lead = if reads.is_prompt() { LEAD } else { Duration::ZERO };
         let to_read =
             self.unasked.first().map(|(from, _)| Timestamp(from.0.saturating_sub(lead.as_micros() as u64)));
-        let to_meet = self.earliest().and_then(|((_, deadline), _)| deadline).filter(|_| !self.stalled);
+        let to_meet = self.earliest().and_then(|(_, deadline)| deadline).filter(|_| !self.stalled);
         to_read.into_iter().chain(to_meet.map(|deadline| deadline.at)).min()
     }
 }

@@ -8,6 +8,7 @@ mod journal;
 mod merges;
 mod reads;
 mod runs;
+mod upcoming;
 
 use std::collections::BTreeSet;
 
