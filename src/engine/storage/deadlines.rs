@@ -7,7 +7,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
-use std::vec;
+use std::{mem, vec};
 
 use super::Reads;
 use super::upcoming::Upcoming;
@@ -60,7 +60,8 @@ impl Deadlines {
 
     /// Keeps only the deadlines of `pages`, since an extent does not know which of its sequences are unused.
     pub fn freeze(&mut self, pages: &[Arc<Page>]) {
-        (self.buffered, self.frozen) = Default::default();
+        self.frozen = mem::take(&mut self.buffered);
+        self.frozen.clear();
         pages.iter().flat_map(|page| page.deadlines()).for_each(|deadline| self.frozen.push(deadline));
     }
 

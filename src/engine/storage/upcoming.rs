@@ -38,6 +38,12 @@ impl Upcoming {
         is_first
     }
 
+    /// Keeps the allocations.
+    pub fn clear(&mut self) {
+        self.in_order.clear();
+        self.others.clear();
+    }
+
     #[inline]
     pub fn bytes(&self) -> usize {
         (self.in_order.capacity() + self.others.capacity()) * size_of::<Deadline>()
