@@ -3,9 +3,11 @@
 use super::connection::{Connection, Phase};
 use super::fault::Fault;
 use super::label::Asked;
+use super::position::Stamper;
 use super::wire::{Method, MethodId, ReplyCode};
 use crate::model::{
-    Alarm, ChannelNumber, Delivery, DeliveryTag, Event, EventKind, Message, Parts, Refusal, Reply,
+    Alarm, ChannelNumber, Delivery, DeliveryTag, Event, EventKind, Message, Parts, Portion, Refusal, Reply,
+    Streamed,
 };
 
 /// AMQP counts in 32 bits.
@@ -60,6 +62,7 @@ impl Connection {
         }
         match kind {
             EventKind::Delivered { consumer, deliveries, .. } => self.deliver(channel, &consumer, deliveries),
+            EventKind::Streamed(streamed) => self.stream(channel, &streamed),
             EventKind::Confirmed { tag, multiple, accepted: true } => {
                 self.output.method(channel, Method::BasicAck { delivery_tag: tag.0, multiple });
             }
@@ -98,6 +101,20 @@ impl Connection {
                 exchange,
                 routing_key,
             });
+        }
+    }
+
+    #[inline(never)]
+    fn stream(&mut self, channel: ChannelNumber, Streamed { consumer, first_tag, portion }: &Streamed) {
+        let &Portion { partition, ref messages, redelivered, .. } = portion;
+        let (mut stamper, consumer_tag) = (Stamper::new(partition), &**consumer);
+        for ((offset, message), delivery_tag) in messages.iter().zip(first_tag.0..) {
+            let Parts { exchange, routing_key, properties, body, .. } = message.parts();
+            self.output.method(
+                channel,
+                Method::BasicDeliver { consumer_tag, delivery_tag, redelivered, exchange, routing_key },
+            );
+            self.output.content(channel, stamper.stamp(properties, *offset), message, body);
         }
     }
 

@@ -12,6 +12,7 @@ mod handshake;
 mod inlet;
 mod label;
 mod login;
+mod position;
 mod reply_to;
 mod routine;
 mod socket;

@@ -22,8 +22,8 @@ use super::workers::Workers;
 use super::{StoreError, Vitals, blocking};
 use crate::engine::Engine;
 use crate::model::{
-    Alarm, Checkpoint, ConnectionId, Event, EventKind, Index, Label, Loaded, Refusal, Request, RunInfo,
-    Weight,
+    Alarm, Checkpoint, Compacted, Compaction, ConnectionId, Event, EventKind, Index, Label, Loaded, Refusal,
+    Request, RunInfo, Weight, Written,
 };
 use crate::store::Export;
 
@@ -41,9 +41,10 @@ pub enum Input {
     /// With the time that the sync took.
     Committed(Index, Duration),
     Loaded(Loaded),
-    Checkpointed(Index, Option<RunInfo>),
+    Checkpointed(Index, Written),
     Postponed(Box<(Checkpoint, StoreError)>),
     Merged(Option<RunInfo>),
+    Compacted(Box<(Compaction, Compacted)>),
     Buried,
     Failed(StoreError),
 
@@ -184,10 +185,10 @@ impl Driver {
                 self.awaited.commit(index, self.engine.now(), &self.vitals.confirm);
             }
             Input::Loaded(loaded) => self.engine.handle_loaded(loaded),
-            Input::Checkpointed(index, run) => {
-                self.engine.handle_checkpointed(run);
+            Input::Checkpointed(index, written) => {
+                self.engine.handle_checkpointed(written.runs);
                 self.workers.trim_journal(index);
-                self.workers.reclaim(run.map_or(0, |run| run.size));
+                self.workers.reclaim(written.bytes);
                 if let Some(answer) = self.backups.waiting_for(index) {
                     self.workers.export(answer);
                 }
@@ -202,6 +203,13 @@ impl Driver {
             Input::Merged(run) => {
                 self.engine.handle_merged(run);
                 self.workers.reclaim(run.map_or(0, |run| run.size));
+            }
+            Input::Compacted(done) => {
+                let (compaction, outcome) = *done;
+                if let Compacted::Rewritten(run, _) = &outcome {
+                    self.workers.reclaim(run.size);
+                }
+                self.engine.handle_compacted(compaction, outcome);
             }
             Input::Buried => self.workers.reclaim(0),
             Input::Exported(export, answer) => self.backups.exported(*export, answer),
@@ -296,6 +304,9 @@ impl Driver {
         self.backups.free().for_each(|run| self.workers.bury(run));
         if let Some(merge) = self.engine.poll_merge() {
             self.workers.merge(merge);
+        }
+        if let Some(compaction) = self.engine.poll_compaction() {
+            self.workers.compact(compaction);
         }
         if let Some(checkpoint) = self.engine.poll_checkpoint() {
             self.workers.checkpoint(checkpoint);

@@ -45,6 +45,9 @@ fn following(query: Query, page: &Listing) -> Option<Query> {
         (Query::In(vhost, _), Listing::Queues(page)) => {
             Query::In(vhost, Lookup::Queues { after: name(&page.last()?.definition.name) })
         }
+        (Query::In(vhost, _), Listing::Streams(page)) => {
+            Query::In(vhost, Lookup::Streams { after: name(&page.last()?.name) })
+        }
         (Query::In(vhost, Lookup::Bindings { filter, .. }), Listing::Bindings(page)) => {
             Query::In(vhost, Lookup::Bindings { filter, after: Some(page.last()?.clone()) })
         }

@@ -1,5 +1,5 @@
 //! The threads that wait for the disk, so that the engine never does: one each for the journal, for
-//! checkpoints, for reads, for merges and for deleting.
+//! checkpoints, for reads, for merges and compactions, and for deleting.
 
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
@@ -11,7 +11,7 @@ use tokio::sync::mpsc::UnboundedSender;
 
 use super::Input;
 use super::backup::Answer;
-use crate::model::{Batch, Checkpoint, Index, Merge, Read, RunId};
+use crate::model::{Batch, Checkpoint, Compaction, Index, Merge, Read, RunId};
 use crate::store::{
     Checkpointer, DataFolder, JournalWriter, Merger, Reclaimer, RunReader, Store, StoreError,
 };
@@ -41,11 +41,16 @@ enum RunJob {
     Bury(RunId),
 }
 
+enum RewriteJob {
+    Merge(Merge),
+    Compact(Compaction),
+}
+
 pub struct Workers {
     journal: Worker<JournalJob, JournalWriter>,
     checkpoints: Worker<CatalogJob, Checkpointer>,
     runs: Worker<RunJob, RunReader>,
-    merges: Worker<Merge, Merger>,
+    merges: Worker<RewriteJob, Merger>,
     reclaims: Worker<u64, Reclaimer>,
     folder: Arc<DataFolder>,
 }
@@ -58,9 +63,7 @@ impl Workers {
             journal: Worker::start("journal", store.journal, context, write_journal),
             checkpoints: Worker::start("checkpoint", store.checkpointer, context, serve_catalog),
             runs: Worker::start("runs", store.runs, context, read_runs),
-            merges: Worker::start("merge", store.merger, context, |merger, merge, _, tell| {
-                merger.merge(merge).map(Input::Merged).map(tell)
-            }),
+            merges: Worker::start("merge", store.merger, context, rewrite),
             reclaims: Worker::start("reclaim", store.reclaimer, context, reclaim),
             folder,
         }
@@ -83,7 +86,11 @@ impl Workers {
     }
 
     pub fn merge(&self, merge: Merge) {
-        self.merges.send(merge);
+        self.merges.send(RewriteJob::Merge(merge));
+    }
+
+    pub fn compact(&self, compaction: Compaction) {
+        self.merges.send(RewriteJob::Compact(compaction));
     }
 
     pub fn read(&self, read: Read) {
@@ -196,6 +203,22 @@ fn read_runs(
         RunJob::Read(read) => runs.read(read).map(Input::Loaded).map(tell),
         RunJob::Bury(run) => runs.bury(run).map(|()| tell(Input::Buried)),
     })
+}
+
+fn rewrite(
+    merger: &mut Merger,
+    job: RewriteJob,
+    _: &Receiver<RewriteJob>,
+    tell: &dyn Fn(Input),
+) -> Result<(), StoreError> {
+    match job {
+        RewriteJob::Merge(merge) => tell(Input::Merged(merger.merge(merge)?)),
+        RewriteJob::Compact(mut compaction) => {
+            let outcome = merger.compact(&mut compaction)?;
+            tell(Input::Compacted(Box::new((compaction, outcome))));
+        }
+    }
+    Ok(())
 }
 
 /// It leaves the disk to others for half of the time.

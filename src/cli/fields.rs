@@ -4,13 +4,12 @@ use serde_json::{Map, Value as Json};
 
 use super::error::{Context, Result, error};
 use super::values;
-use crate::model::TableBuf;
+use crate::model::{MESSAGE_KEY, TableBuf};
 
 pub type Field = (String, Json);
 
 pub const DELIVER_AFTER: &str = "x-deliver-after";
 pub const DELIVER_AT: &str = "x-deliver-at";
-pub const MESSAGE_KEY: &str = "x-message-key";
 
 /// Arguments and keys of policies, without their `x-`, that name an exchange.
 const EXCHANGES: [&str; 2] = ["alternate-exchange", "dead-letter-exchange"];

@@ -131,9 +131,7 @@ pub(super) fn queue(name: Name, fields: &mut Fields) -> Result<QueueDefinition> 
     if let Some(kind) = fields.name("type")?.filter(|_| arguments.get(QUEUE_TYPE).is_none()) {
         arguments.push(QUEUE_TYPE, Value::text(&kind));
     }
-    if arguments.get(QUEUE_TYPE) == Some(Value::text("stream")) {
-        return Err(Invalid("streams are not supported".into()));
-    }
+
     Ok(QueueDefinition {
         name,
         durable: fields.flag("durable")?.unwrap_or(true),

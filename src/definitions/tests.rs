@@ -111,7 +111,6 @@ fn every_problem_is_named_and_the_rest_is_kept() {
         "parameters": [{"vhost": "/", "name": "up", "component": "federation-upstream", "value": {}}],
         "exchanges": [{"vhost": "/", "name": "x", "type": "x-random"}],
         "queues": [
-            {"vhost": "/", "name": "log", "arguments": {"x-queue-type": "stream"}},
             {"vhost": "/", "name": "a\nb", "durable": "yes"},
             {"vhost": "/", "name": "fine"},
             {"vhost": "/"},
@@ -126,9 +125,8 @@ fn every_problem_is_named_and_the_rest_is_kept() {
             "entry 2 of 'users': it must be an object",
             "parameter 'up' in vhost '/': the component 'federation-upstream' is not supported",
             "exchange 'x' in vhost '/': unknown exchange type 'x-random'",
-            "queue 'log' in vhost '/': streams are not supported",
             "queue 'a\\nb' in vhost '/': 'durable' must be true or false",
-            "entry 4 of 'queues': 'name' is missing",
+            "entry 3 of 'queues': 'name' is missing",
             "queue 'lost': 'vhost' is missing (import the file of one vhost into a vhost)",
         ]
     );

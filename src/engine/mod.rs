@@ -1,7 +1,7 @@
 //! The broker's logic as one synchronous state machine, with no I/O, no clock and no locks.
 //!
 //! `handle_*` takes input, [`Engine::work`] does a bounded amount of what follows from it, and `poll_*`
-//! gives output. The state lives in `access`, `host`, `queue`, `delivery` and `storage`, which do not know
+//! gives output. The state lives in `access`, `host`, `queue`, `stream`, `delivery` and `storage`, which do not know
 //! each other's insides; `handle` holds the operations that tie them together.
 
 mod access;
@@ -16,18 +16,20 @@ mod quotas;
 mod roster;
 mod router;
 mod storage;
+mod stream;
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::time::Duration;
 
 use access::Registry;
 use delivery::Clients;
-use handle::Errand;
+use handle::{Compactions, Errand, Searches};
 use host::Hosts;
 use queue::Queue;
 pub use quotas::Quotas;
 use storage::Storage;
 pub use storage::{Limits, Sample};
+use stream::Stream;
 
 use crate::model::{
     Batch, Churn, ConnectionId, Event, Index, Loaded, Place, QueueId, Read, RunId, Timestamp, Weight,
@@ -58,6 +60,10 @@ pub struct Engine {
     registry: Registry,
     hosts: Hosts,
     queues: IdMap<QueueId, Box<Queue>>,
+    /// The logs of the queues that are streams.
+    streams: IdMap<QueueId, Box<Stream>>,
+    compactions: Compactions,
+    searches: IdMap<ConnectionId, Searches>,
     /// The queue whose settings were worked out last.
     last_resolved: QueueId,
     next_queue: QueueId,
@@ -135,6 +141,9 @@ impl Engine {
             registry: Registry::default(),
             hosts: Hosts::default(),
             queues: IdMap::default(),
+            streams: IdMap::default(),
+            compactions: Compactions::default(),
+            searches: IdMap::default(),
             last_resolved: QueueId(0),
             next_queue: QueueId(1),
             queue_churn: Churn::default(),
@@ -170,12 +179,14 @@ impl Engine {
     pub fn handle_committed(&mut self, index: Index) {
         self.storage.journal.commit(index, self.now);
         self.clients.committed(index);
+        self.commit_partitions(index);
     }
 
     pub fn handle_loaded(&mut self, loaded: Loaded) {
-        if let Some(queue) = self.storage.loaded(loaded) {
-            self.wake(queue);
+        if let Loaded::Offset(search, offset) = loaded {
+            self.searched(search, Some(offset));
         }
+        self.storage.loaded(loaded).into_iter().for_each(|lane| self.after_read(lane));
     }
 
     /// Delivers, expires and dead-letters. Returns whether there is more to do at once.
@@ -184,7 +195,7 @@ impl Engine {
             self.checkpoint_if_due();
             return false;
         }
-        self.storage.journal.witness_if_due(self.now);
+        self.storage.journal.handle_time(self.now);
         self.close_overdue_channels();
         self.do_chores();
         self.run_errands();
@@ -200,6 +211,7 @@ impl Engine {
         // Only now, so that a page is used by whoever asked for it, however large it is.
         self.storage.cache.trim();
         let more_to_plan = self.plan_merge();
+        self.plan_compaction();
         self.checkpoint_if_due();
         more_deadlines || more_to_plan || self.agenda.has_work() || !self.clients.eased.is_empty()
     }
@@ -210,7 +222,7 @@ impl Engine {
     }
 
     pub fn poll_batch(&mut self) -> Option<Batch> {
-        self.pack_ids();
+        self.complete_batch();
         self.storage.journal.poll_batch()
     }
 
@@ -222,9 +234,12 @@ impl Engine {
             if self.storage.runs.is_written(read.run()) {
                 return Some(read);
             }
-            if let Some(queue) = self.storage.abandon(read) {
-                self.wake(queue);
+            if let Read::Offset { search, .. } = read {
+                self.searched(search, None);
+                // Its call asks again in the next turn, which this brings about.
+                self.wake(search.lane.queue());
             }
+            self.storage.reads.finish(read.page()).into_iter().for_each(|lane| self.after_read(lane));
         }
     }
 
@@ -262,6 +277,10 @@ impl Engine {
 
     /// Gives one queue a turn. Whatever is left over, it wakes itself for.
     fn advance(&mut self, id: QueueId) {
+        if self.streams.contains_key(&id) {
+            self.advance_stream(id);
+            return self.tend_ids(id);
+        }
         self.end_waits(id);
         self.dispatch(id);
         self.expire_heads(id);

@@ -12,7 +12,7 @@ use super::text::{self, labels};
 use super::view::View;
 use crate::broker::{Broker, CallError, node_name, open_files};
 use crate::definitions::{CLUSTER_ID, RABBITMQ_VERSION};
-use crate::model::{Alarm, Count, Entity, EntityKey, Listing, Lookup, Name, Query, QueueKind, Totals};
+use crate::model::{Alarm, Count, Entity, EntityKey, Listing, Lookup, Name, Query, Totals};
 
 const PROTOCOL: (&str, &str) = ("protocol", "amqp091");
 
@@ -91,10 +91,7 @@ impl Scrape<'_> {
                     intake.add(&row, &queue.flow.of(Count::Publish).total);
                     flow.add(&row, &queue.flow);
                     if info.takes_rows() {
-                        let kind = match queue.kind {
-                            QueueKind::Classic => "rabbit_classic_queue",
-                            QueueKind::Quorum => "rabbit_quorum_queue",
-                        };
+                        let kind = queue.kind.module();
                         let pairs = [names[0], names[1], ("queue_type", kind), ("membership", "leader")];
                         info.add(&labels(&pairs), &());
                     }

@@ -7,8 +7,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Bits, Condemned, Counts, Cursor, Definition, DefinitionKey, Extent, Index, LaneId, Load, Malformed,
-    Message, Page, QueueId, Record, Rests, RunId, RunInfo, Sequence, Timestamp, put_encoded, take_encoded,
+    Append, Bits, Condemned, Counts, Cursor, Definition, DefinitionKey, Extent, Index, LaneId, Load,
+    Malformed, Message, Name, Page, PartitionState, Progress, QueueId, Record, Rests, RunId, RunInfo,
+    Segment, Sequence, Timestamp, put_encoded, take_encoded,
 };
 
 /// The engine's state after one journal entry, as a difference from the checkpoint before.
@@ -20,7 +21,17 @@ pub struct Checkpoint {
     /// The messages that were in the write buffer, in order of lanes, and their sum.
     pub pages: Vec<Arc<Page>>,
     pub load: Load,
+    /// Those of streams.
+    pub appends: Vec<Append>,
     pub changes: Changes,
+}
+
+/// What a checkpoint has written.
+#[derive(Debug, Default)]
+pub struct Written {
+    /// Its run, if it had one, and the segments that have grown.
+    pub runs: Vec<RunInfo>,
+    pub bytes: u64,
 }
 
 /// Changes to the catalog, in order. They are kept encoded, which takes a tenth of the memory.
@@ -96,6 +107,9 @@ pub enum ItemKey {
     /// With the end of its sequences.
     Extent(LaneId, RunId, Sequence),
     Lane(LaneId),
+    Segment(RunId),
+    Partition(LaneId),
+    Progress(LaneId, Name),
 }
 
 /// One value in the catalog.
@@ -107,6 +121,10 @@ pub enum Item {
     /// Its load is that of the durable messages.
     Extent(LaneId, Extent),
     Lane(LaneId, LaneState),
+    Segment(Segment),
+    Partition(LaneId, PartitionState),
+    /// With the name of its group.
+    Progress(LaneId, Name, Progress),
 }
 
 impl Item {
@@ -117,6 +135,9 @@ impl Item {
             Self::Run(run) => ItemKey::Run(run.id),
             Self::Extent(lane, extent) => ItemKey::Extent(*lane, extent.run, extent.sequences.end),
             Self::Lane(lane, _) => ItemKey::Lane(*lane),
+            Self::Segment(segment) => ItemKey::Segment(segment.run),
+            Self::Partition(lane, _) => ItemKey::Partition(*lane),
+            Self::Progress(lane, group, _) => ItemKey::Progress(*lane, group.clone()),
         }
     }
 }

@@ -51,6 +51,8 @@ pub enum QueueKind {
     Classic,
     /// Keeps every message, whatever its delivery mode.
     Quorum,
+    /// Keeps every message too, for any number of consumers to read.
+    Stream,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -252,6 +254,17 @@ impl LimitKind {
     }
 }
 
+impl QueueKind {
+    /// What RabbitMQ calls it in errors and metrics.
+    pub fn module(self) -> &'static str {
+        match self {
+            Self::Classic => "rabbit_classic_queue",
+            Self::Quorum => "rabbit_quorum_queue",
+            Self::Stream => "rabbit_stream_queue",
+        }
+    }
+}
+
 /// Gives each variant the word that RabbitMQ has for it.
 macro_rules! words {
     ($type:ident { $($variant:ident: $word:literal),* $(,)? }) => {
@@ -269,7 +282,7 @@ macro_rules! words {
     };
 }
 
-words!(QueueKind { Classic: "classic", Quorum: "quorum" });
+words!(QueueKind { Classic: "classic", Quorum: "quorum", Stream: "stream" });
 
 words!(HashAlgorithm {
     Argon2id: "argon2id",

@@ -4,6 +4,7 @@ use std::ops::{AddAssign, SubAssign};
 
 use super::{
     Browsed, ChannelNumber, DeliveryTag, Imported, Label, Listing, Message, Name, PublishTag, Refusal,
+    Streamed,
 };
 
 /// A message of this size counts against its connection until it has been written to the socket.
@@ -24,6 +25,7 @@ pub enum EventKind {
         /// The sum of theirs.
         weight: usize,
     },
+    Streamed(Box<Streamed>),
     /// The publish with this tag is safe, or else a queue turned it away. `multiple` says the same of
     /// all since the last confirm.
     Confirmed {
@@ -116,6 +118,9 @@ impl Event {
         self.weight().total() >= LARGE
             && match &self.kind {
                 EventKind::Delivered { deliveries, .. } => deliveries.iter().any(|one| one.weight() >= LARGE),
+                EventKind::Streamed(streamed) => {
+                    streamed.portion.messages.iter().any(|(_, message)| message.as_bytes().len() >= LARGE)
+                }
                 _ => true,
             }
     }
@@ -125,6 +130,9 @@ impl Event {
         let with = |message: &Message| size_of::<Self>() + message.as_bytes().len();
         let answers = match &self.kind {
             EventKind::Delivered { weight, .. } => return Weight { deliveries: *weight, answers: 0 },
+            EventKind::Streamed(streamed) => {
+                return Weight { deliveries: streamed.portion.weight, answers: 0 };
+            }
             EventKind::Returned(message) => with(message),
             EventKind::Replied(_, reply) => match &**reply {
                 Reply::Got { delivery, .. } => with(&delivery.message),
@@ -140,7 +148,12 @@ impl Delivery {
     /// With an event of its own, which it may need.
     #[inline]
     pub fn weight(&self) -> usize {
-        size_of::<(Event, Self)>() + self.message.as_bytes().len()
+        Self::weight_of(&self.message)
+    }
+
+    #[inline]
+    pub fn weight_of(message: &Message) -> usize {
+        size_of::<(Event, Self)>() + message.as_bytes().len()
     }
 }
 

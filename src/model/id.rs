@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::PartitionNumber;
+
 /// The name of a queue, an exchange or a consumer, or a binding's key. At most 255 bytes.
 pub type Name = Arc<str>;
 
@@ -49,7 +51,7 @@ counters! {
     QueueId,
     /// A message's position in its lane.
     Sequence,
-    /// Names a run file.
+    /// Names the file of a run or a segment.
     RunId,
     /// The number of a journal entry. The first is 1, and there are no holes.
     Index,
@@ -61,14 +63,37 @@ counters! {
     PublishTag,
 }
 
+impl RunId {
+    const IS_SEGMENT: u64 = 1 << 62;
+
+    /// The segment that has this number.
+    pub fn to_segment(self) -> Self {
+        Self(self.0 | Self::IS_SEGMENT)
+    }
+
+    pub fn is_segment(self) -> bool {
+        self.0 & Self::IS_SEGMENT != 0
+    }
+
+    /// No two files have the same, whatever their kinds.
+    pub fn number(self) -> u64 {
+        self.0 & !Self::IS_SEGMENT
+    }
+}
+
+impl Sequence {
+    /// Far beyond any that a lane reaches, and far from overflowing.
+    pub const LAST: Self = Self(1 << 62);
+}
+
 /// An index that has always committed, for what need not wait for the disk.
 pub const AT_ONCE: Index = Index(0);
 
 /// A channel's number on its connection.
 pub type ChannelNumber = u16;
 
-/// The messages of one priority in one queue, or those of a [`Side`]. It is one word, since every unacked
-/// message has a copy.
+/// The messages of one priority in one queue, those of a [`Side`], or a stream's partition. It is one word, since
+/// every unacked message has a copy.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct LaneId(u64);
 
@@ -84,15 +109,22 @@ pub enum Side {
 }
 
 impl LaneId {
-    const IS_SIDE: u64 = 1 << 8;
-    const BITS: u32 = 9;
+    /// The low bits count through the priorities, the sides and the partitions.
+    const BITS: u32 = 16;
+    const FIRST_SIDE: u16 = 256;
+    const FIRST_PARTITION: u16 = 512;
 
     pub fn new(queue: QueueId, priority: u8) -> Self {
         Self(queue.0 << Self::BITS | u64::from(priority))
     }
 
     pub fn beside(queue: QueueId, side: Side) -> Self {
-        Self(Self::new(queue, side as u8).0 | Self::IS_SIDE)
+        Self(queue.0 << Self::BITS | u64::from(Self::FIRST_SIDE + side as u16))
+    }
+
+    #[inline]
+    pub fn of_partition(stream: QueueId, number: PartitionNumber) -> Self {
+        Self(stream.0 << Self::BITS | u64::from(Self::FIRST_PARTITION + number))
     }
 
     #[inline]
@@ -109,7 +141,7 @@ impl LaneId {
         QueueId(self.0 >> Self::BITS)
     }
 
-    /// Of a lane that is no side.
+    /// Of a lane that is neither a side nor a partition.
     #[inline]
     pub fn priority(self) -> u8 {
         self.0 as u8
@@ -117,11 +149,16 @@ impl LaneId {
 
     #[inline]
     pub fn side(self) -> Option<Side> {
-        (self.0 & Self::IS_SIDE != 0).then(|| match self.priority() {
+        (Self::FIRST_SIDE..Self::FIRST_PARTITION).contains(&(self.0 as u16)).then(|| match self.priority() {
             0 => Side::Scheduled,
             1 => Side::Delayed,
             _ => Side::Ids,
         })
+    }
+
+    #[inline]
+    pub fn partition(self) -> Option<PartitionNumber> {
+        (self.0 as u16).checked_sub(Self::FIRST_PARTITION)
     }
 
     /// Whether its messages wait for their time.

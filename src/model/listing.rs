@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::{
     Binding, ChannelNumber, ConnectionId, Entity, EntityKey, ExchangeDefinition, ExchangeKind, Flow, Message,
-    Name, Peer, QueueDefinition, QueueKind, Reading, Resource, TableBuf, Timestamp, Vhost,
+    Name, Peer, QueueDefinition, QueueKind, Reading, Resource, StreamStatus, TableBuf, Timestamp, Vhost,
 };
 
 /// `after` is the last item of the previous page. A query for one thing is refused if that is missing.
@@ -41,6 +41,10 @@ pub enum Lookup {
     Queues {
         after: Option<Name>,
     },
+    Stream(Name),
+    Streams {
+        after: Option<Name>,
+    },
     Bindings {
         filter: BindingFilter,
         after: Option<Binding>,
@@ -67,6 +71,7 @@ pub enum Listing {
     Exchanges(Vec<ExchangeStatus>),
     Queue(Box<QueueStatus>, Vec<ConsumerStatus>),
     Queues(Vec<QueueStatus>),
+    Streams(Vec<StreamStatus>),
     Bindings(Vec<Binding>),
     Route(Route),
 }
@@ -94,6 +99,10 @@ impl Listing {
             Self::Queues(queues) => queues,
             _ => Vec::new(),
         }
+    }
+
+    pub fn streams(self) -> Vec<StreamStatus> {
+        if let Self::Streams(streams) = self { streams } else { Vec::new() }
     }
 
     pub fn bindings(self) -> Vec<Binding> {

@@ -17,8 +17,8 @@ use memchr::memmem::Finder;
 use triomphe::{Arc, UniqueArc};
 
 use super::{
-    Cursor, LaneId, Malformed, PERSISTENT, Properties, Refusal, Schedule, Side, TRUNCATED, Table, TableBuf,
-    Timestamp, Value, delay, put_long,
+    Cursor, LaneId, MESSAGE_KEY, Malformed, PERSISTENT, Properties, Refusal, Schedule, Side, TRUNCATED,
+    Table, TableBuf, Timestamp, Value, delay, put_long,
 };
 
 /// The largest body that a broker accepts unless it is set otherwise.
@@ -171,6 +171,11 @@ impl Message {
     /// A header's value, to be compared with others. An empty one is none, as from a variable that is not set.
     pub fn key(&self, header: &str) -> Option<Cow<'_, [u8]>> {
         self.headers().get(header).map(Value::to_key).filter(|key| !key.is_empty())
+    }
+
+    /// What a stream partitions and compacts it by. As in Kafka, an empty key is one too.
+    pub fn stream_key(&self) -> Option<Cow<'_, [u8]>> {
+        self.headers().get(MESSAGE_KEY).filter(|key| *key != Value::Void).map(Value::to_key)
     }
 
     /// How long a delayed exchange holds it.

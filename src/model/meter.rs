@@ -46,6 +46,12 @@ impl<const N: usize> Meter<N> {
         self.totals[Count::Redeliver as usize] += u64::from(redelivered);
     }
 
+    /// The same for many that go to a consumer that acks.
+    pub fn add_deliveries(&mut self, count: u64, redelivered: bool, now: Timestamp) {
+        self.add(Count::Deliver as usize, count, now);
+        self.totals[Count::Redeliver as usize] += count * u64::from(redelivered);
+    }
+
     #[cold]
     fn move_to(&mut self, window: u32) {
         let follows = window == self.window.wrapping_add(1);

@@ -10,8 +10,8 @@ use bytes::Buf;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Cursor, Definition, DefinitionKey, Index, LaneId, Load, Malformed, Marks, Message, Place, Queued, Rope,
-    Sequence, Timestamp,
+    Cursor, Definition, DefinitionKey, Index, LaneId, Load, Malformed, Marks, Message, Name, Place, QueueId,
+    Queued, Rope, RunId, Sequence, Timestamp,
 };
 
 /// The most record bytes in one journal entry.
@@ -67,6 +67,22 @@ pub enum Record<'a> {
         to: Place,
         arrived: Timestamp,
     },
+    /// The partition's next message begins this segment.
+    Roll(LaneId, RunId),
+    /// Retention has dropped the segments that end here or before.
+    Trim(Place),
+    /// The messages before this offset in another broker's stream have been copied to the partition.
+    Copied(Place),
+    /// The group starts anew from here.
+    Reset(Name, Place),
+    /// The group has taken all before `next`, and has `settled` these since its last record.
+    Advance {
+        group: Name,
+        next: Place,
+        settled: Marks,
+    },
+    /// The stream's group is deleted.
+    Disband(QueueId, Name),
 }
 
 /// Why a message is dead-lettered.

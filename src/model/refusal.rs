@@ -56,8 +56,28 @@ pub enum Refusal {
     ArgumentOfOtherType { resource: Resource, argument: &'static str, kind: &'static str },
     #[error("invalid property '{1}' for {0}")]
     InvalidProperty(Resource, &'static str),
-    #[error("Cannot declare a server-named queue for type rabbit_quorum_queue")]
-    ServerNamedQuorum,
+    #[error("Cannot declare a server-named queue for type {0}")]
+    ServerNamed(&'static str),
+    #[error("{1} not supported by stream queues {0}")]
+    NotForStreams(Resource, &'static str),
+    #[error("automatic acknowledgement not supported by stream {0}")]
+    NoAckOnStream(Resource),
+    #[error("consumer prefetch count is not set for stream {0}")]
+    NoPrefetchOnStream(Resource),
+    #[error("{0} is not a stream")]
+    NotAStream(Resource),
+    #[error("invalid x-stream-partition '{value}' for {resource}: its partitions are 0 to {}", .count - 1)]
+    NoSuchPartition { resource: Resource, value: String, count: usize },
+    #[error("{resource} has {count} partitions, and their number can only grow")]
+    FewerPartitions { resource: Resource, count: usize },
+    #[error("the partitions of {resource} times its groups and other consumers would be more than {limit}")]
+    TooManyCursors { resource: Resource, limit: usize },
+    #[error("no group '{1}' on {0}")]
+    NoSuchGroup(Resource, Name),
+    #[error("group '{1}' on {0} has members or unacked messages (stop its consumers first)")]
+    GroupInUse(Resource, Name),
+    #[error("the members of group '{1}' on {0} have another filter, and all must have the same")]
+    OtherFilter(Resource, Name),
     /// An exchange or a binding that its kind of exchange could not route by.
     #[error("{0}")]
     Unroutable(String),
@@ -213,6 +233,16 @@ impl Refusal {
             | Self::MoveToSource(resource)
             | Self::HoldsNothing(resource)
             | Self::InUse(resource)
+            | Self::NotForStreams(resource, _)
+            | Self::NoAckOnStream(resource)
+            | Self::NoPrefetchOnStream(resource)
+            | Self::NotAStream(resource)
+            | Self::NoSuchPartition { resource, .. }
+            | Self::FewerPartitions { resource, .. }
+            | Self::TooManyCursors { resource, .. }
+            | Self::NoSuchGroup(resource, _)
+            | Self::GroupInUse(resource, _)
+            | Self::OtherFilter(resource, _)
             | Self::NotEmpty(resource)
             | Self::GlobalPrefetchOnQuorum(resource)
             | Self::ConditionalDeleteOfQuorum(resource, _) => Some(resource),
@@ -222,7 +252,11 @@ impl Refusal {
 
     pub fn kind(&self) -> RefusalKind {
         match self {
-            Self::NotFound(_) | Self::NoDeclaredQueue | Self::NoSuchEntity(_) => RefusalKind::NotFound,
+            Self::NotFound(_)
+            | Self::NoDeclaredQueue
+            | Self::NoSuchEntity(_)
+            | Self::NotAStream(_)
+            | Self::NoSuchGroup(..) => RefusalKind::NotFound,
             Self::VhostRefused { .. }
             | Self::NotEntered
             | Self::Forbidden { .. }
@@ -237,9 +271,10 @@ impl Refusal {
             Self::ConsumerTagInUse(_) | Self::ConnectionLimit { .. } | Self::ChannelLimit { .. } => {
                 RefusalKind::NotAllowed
             }
-            Self::GlobalPrefetchOnQuorum(_) | Self::ConditionalDeleteOfQuorum(..) => {
-                RefusalKind::NotImplemented
-            }
+            Self::GlobalPrefetchOnQuorum(_)
+            | Self::ConditionalDeleteOfQuorum(..)
+            | Self::NotForStreams(..)
+            | Self::NoAckOnStream(_) => RefusalKind::NotImplemented,
             Self::StorageFailed => RefusalKind::Internal,
             _ => RefusalKind::PreconditionFailed,
         }

@@ -4,8 +4,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::{
-    Admin, Binding, Browse, ChannelNumber, DeliveryTag, ExchangeDefinition, Exported, Message, Name, Peer,
-    Query, QueueDefinition, Refusal, Reply, Resource, TableBuf,
+    Admin, Binding, Browse, ChannelNumber, DeliveryTag, ExchangeDefinition, Exported, GroupChange, Message,
+    Name, Peer, Query, QueueDefinition, Refusal, Reply, Resource, TableBuf,
 };
 
 /// The front end's own note on a request. It comes back unread with the reply or the refusal.
@@ -71,6 +71,12 @@ pub enum Call {
     Purge(Name),
     /// Answered with [`Reply::Browsed`].
     Browse(Browse),
+    /// Answered with [`Reply::Put`] once the change is safe.
+    ChangeGroup {
+        stream: Name,
+        group: Name,
+        change: GroupChange,
+    },
     /// Puts all of these messages in a queue, or none.
     ImportMessages {
         queue: Name,
@@ -168,6 +174,7 @@ impl Call {
             Self::Subscribe(Subscription { queue, .. })
             | Self::Get { queue, .. }
             | Self::Purge(queue)
+            | Self::ChangeGroup { stream: queue, .. }
             | Self::ImportMessages { queue, .. }
             | Self::Browse(Browse { source: Resource::Queue(queue), .. })
             | Self::Divert(queue) => Some(queue),

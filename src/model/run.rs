@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::{LaneId, Marks, Message, Place, Queued, RunId, Sequence, Timestamp};
+use super::{ConnectionId, LaneId, Marks, Message, Place, Queued, RunId, SegmentFile, Sequence, Timestamp};
 
 /// From this size a run stores a message once, however many queues hold it.
 pub const SHARED_FROM: usize = 8 << 10;
@@ -129,6 +129,12 @@ impl Deadline {
 }
 
 impl Page {
+    /// Its messages at these sequences.
+    pub fn within(&self, range: &Range<Sequence>) -> &[(Sequence, Queued)] {
+        let before = |sequence| self.messages.partition_point(|(other, _)| *other < sequence);
+        &self.messages[before(range.start)..before(range.end)]
+    }
+
     pub fn deadlines(&self) -> impl Iterator<Item = Deadline> {
         let place = |sequence| Place { lane: self.lane, sequence };
         self.messages.iter().filter_map(move |(sequence, queued)| Deadline::of(place(*sequence), queued))
@@ -142,12 +148,34 @@ pub enum Read {
     Page { run: RunId, from: Place, end: Sequence },
     /// The block of this number, or a later one if all of its deadlines are before `from`.
     Deadlines { run: RunId, block: usize, from: Timestamp },
+    /// A page of about so many bytes that starts at a place. The file holds the offsets before `end`.
+    Segment { file: SegmentFile, from: Place, end: Sequence, bytes: u64 },
+    /// The first offset in the file that arrived at the search's time or later, or else `end`.
+    Offset { file: SegmentFile, search: Search, end: Sequence },
+}
+
+/// A client's question about where a partition was at some time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Search {
+    pub by: ConnectionId,
+    pub lane: LaneId,
+    pub time: Timestamp,
 }
 
 impl Read {
     pub fn run(self) -> RunId {
-        let (Self::Page { run, .. } | Self::Deadlines { run, .. }) = self;
-        run
+        match self {
+            Self::Page { run, .. } | Self::Deadlines { run, .. } => run,
+            Self::Segment { file, .. } | Self::Offset { file, .. } => file.run,
+        }
+    }
+
+    /// Where its page starts, if it is for one.
+    pub fn page(self) -> Option<Place> {
+        match self {
+            Self::Page { from, .. } | Self::Segment { from, .. } => Some(from),
+            Self::Deadlines { .. } | Self::Offset { .. } => None,
+        }
     }
 }
 
@@ -162,6 +190,7 @@ pub enum Loaded {
         deadlines: Vec<(Deadline, Option<Message>)>,
         next: Option<(Timestamp, usize)>,
     },
+    Offset(Search, Sequence),
 }
 
 /// Copies what is left of some extents to a new run.

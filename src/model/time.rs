@@ -24,6 +24,11 @@ impl Timestamp {
         self.0 / 1000
     }
 
+    /// So long before this, or the epoch.
+    pub fn before(self, duration: Duration) -> Self {
+        Self(self.0.saturating_sub(duration.as_micros().try_into().unwrap_or(u64::MAX)))
+    }
+
     /// The time from `earlier` to this, or zero.
     pub fn since(self, earlier: Self) -> Duration {
         Duration::from_micros(self.0.saturating_sub(earlier.0))

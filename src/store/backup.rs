@@ -4,7 +4,7 @@
 //! magic 8  version 4  block of items...  end block  run...
 //! ```
 //!
-//! The runs are those that extents name, in order, each of the size that its item gives. The stream names no file.
+//! The runs are those that extents name and the segments, in order, each of the size that its item gives. The stream names no file.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::io::{self, ErrorKind, Read};
@@ -19,7 +19,7 @@ use super::findings::Findings;
 use super::folder::{File, Folder, Magic, PREAMBLE, preamble};
 use super::recovery::RUNS;
 use super::{Checkpointer, catalog, run};
-use crate::model::{Head, Item, LaneState, Malformed, Recover, RunId, put_encoded};
+use crate::model::{Head, Item, LaneState, Malformed, Progress, Recover, RunId, put_encoded};
 
 const MAGIC: &Magic = b"HUTCHBAK";
 
@@ -38,6 +38,7 @@ impl Manifest {
         match item {
             Item::Run(info) => _ = self.sizes.insert(info.id, info.size),
             Item::Extent(_, extent) => _ = self.named.insert(extent.run),
+            Item::Segment(segment) => _ = self.named.insert(segment.run),
             _ => {}
         }
     }
@@ -143,7 +144,7 @@ impl Import {
 }
 
 fn receive_items(stream: &mut impl Read, draft: &mut Draft) -> Result<(Head, Manifest)> {
-    let (mut head, mut manifest) = (None, Manifest::default());
+    let (mut head, mut manifest, mut ends) = (None, Manifest::default(), BTreeMap::new());
     loop {
         let mut block = take(stream, BLOCK_HEAD)?;
         let (kind, size) = block::stated(&block).expect("a whole head was read");
@@ -157,9 +158,18 @@ fn receive_items(stream: &mut impl Read, draft: &mut Draft) -> Result<(Head, Man
             manifest.note(&item);
             match item {
                 Item::Head(found) => head = Some(found),
+                Item::Partition(lane, state) => {
+                    ends.insert(lane, state.next);
+                    draft.changes.put(item);
+                }
                 // The broker went on delivering.
                 Item::Lane(id, state) => {
                     draft.changes.put(Item::Lane(id, LaneState { delivered_below: state.next, ..state }));
+                }
+                Item::Progress(lane, group, progress) => {
+                    let progress =
+                        Progress { doubted_below: ends.get(&lane).copied().unwrap_or_default(), ..progress };
+                    draft.changes.put(Item::Progress(lane, group, progress));
                 }
                 other => draft.changes.put(other),
             }

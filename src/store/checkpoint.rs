@@ -1,11 +1,11 @@
-//! Writing a checkpoint: a run, the copy of the definitions if they have changed, then one batch in the catalog.
+//! Writing a checkpoint: the messages, the copy of the definitions if they have changed, then one batch in the catalog.
 
 use super::catalog::{Catalog, Update};
-use super::error::Result;
+use super::error::{Result, StoreError};
 use super::folder::Folder;
 use super::recovery::RUNS;
-use super::{definitions, run};
-use crate::model::{Changes, Checkpoint, Item, RunInfo};
+use super::{definitions, run, segment};
+use crate::model::{Changes, Checkpoint, Item, Written};
 
 pub struct Checkpointer {
     pub(super) shard: Folder,
@@ -17,12 +17,15 @@ pub struct Checkpointer {
 impl Checkpointer {
     /// When this returns, the journal up to the checkpoint's index is no longer needed. After
     /// [`NoRoom`](super::StoreError::NoRoom) it may be tried again.
-    pub fn write(&mut self, checkpoint: &mut Checkpoint) -> Result<Option<RunInfo>> {
-        let Checkpoint { head, run, pages, load, changes } = checkpoint;
-        // The run must be durable before the catalog names it, or a crash leaves a dangling reference.
-        let written = (!pages.is_empty()).then(|| run::write(&self.shard.child(RUNS), *run, pages, *load));
-        let written = written.transpose()?;
-        written.into_iter().for_each(|info| changes.put(Item::Run(info)));
+    pub fn write(&mut self, checkpoint: &mut Checkpoint) -> Result<Written> {
+        let Checkpoint { head, run, pages, load, appends, changes } = checkpoint;
+        // The files must be durable before the catalog names them, or a crash leaves a dangling reference.
+        let folder = self.shard.child(RUNS);
+        let mut runs = segment::append(&folder, appends).map_err(StoreError::or_no_room)?;
+        runs.extend((!pages.is_empty()).then(|| run::write(&folder, *run, pages, *load)).transpose()?);
+        runs.iter().for_each(|info| changes.put(Item::Run(*info)));
+        let before: u64 = appends.iter().map(|append| append.file.size).sum();
+        let written = Written { bytes: runs.iter().map(|info| info.size).sum::<u64>() - before, runs };
 
         let update = Update::new(&*self.catalog, *head, changes)?;
         // The copy first. If it gets ahead of the catalog, the journal holds the difference.

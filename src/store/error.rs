@@ -15,7 +15,7 @@ pub enum StoreError {
     #[error("cannot {action} {}: {source}{}", path.display(), advice(source))]
     Io { action: &'static str, path: PathBuf, source: io::Error },
 
-    /// A file that could not be written for want of room, and has been removed again.
+    /// A write that failed for want of room, and has left nothing that counts.
     #[error(transparent)]
     NoRoom(Box<StoreError>),
 
@@ -69,6 +69,11 @@ pub enum StoreError {
 }
 
 impl StoreError {
+    /// For a write that may be tried again.
+    pub(super) fn or_no_room(self) -> Self {
+        if self.is_for_want_of_room() { Self::NoRoom(Box::new(self)) } else { self }
+    }
+
     pub(super) fn is_for_want_of_room(&self) -> bool {
         matches!(self, Self::Io { source, .. } if is_disk_full(source))
     }

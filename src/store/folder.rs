@@ -55,8 +55,16 @@ impl Folder {
     }
 
     pub fn open(&self, name: &str) -> Result<File> {
+        self.file(name, false)
+    }
+
+    pub fn open_or_create(&self, name: &str) -> Result<File> {
+        self.file(name, true)
+    }
+
+    fn file(&self, name: &str, create: bool) -> Result<File> {
         let path = self.path.join(name);
-        let inner = self.disk.open(&path, false).cannot("open", &path)?;
+        let inner = self.disk.open(&path, create).cannot(if create { "create" } else { "open" }, &path)?;
         Ok(File { size: inner.size().cannot("read", &path)?, inner, path })
     }
 
@@ -123,10 +131,11 @@ impl Folder {
     }
 }
 
-/// A file that nothing adds to.
+/// A file that is read and written by position.
 pub struct File {
     inner: Box<dyn DiskFile>,
     pub path: PathBuf,
+    /// When it was opened.
     pub size: u64,
 }
 
@@ -167,6 +176,20 @@ impl File {
     #[track_caller]
     pub fn secure(&self, offset: u64, bytes: &[u8]) -> Result<()> {
         self.inner.write_at(offset, bytes).cannot("write", &self.path)?;
+        self.sync()
+    }
+
+    /// Writes, and sets the disk to work on it.
+    pub fn write_for_sync(&self, offset: u64, bytes: &[u8]) -> Result<()> {
+        if !bytes.is_empty() {
+            self.inner.write_at(offset, bytes).cannot("write", &self.path)?;
+            self.inner.will_sync(offset..offset + bytes.len() as u64);
+        }
+        Ok(())
+    }
+
+    #[track_caller]
+    pub fn sync(&self) -> Result<()> {
         self.inner.sync().cannot("sync", &self.path)
     }
 

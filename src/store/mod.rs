@@ -21,6 +21,7 @@ pub mod memory;
 mod recovery;
 mod repair;
 mod run;
+mod segment;
 mod survey;
 mod walk;
 

@@ -4,7 +4,7 @@ use super::catalog::{self, Catalog, Update};
 use super::error::Result;
 use super::folder::Folder;
 use super::{Checkpointer, Merger, Reclaimer, RunReader, Store, definitions, journal, run};
-use crate::model::{Changes, Cursor, Head, Item, Record, Recover, RunId};
+use crate::model::{Changes, Cursor, Head, Item, Record, Recover};
 
 pub const CATALOG: &str = "catalog";
 pub const JOURNAL: &str = "journal";
@@ -19,7 +19,7 @@ impl Store {
         state: &mut impl Recover,
     ) -> Result<Self> {
         let (journal, runs) = (shard.child(JOURNAL), shard.child(RUNS));
-        let on_disk: Vec<_> = runs.numbers(run::EXTENSION)?.into_iter().map(RunId).collect();
+        let on_disk = run::list(&runs)?;
 
         let mut head = None;
         catalog::load(&*catalog, |item| {

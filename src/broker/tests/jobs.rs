@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::mem;
 
 use crate::engine::Engine;
-use crate::model::{Batch, Checkpoint, Index, Merge, Read, RunId};
+use crate::model::{Batch, Checkpoint, Compaction, Index, Merge, Read, RunId};
 use crate::store::{Store, StoreError};
 
 /// The kinds of work that the store's threads do, each in its own time.
@@ -47,6 +47,7 @@ pub struct Jobs {
     runs: VecDeque<RunJob>,
     checkpoint: Option<Checkpoint>,
     merge: Option<Merge>,
+    compaction: Option<Compaction>,
     answers: VecDeque<Answer>,
     /// A clean stop is under way, so a checkpoint that finds no room is not tried again.
     pub stopping: bool,
@@ -62,6 +63,7 @@ impl Jobs {
             runs: VecDeque::new(),
             checkpoint: None,
             merge: None,
+            compaction: None,
             answers: VecDeque::new(),
             stopping: false,
         }
@@ -74,6 +76,7 @@ impl Jobs {
         self.runs.extend(std::iter::from_fn(|| engine.poll_dead_run()).map(RunJob::Bury));
         self.checkpoint = self.checkpoint.take().or_else(|| engine.poll_checkpoint());
         self.merge = self.merge.take().or_else(|| engine.poll_merge());
+        self.compaction = self.compaction.take().or_else(|| engine.poll_compaction());
     }
 
     /// Does one job, if there is one of that kind. The engine does not hear of it yet.
@@ -110,11 +113,16 @@ impl Jobs {
                         answers.push_back(Box::new(|engine| _ = engine.handle_postponed(checkpoint)));
                     }
                     written => {
-                        let run = written?;
+                        let runs = written?.runs;
                         self.trim = Some(checkpoint.head.index);
-                        answers.push_back(Box::new(move |engine| engine.handle_checkpointed(run)));
+                        answers.push_back(Box::new(move |engine| engine.handle_checkpointed(runs)));
                     }
                 }
+            }
+            Job::Merge if self.merge.is_none() => {
+                let Some(mut compaction) = self.compaction.take() else { return Ok(false) };
+                let outcome = store.merger.compact(&mut compaction)?;
+                answers.push_back(Box::new(move |engine| engine.handle_compacted(compaction, outcome)));
             }
             Job::Merge => {
                 let Some(merge) = self.merge.take() else { return Ok(false) };

@@ -4,8 +4,8 @@
 use super::body::Stamp;
 use super::load::Load;
 use crate::cli::error::{Context, Result, error};
-use crate::cli::fields::{self, MESSAGE_KEY};
-use crate::model::{PERSISTENT, Properties, TRANSIENT, Value};
+use crate::cli::fields;
+use crate::model::{MESSAGE_KEY, PERSISTENT, Properties, TRANSIENT, Value};
 
 const KEY_DIGITS: usize = 6;
 const ID_DIGITS: usize = 16;

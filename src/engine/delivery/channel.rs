@@ -23,6 +23,10 @@ impl Prefetch {
     pub fn has_room(self) -> bool {
         self.limit == 0 || self.used < self.limit.into()
     }
+
+    pub fn room(self) -> usize {
+        if self.limit == 0 { usize::MAX } else { usize::from(self.limit).saturating_sub(self.used) }
+    }
 }
 
 pub struct Consumer {

@@ -7,8 +7,10 @@ use super::{Channel, ConsumerRef, Outcome, Seat, Unacked};
 use crate::engine::Quotas;
 use crate::engine::queue::Lease;
 use crate::engine::roster::Roster;
+use crate::engine::stream::Room;
 use crate::model::{
-    ChannelNumber, Count, Delivery, DeliveryTag, Event, Index, QueueId, Refusal, Timestamp, Verdict, Weight,
+    ChannelNumber, Count, Delivery, DeliveryTag, Event, EventKind, Index, LaneId, Place, Portion, QueueId,
+    Refusal, Streamed, Timestamp, Verdict, Weight,
 };
 
 #[derive(Default)]
@@ -184,6 +186,40 @@ impl Taker<'_> {
     #[inline]
     pub fn next_tag(&mut self) -> DeliveryTag {
         self.channel.next_tag()
+    }
+
+    /// For a consumer that acks.
+    pub fn room(&self) -> Room {
+        let own = self.channel.consumers[&self.who.id].prefetch.room();
+        Room { count: own.min(self.channel.prefetch.room()).min(*self.credit), weight: self.outbox.room() }
+    }
+
+    /// Sends a portion of a stream, whose settling is journalled if it is `durable`. Returns when that must have
+    /// happened, if ever.
+    pub fn stream(
+        self,
+        stream: QueueId,
+        portion: Portion,
+        durable: bool,
+        now: Timestamp,
+    ) -> Option<Timestamp> {
+        let (channel, count) = (self.channel, portion.messages.len());
+        let consumer = channel.consumers.get_mut(&self.who.id).expect("a taker is subscribed");
+        consumer.prefetch.used += count;
+        channel.prefetch.used += count;
+        *self.credit -= count;
+        let (timeout, consumer, first_tag) = (consumer.timeout, consumer.tag.clone(), channel.last_tag + 1);
+        let lane = LaneId::of_partition(stream, portion.partition);
+        for (sequence, message) in &portion.messages {
+            let place = Place { lane, sequence: *sequence };
+            let lease = Lease { place, deadline: Timestamp::NEVER, body_size: message.body_size(), durable };
+            let unacked = Unacked::new(channel.next_tag(), lease, Some(self.who.id), now);
+            channel.hold(unacked, timeout, now);
+        }
+        channel.flow.add_deliveries(count as u64, portion.redelivered, now);
+        let kind = EventKind::Streamed(Box::new(Streamed { consumer, first_tag, portion }));
+        self.outbox.push(Event { channel: self.who.channel, kind });
+        timeout.map(|timeout| now + timeout)
     }
 
     /// Sends a delivery once `safe_at` has committed. Unless the consumer is `no_ack`, it holds the lease.

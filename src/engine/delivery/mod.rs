@@ -43,6 +43,21 @@ pub struct ConsumerRef {
     pub channel: ChannelNumber,
 }
 
+impl ConsumerId {
+    pub const FIRST: Self = Self(NonZeroU32::MIN);
+}
+
+impl ConsumerRef {
+    /// Sorts before every consumer.
+    pub const FIRST: Self = Self {
+        priority: Reverse(i64::MAX),
+        arrival: 0,
+        id: ConsumerId::FIRST,
+        connection: ConnectionId(0),
+        channel: 0,
+    };
+}
+
 /// A limit that several consumers share. Those that it stops wait in line, so that none starves.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SharedLimit {

@@ -73,6 +73,11 @@ impl Outbox {
         }
     }
 
+    /// The weight of the deliveries that there is room for.
+    pub fn room(&self) -> usize {
+        self.window.deliveries.saturating_sub(self.weight.deliveries)
+    }
+
     pub fn unread(&self) -> usize {
         self.weight.total()
     }

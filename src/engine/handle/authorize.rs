@@ -30,7 +30,9 @@ impl Engine {
             // A queue for replies is the consumer's own.
             Call::Subscribe(subscription) if subscription.creates_queue => Ok(()),
             Call::Subscribe(subscription) => grant.check(Right::Read, queue(&subscription.queue)),
-            Call::Get { queue: name, .. } | Call::Purge(name) => grant.check(Right::Read, queue(name)),
+            Call::Get { queue: name, .. } | Call::Purge(name) | Call::ChangeGroup { stream: name, .. } => {
+                grant.check(Right::Read, queue(name))
+            }
             Call::Browse(Browse { source, action, .. }) => {
                 grant.check(Right::Read, source.clone())?;
                 match (source, action) {

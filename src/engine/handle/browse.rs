@@ -55,6 +55,10 @@ impl Engine {
                 router.delays(name).ok_or_else(|| Refusal::HoldsNothing(browse.source.clone()))?
             }
         };
+        // All that lies in a stream's lanes is what it holds until it is due.
+        if browse.filter.states.as_deref() != Some(&[State::Scheduled]) {
+            self.queues[&id].settings.refuse_on_stream(&self.queues[&id].definition, "browsing")?;
+        }
         Ok((id, browse.from.clone().unwrap_or_else(|| plan(&self.queues[&id]))))
     }
 

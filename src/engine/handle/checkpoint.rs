@@ -4,6 +4,7 @@ use std::mem;
 use std::time::Duration;
 
 use crate::engine::storage::Checkpointing;
+use crate::engine::stream::Partition;
 use crate::engine::{Engine, Phase};
 use crate::model::{Checkpoint, Head, Index, Load, RunInfo, Timestamp};
 
@@ -19,10 +20,10 @@ impl Engine {
         frozen.take_if(|frozen| frozen.head.index <= self.storage.journal.committed() && retry_at.is_none())
     }
 
-    /// With the run, if the checkpoint had one.
-    pub fn handle_checkpointed(&mut self, written: Option<RunInfo>) {
+    /// With the files that it has written to.
+    pub fn handle_checkpointed(&mut self, written: Vec<RunInfo>) {
         let storage = &mut self.storage;
-        let Checkpointing { holds, .. } =
+        let Checkpointing { holds, partitions, .. } =
             storage.checkpointing.take().expect("only a checkpoint that was polled is answered");
         if self.phase == Phase::Sealing {
             self.phase = Phase::Stopped;
@@ -31,6 +32,13 @@ impl Engine {
         written.into_iter().for_each(|info| storage.add_run(info, self.now));
         storage.cache.thaw();
         storage.deadlines.thaw();
+        for lane in partitions {
+            self.streams
+                .get_mut(&lane.queue())
+                .and_then(|stream| stream.partition(lane))
+                .into_iter()
+                .for_each(Partition::thaw);
+        }
         holds.into_iter().for_each(|run| storage.release(run, Load::default()));
     }
 
@@ -75,9 +83,15 @@ impl Engine {
         }
     }
 
+    /// Writes the records that are gathered until a batch of the journal ends.
+    pub(in crate::engine) fn complete_batch(&mut self) {
+        self.pack_ids();
+        self.journal_progress();
+    }
+
     /// Captures the state after the journal's last entry.
     pub(super) fn freeze(&mut self) {
-        self.pack_ids();
+        self.complete_batch();
         let (storage, sealed) = (&mut self.storage, self.phase == Phase::Sealing);
         storage.note_frozen();
         storage.journal.sync();
@@ -86,8 +100,12 @@ impl Engine {
         let was_called_for = mem::replace(&mut storage.checkpoint_by, Timestamp::NEVER) <= self.now;
 
         let run = storage.runs.begin();
-        let mut pages = Vec::new();
+        let (mut pages, mut appends) = (Vec::new(), Vec::new());
         for id in mem::take(&mut storage.dirty) {
+            if let Some((number, stream)) = id.partition().zip(self.streams.get_mut(&id.queue())) {
+                appends.extend(stream.checkpoint(number, storage));
+                continue;
+            }
             let queue = self.queues.get_mut(&id.queue()).expect("a deleted queue leaves no changed lanes");
             pages.extend(queue.lane(id).checkpoint(run, sealed, storage));
         }
@@ -107,9 +125,15 @@ impl Engine {
         };
         let (load, changes) = (storage.runs.left_in(run), mem::take(&mut storage.changes));
         storage.checkpointing = Some(Checkpointing {
-            frozen: Some(Checkpoint { head, run, pages, load, changes }),
+            holds: storage
+                .superseded
+                .drain(..)
+                .chain([run])
+                .chain(appends.iter().map(|append| append.file.run))
+                .collect(),
+            partitions: appends.iter().map(|append| append.page.lane).collect(),
+            frozen: Some(Checkpoint { head, run, pages, load, appends, changes }),
             retry_at: None,
-            holds: storage.superseded.drain(..).chain([run]).collect(),
         });
     }
 }

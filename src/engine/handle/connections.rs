@@ -24,6 +24,7 @@ impl Engine {
     /// The connection's last request has been served.
     pub fn handle_disconnected(&mut self, connection: ConnectionId) {
         self.close_connection(connection);
+        self.searches.remove(&connection);
         self.start_chore(connection, Chore::RemoveConnection);
     }
 

@@ -1,12 +1,15 @@
 //! Subscribing and cancelling, and the limits on what consumers hold.
 
 use super::Origin;
+use super::streams::halves;
 use crate::engine::Engine;
 use crate::engine::arguments::{Arguments, integer};
 use crate::engine::delivery::{Consumer, ConsumerRef, Prefetch, SharedLimit};
 use crate::engine::queue::consumer_timeout;
 use crate::engine::quotas::one_more;
-use crate::model::{Name, PrefetchScope, QueueDefinition, QueueId, Refusal, Reply, Subscription, TableBuf};
+use crate::model::{
+    AT_ONCE, Index, Name, PrefetchScope, QueueDefinition, QueueId, Refusal, Reply, Subscription, TableBuf,
+};
 
 impl Engine {
     pub(super) fn set_prefetch(&mut self, origin: Origin, count: u16, scope: PrefetchScope) {
@@ -29,7 +32,12 @@ impl Engine {
         }
     }
 
-    pub(super) fn subscribe(&mut self, origin: Origin, subscription: Subscription) -> Result<Reply, Refusal> {
+    /// The reply waits for the returned index.
+    pub(super) fn subscribe(
+        &mut self,
+        origin: Origin,
+        subscription: Subscription,
+    ) -> Result<(Reply, Index), Refusal> {
         let Subscription { queue: name, tag, no_ack, exclusive, creates_queue, arguments } = subscription;
         one_more(self.clients.touch(origin.connection).consumers(), self.quotas.consumers, "max_consumers")?;
         let channel = self.channel(origin);
@@ -48,12 +56,20 @@ impl Engine {
             self.declare_queue(origin.connection, definition, false, true)?;
         }
 
-        let id = self.current_queue(origin.connection, &name)?;
+        let id = self.accessible_queue(origin.connection, &name)?;
+        let reading = self.check_reading(id, &arguments)?;
+        // A stream's turn could change the offsets that have been found for the consumer.
+        if reading.is_none() {
+            self.catch_up(id);
+        }
         let queue = self.queues.get_mut(&id).expect("the queue was just looked up");
         let given = Arguments::new(queue.resource(), &arguments);
         let priority = given.get("x-priority", integer)?.unwrap_or(0);
         let timeout = consumer_timeout(&given)?.or(queue.settings.consumer_timeout).or(self.consumer_timeout);
         queue.settings.check_subscribe(&queue.definition, exclusive, shares_prefetch)?;
+        queue.settings.check_consumer(&queue.definition, &arguments, no_ack, prefetch.limit)?;
+        // As in RabbitMQ, a stream's consumers take nothing from each other.
+        let (exclusive, priority) = if reading.is_some() { (false, 0) } else { (exclusive, priority) };
         if queue.consumers.exclusive || exclusive && !queue.consumers.all.is_empty() {
             return Err(Refusal::ExclusiveConsumer(queue.resource()));
         }
@@ -80,7 +96,7 @@ impl Engine {
             parked: false,
         };
         channel.consumers.insert(who.id, consumer);
-        Ok(Reply::Consumer(tag))
+        Ok((Reply::Consumer(tag), reading.map_or(AT_ONCE, |reading| self.join_stream(id, who, reading))))
     }
 
     /// The consumer keeps its unsettled deliveries. Cancelling one that is not there is no error.
@@ -109,6 +125,9 @@ impl Engine {
         let channel = client.channel(who.channel);
         let consumer = channel.consumers.swap_remove(&who.id).expect("a consumer is removed once");
         channel.tags.remove(&consumer.tag);
+        if let Some((queue, stream)) = halves(&mut self.queues, &mut self.streams, consumer.queue) {
+            stream.leave(who, &mut queue.consumers);
+        }
         self.queue(consumer.queue).consumers.remove(who);
         consumer
     }

@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use crate::engine::Engine;
 use crate::engine::host::{Host, HostId};
 use crate::engine::queue::Queue;
+use crate::engine::stream::Stream;
 use crate::model::{Binding, Definition, DefinitionKey, Item, ItemKey, Record, Refusal, Resource};
 
 /// A definition to add, and whether it is durable. None if an equivalent one is there.
@@ -37,9 +38,8 @@ impl Engine {
     }
 
     fn journal_definition(&mut self, record: &Record<'_>) {
-        let journal = &mut self.storage.journal;
-        journal.write(record);
-        journal.defined_at = journal.sync();
+        self.storage.journal.write(record);
+        self.storage.journal.note_definition();
     }
 
     pub(super) fn install(&mut self, definition: Definition) -> Result<(), Refusal> {
@@ -61,6 +61,8 @@ impl Engine {
                     self.change_settings(id, settings);
                     return Ok(());
                 }
+                self.streams
+                    .extend(settings.stream.map(|settings| (id, Box::new(Stream::new(id, settings)))));
                 let queue = Box::new(Queue::new(id, host, definition, settings));
                 (self.last_resolved, self.next_queue) = (id, self.next_queue.max(id + 1));
                 self.revised(host).router.name_queue(&queue.definition.name, Some(id));
@@ -114,6 +116,7 @@ impl Engine {
                 self.agenda.unsure.remove(id);
                 self.agenda.cancel_timer(&mut queue);
                 queue.all_lanes().for_each(|lane| lane.delete(&mut self.storage));
+                self.streams.remove(id).into_iter().for_each(|stream| stream.delete(&mut self.storage));
             }
             DefinitionKey::Binding(vhost, binding) => {
                 let host = self.host_named(vhost);

@@ -43,6 +43,11 @@ impl Engine {
         if queue.is_for_delays {
             return self.route_delayed(lease, &message);
         }
+        if queue.settings.stream.is_some() {
+            queue.remove(lease, &mut self.storage);
+            self.append_to_stream(id, message);
+            return true;
+        }
         let arrived = self.now.min(deadline.at + Schedule::GRACE);
         // It may stand behind younger messages, and the queue's time to live is watched only at the front.
         let is_shorter = |ttl: &Duration| arrived < self.now && message.ttl().is_none_or(|own| *ttl < own);

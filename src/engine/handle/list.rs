@@ -3,9 +3,10 @@
 use crate::engine::Engine;
 use crate::engine::delivery::{Channel, Consumer};
 use crate::engine::host::Host;
+use crate::engine::queue::Queue;
 use crate::model::{
     Activity, ChannelNumber, ChannelStatus, ConnectionId, ConnectionStatus, ConsumerStatus, Flow, Listing,
-    Lookup, Query, Refusal, Resource, Totals, VhostStatus,
+    Lookup, MemberStatus, Query, QueueStatus, Refusal, Resource, StreamStatus, Totals, VhostStatus,
 };
 
 const PAGE: usize = 1000;
@@ -60,12 +61,27 @@ impl Engine {
                 let queue = &self.queues[&router.queue(&name)?];
                 let consumers =
                     queue.consumers.all.iter().map(|who| self.consumer_status(self.clients.consumer(*who)));
-                Listing::Queue(Box::new(queue.status(self.now)), consumers.collect())
+                Listing::Queue(Box::new(self.queue_status(queue)), consumers.collect())
             }
             Lookup::Queues { after } => {
                 let queues =
                     router.queues.after(after).map(|id| &self.queues[id]).filter(|queue| queue.is_listed());
-                Listing::Queues(queues.take(PAGE).map(|queue| queue.status(self.now)).collect())
+                Listing::Queues(queues.take(PAGE).map(|queue| self.queue_status(queue)).collect())
+            }
+            Lookup::Stream(name) => {
+                let status = self.stream_status(&self.queues[&router.queue(&name)?]);
+                Listing::Streams(vec![status.ok_or(Refusal::NotAStream(Resource::Queue(name)))?])
+            }
+            Lookup::Streams { after } => {
+                // Partitions and cursors fill the page too.
+                let (streams, mut size) =
+                    (router.queues.after(after).filter(|id| self.streams.contains_key(id)), 0);
+                let page = streams.map_while(|id| {
+                    let status = (size < PAGE).then(|| self.stream_status(&self.queues[id]))??;
+                    size += status.partitions.len() * (1 + status.groups.len());
+                    Some(status)
+                });
+                Listing::Streams(if self.streams.is_empty() { Vec::new() } else { page.collect() })
             }
             Lookup::Bindings { filter, after } => {
                 Listing::Bindings(router.bindings(&filter, after).take(PAGE).cloned().collect())
@@ -74,6 +90,27 @@ impl Engine {
                 Listing::Route(router.trace(&message, |id| self.queues[&id].definition.name.clone())?)
             }
         })
+    }
+
+    fn queue_status(&self, queue: &Queue) -> QueueStatus {
+        let status = queue.status(self.now);
+        let Some(stream) = self.streams.get(&queue.id) else { return status };
+        // As in RabbitMQ, all that a stream retains is ready, whoever has been sent it.
+        let load = stream.load();
+        QueueStatus { ready: load.count, ready_bytes: load.bytes, ..status }
+    }
+
+    fn stream_status(&self, queue: &Queue) -> Option<StreamStatus> {
+        let describe = |who| {
+            let ConsumerStatus { peer, user, channel, tag, .. } =
+                self.consumer_status(self.clients.consumer(who));
+            MemberStatus { peer, user, channel, tag }
+        };
+        Some(self.streams.get(&queue.id)?.status(
+            queue.definition.name.clone(),
+            queue.consumers.all.len(),
+            describe,
+        ))
     }
 
     fn vhost_status(&self, host: &Host) -> VhostStatus {

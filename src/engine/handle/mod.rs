@@ -7,6 +7,7 @@ mod bindings;
 mod browse;
 mod checkpoint;
 mod chores;
+mod compact;
 mod connections;
 mod consume;
 mod dead_letter;
@@ -18,6 +19,7 @@ mod entities;
 mod errands;
 mod exchanges;
 mod expire;
+mod groups;
 mod import;
 mod list;
 mod merge;
@@ -29,12 +31,15 @@ mod recover;
 mod retire;
 mod seats;
 mod settle;
+mod streams;
 mod transactions;
 
 use std::collections::VecDeque;
 use std::mem;
 
+pub(super) use compact::Compactions;
 pub(super) use errands::Errand;
+pub(super) use groups::Searches;
 
 use super::Engine;
 use super::delivery::Channel;
@@ -125,8 +130,11 @@ impl Engine {
                 self.settle(origin, tag, multiple, verdict)
             }
             Command::Ack(tags) if is_open => self.ack_each(origin, tags),
-            Command::Call(call) if is_open || !call.needs_channel() => {
-                self.answer(origin, request.label, *call)
+            Command::Call(call) => {
+                let is_heard = is_open || !call.needs_channel();
+                let outcome = if is_heard { self.answer(origin, request.label, *call) } else { Ok(()) };
+                self.searches.remove(&connection);
+                outcome
             }
             _ => Ok(()),
         };
@@ -162,6 +170,9 @@ impl Engine {
                     || self.storage.is_catching_up()
             }
             _ if is_retired => true,
+            (Call::Subscribe(_) | Call::ChangeGroup { .. }, Some(id)) if self.streams.contains_key(&id) => {
+                self.awaits_offsets(origin.connection, id, call)
+            }
             (Call::Get { queue, .. }, _) => self.prepare_get(origin, queue),
             (Call::Browse(browse), _) => self.prepare_browse(origin, browse),
             (Call::ImportMessages { messages, .. }, _) => !self.admits_import(origin, messages),
@@ -190,7 +201,10 @@ impl Engine {
             Call::Topology(change) => {
                 (self.topology(origin.connection, change)?, self.storage.journal.defined_at)
             }
-            Call::Subscribe(subscription) => (self.subscribe(origin, subscription)?, AT_ONCE),
+            Call::Subscribe(subscription) => self.subscribe(origin, subscription)?,
+            Call::ChangeGroup { stream, group, change } => {
+                self.change_group(origin, &stream, &group, change)?
+            }
             Call::Cancel { tag } => (self.cancel(origin, tag), AT_ONCE),
             Call::List(query) => (Reply::Listing(self.list(query)?), AT_ONCE),
             Call::Control(control) => (Reply::Done, self.control(origin, control)?),

@@ -87,6 +87,10 @@ impl Engine {
         let queue = self.queues.get_mut(&id).expect("the queue was just looked up");
         self.agenda.wake(queue);
         self.effort += 1;
+        if queue.appends(&message, self.now) {
+            queue.incoming.add(0, 1, self.now);
+            return self.append_to_stream(id, message);
+        }
         queue.join(message, attempts, self.now, &mut self.storage)
     }
 }

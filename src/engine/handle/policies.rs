@@ -52,6 +52,9 @@ impl Engine {
 
     pub(super) fn change_settings(&mut self, id: QueueId, settings: Arc<Settings>) {
         let queue = self.queues.get_mut(&id).expect("the queue was just looked up");
+        if let Some((stream, settings)) = self.streams.get_mut(&id).zip(settings.stream) {
+            stream.change(settings, &mut queue.consumers);
+        }
         queue.change(settings);
         self.agenda.note_change(queue);
         // Held dead letters are tried again once a route may have changed.

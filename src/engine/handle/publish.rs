@@ -5,7 +5,8 @@ use crate::engine::delivery::{Outcome, Publish};
 use crate::engine::host::HostId;
 use crate::engine::queue::{Lane, Queue};
 use crate::engine::router::Access;
-use crate::engine::storage::disk_cost;
+use crate::engine::storage::Storage;
+use crate::engine::stream::{Partition, Stream};
 use crate::engine::{Agenda, Engine, IdMap, death};
 use crate::model::{
     AT_ONCE, Count, EventKind, Index, Message, Name, Place, QueueId, Queued, Refusal, Reply, Resource,
@@ -40,6 +41,9 @@ impl Engine {
             }
             self.find_route(host, &message)?;
         }
+        if !self.streams.is_empty() {
+            self.check_partition(&message)?;
+        }
         self.count_publish(origin, host, mandatory);
         if is_deferred {
             let publish = Publish { message, mandatory, route: self.route[..].into() };
@@ -48,6 +52,9 @@ impl Engine {
         let outcome = if mandatory && self.route.is_empty() {
             self.give_back(origin, message);
             TAKEN
+        } else if is_diverted && self.is_copied_already(&message) {
+            // The first copy may not have been synced yet.
+            Outcome { accepted: true, safe_at: self.storage.journal.sync() }
         } else if self.route.iter().all(|id| self.queues[id].takes_unseen(message.body_size())) {
             Outcome { accepted: true, safe_at: self.enqueue(message) }
         } else {
@@ -141,41 +148,62 @@ impl Engine {
     /// Puts `message` in each queue of the current route. It is safe once the returned index has committed.
     #[inline]
     pub(super) fn enqueue(&mut self, message: Message) -> Index {
-        self.storage.buffer.admit(&message, self.route.len());
-        self.storage.alarms.spend(disk_cost(&message, self.route.len()));
+        self.storage.admit(&message, self.route.len());
         self.effort += self.route.len();
         let queued = Queued { message, arrived: self.now };
-        let Some((last, others)) = self.route.split_last() else { return AT_ONCE };
-        self.places.clear();
+        let Self { route, queues, streams, agenda, places, storage, .. } = self;
+        let Some((last, others)) = route.split_last() else { return AT_ONCE };
+        places.clear();
         for id in others {
-            let lane = accept(&mut self.queues, id, &queued, &mut self.agenda, &mut self.places);
-            lane.push(queued.clone(), &mut self.storage);
+            accept(queues, streams, id, &queued, agenda, places, storage).push(queued.clone(), storage);
         }
         // The last gets the message itself: a change to its reference count would wait for every copy before.
-        let lane = accept(&mut self.queues, last, &queued, &mut self.agenda, &mut self.places);
-        let safe_at = if self.places.is_empty() {
-            AT_ONCE
-        } else {
-            self.storage.journal.enqueue(&self.places, &queued)
-        };
-        lane.push(queued, &mut self.storage);
+        let back = accept(queues, streams, last, &queued, agenda, places, storage);
+        let safe_at = if places.is_empty() { AT_ONCE } else { storage.journal.enqueue(places, &queued) };
+        back.push(queued, storage);
         safe_at
     }
 }
 
-/// Gets a queue ready for a message, notes its place if that is durable, and returns the lane to push it to.
+/// Where a message joins a queue.
+enum Back<'a> {
+    Lane(&'a mut Lane),
+    Partition(&'a mut Partition),
+}
+
+impl Back<'_> {
+    #[inline(always)]
+    fn push(self, queued: Queued, storage: &mut Storage) {
+        match self {
+            Self::Lane(lane) => lane.push(queued, storage),
+            Self::Partition(partition) => partition.push(queued, storage),
+        }
+    }
+}
+
+/// Gets a queue ready for a message, notes its place if that is durable, and returns where to push it.
 #[inline(always)]
 fn accept<'a>(
     queues: &'a mut IdMap<QueueId, Box<Queue>>,
+    streams: &'a mut IdMap<QueueId, Box<Stream>>,
     id: &QueueId,
     Queued { message, arrived }: &Queued,
     agenda: &mut Agenda,
     places: &mut Vec<Place>,
-) -> &'a mut Lane {
+    storage: &mut Storage,
+) -> Back<'a> {
     let queue = queues.get_mut(id).expect("a route names only queues that are there");
-    agenda.wake(queue);
     queue.incoming.add(0, 1, *arrived);
+    if queue.appends(message, *arrived) {
+        let partition = streams
+            .get_mut(id)
+            .expect("a stream goes with its queue")
+            .prepare_for(message, *arrived, storage);
+        places.push(partition.back());
+        return Back::Partition(partition);
+    }
+    agenda.wake(queue);
     let lane = queue.prepare_for(message, queue.lane_for(message, *arrived));
     places.extend(lane.durable_back(message));
-    lane
+    Back::Lane(lane)
 }

@@ -7,8 +7,9 @@ use crate::engine::host::HostId;
 use crate::engine::queue::{CHANGED, Queue, Settings};
 use crate::engine::{Engine, policy};
 use crate::model::{
-    AT_ONCE, ArrayBuf, ConnectionId, DELAY_QUEUES, Definition, Index, LimitKind, Name, PAUSED, QUEUE_TYPE,
-    QueueDefinition, QueueId, QueueKind, REPLY_QUEUES, RESERVED, Refusal, Reply, Resource, TableBuf, Value,
+    AT_ONCE, ArrayBuf, ConnectionId, DELAY_QUEUES, Definition, Index, LimitKind, Name, PARTITIONS, PAUSED,
+    QUEUE_TYPE, QueueDefinition, QueueId, QueueKind, REPLY_QUEUES, RESERVED, Refusal, Reply, Resource,
+    TableBuf, Value,
 };
 
 impl Engine {
@@ -43,6 +44,9 @@ impl Engine {
         server_named: bool,
     ) -> Result<Reply, Refusal> {
         let (name, owner, id) = (wanted.name.clone(), exclusive.then_some(connection), self.next_queue);
+        if !exclusive {
+            self.grow_if_asked(connection, &wanted)?;
+        }
         if !self.define(self.new_queue(self.host_of(connection), wanted, owner, server_named)?)? {
             return self.check_queue(connection, &name);
         }
@@ -52,6 +56,26 @@ impl Engine {
         }
         self.renew(id);
         Ok(Reply::Queue { name, created: true, ready: 0, consumers: 0 })
+    }
+
+    /// A redeclare of a stream with more partitions, and otherwise the same, adds them.
+    fn grow_if_asked(&mut self, connection: ConnectionId, wanted: &QueueDefinition) -> Result<(), Refusal> {
+        let (Ok(id), Some(asked)) =
+            (self.accessible_queue(connection, &wanted.name), wanted.arguments.get(PARTITIONS))
+        else {
+            return Ok(());
+        };
+        let Some(stream) = self.streams.get(&id) else { return Ok(()) };
+        if asked.as_integer().is_some_and(|asked| asked > stream.partitions.len() as i64) {
+            let Queue { definition, settings, .. } = &*self.queues[&id];
+            let arguments = TableBuf::from_iter(
+                [(PARTITIONS.as_bytes(), asked)].into_iter().chain(definition.arguments.as_table().iter()),
+            );
+            let grown = QueueDefinition { arguments: arguments.as_table().sorted(), ..definition.clone() };
+            settings.check_equivalent(&grown, wanted)?;
+            self.redefine(id, grown)?;
+        }
+        Ok(())
     }
 
     pub(super) fn new_queue(
@@ -97,14 +121,20 @@ impl Engine {
         }
     }
 
+    /// The messages that queue `id` has if it is a stream.
+    fn retained(&self, id: QueueId) -> u64 {
+        self.streams.get(&id).map_or(0, |stream| stream.load().count)
+    }
+
     pub(super) fn check_queue(&mut self, connection: ConnectionId, name: &Name) -> Result<Reply, Refusal> {
         let id = self.current_queue(connection, name)?;
         self.renew(id);
+        let retained = self.retained(id);
         let queue = self.queue(id);
         Ok(Reply::Queue {
             name: name.clone(),
             created: false,
-            ready: queue.ready(),
+            ready: queue.ready() + retained,
             consumers: queue.consumers.all.len(),
         })
     }
@@ -119,8 +149,9 @@ impl Engine {
         let id = self.current_queue(connection, name)?;
         let queue = &self.queues[&id];
         let (old, changes) = (queue.definition.arguments.as_table(), changes.as_table());
-        if let Some((key, _)) =
-            changes.iter().find(|(key, _)| *key != PAUSED.as_bytes() && !policy::can_set(key))
+        if let Some((key, _)) = changes
+            .iter()
+            .find(|(key, _)| ![PAUSED, PARTITIONS].map(str::as_bytes).contains(key) && !policy::can_set(key))
         {
             return Err(Refusal::Unchangeable(queue.resource(), String::from_utf8_lossy(key).into()));
         }
@@ -139,20 +170,32 @@ impl Engine {
             TableBuf::from_iter(list.into_iter().chain(changes.iter()).chain(old.iter())).as_table().sorted();
         let arguments = merged.as_table().iter().filter(|(_, value)| *value != Value::Void).collect();
 
-        let wanted = QueueDefinition { arguments, ..queue.definition.clone() };
-        let (durable, vhost) = (wanted.durable, self.hosts[queue.host].name.clone());
+        self.redefine(id, QueueDefinition { arguments, ..queue.definition.clone() }).map(|()| Reply::Done)
+    }
+
+    /// Gives a queue other arguments.
+    fn redefine(&mut self, id: QueueId, wanted: QueueDefinition) -> Result<(), Refusal> {
+        if let Some((stream, settings)) = self.streams.get(&id).zip(Settings::parse(&wanted)?.stream) {
+            let count = stream.partitions.len();
+            if settings.partitions < count {
+                return Err(Refusal::FewerPartitions { resource: self.queues[&id].resource(), count });
+            }
+            self.check_cursors(id, settings.partitions, 0)?;
+        }
+        let (durable, vhost) = (wanted.durable, self.hosts[self.queues[&id].host].name.clone());
         let definition = Definition::Queue(id, vhost, wanted);
         self.install(definition.clone())?;
         if durable {
             self.store_definition(definition);
         }
-        Ok(Reply::Done)
+        Ok(())
     }
 
     /// Drops the messages that no client has. The reply waits for the returned index, so that they cannot come back.
     pub(super) fn purge(&mut self, connection: ConnectionId, name: &Name) -> Result<(Reply, Index), Refusal> {
         let id = self.current_queue(connection, name)?;
         let queue = self.queues.get_mut(&id).expect("the queue was just looked up");
+        queue.settings.refuse_on_stream(&queue.definition, "queue.purge")?;
         let dropped = queue.purge(&mut self.storage);
         let safe_at = if queue.definition.durable { self.storage.journal.sync() } else { AT_ONCE };
         Ok((Reply::Dropped(dropped), safe_at))
@@ -170,8 +213,8 @@ impl Engine {
             Err(Refusal::NotFound(_)) => return Ok(Reply::Dropped(0)),
             found => found?,
         };
+        let waiting = self.queues[&id].waiting() + self.retained(id);
         let queue = self.queue(id);
-        let waiting = queue.waiting();
         queue.settings.check_delete(&queue.definition, if_unused, if_empty)?;
         if if_empty && waiting > 0 {
             return Err(Refusal::NotEmpty(queue.resource()));

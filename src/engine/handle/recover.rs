@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use crate::engine::queue::{Lane, Queue};
+use crate::engine::stream::{Partition, Stream};
 use crate::engine::{Engine, IdMap};
 use crate::model::{
     Churn, Index, Item, ItemKey, LaneId, Malformed, Message, QueueId, Queued, Record, Recover, RunInfo,
@@ -11,8 +12,21 @@ use crate::model::{
 const INVALID_DEFINITION: Malformed = Malformed("a definition is invalid, or refers to one that is missing");
 
 fn lane(queues: &mut IdMap<QueueId, Box<Queue>>, id: LaneId) -> Result<&mut Lane, Malformed> {
-    let queue = queues.get_mut(&id.queue()).ok_or(Malformed("messages belong to a queue that is missing"))?;
-    Ok(queue.lane(id))
+    let is_its_own = |queue: &&mut Box<Queue>| {
+        id.side().is_some() || id.partition().is_none() && queue.settings.stream.is_none()
+    };
+    let queue = queues.get_mut(&id.queue()).filter(is_its_own);
+    Ok(queue.ok_or(Malformed("messages belong to a queue that is missing"))?.lane(id))
+}
+
+fn stream(streams: &mut IdMap<QueueId, Box<Stream>>, id: QueueId) -> Result<&mut Stream, Malformed> {
+    Ok(streams.get_mut(&id).ok_or(Malformed("messages belong to a stream that is missing"))?)
+}
+
+fn partition(streams: &mut IdMap<QueueId, Box<Stream>>, id: LaneId) -> Result<&mut Partition, Malformed> {
+    stream(streams, id.queue())?
+        .partition(id)
+        .ok_or(Malformed("messages belong to a partition that is missing"))
 }
 
 impl Recover for Engine {
@@ -30,12 +44,19 @@ impl Recover for Engine {
                 lane(&mut self.queues, id)?.restore_extent(extent, &mut self.storage)?
             }
             Item::Lane(id, state) => lane(&mut self.queues, id)?.restore(state, &mut self.storage)?,
+            Item::Segment(segment) => {
+                partition(&mut self.streams, segment.lane)?.restore_segment(segment, &mut self.storage)?
+            }
+            Item::Partition(id, state) => partition(&mut self.streams, id)?.restore(state)?,
+            Item::Progress(id, group, progress) => {
+                stream(&mut self.streams, id.queue())?.restore_progress(id, &group, progress)?
+            }
         }
         Ok(())
     }
 
     fn apply(&mut self, record: Record<'_>, message: Option<Message>) -> Result<(), Malformed> {
-        let (queues, storage) = (&mut self.queues, &mut self.storage);
+        let Self { queues, streams, storage, .. } = self;
         match record {
             Record::Enqueue { places, arrived, .. } => {
                 let message = message.ok_or(Malformed("a message is missing from its record"))?;
@@ -43,7 +64,12 @@ impl Recover for Engine {
                 storage.buffer.admit(&message, places.len());
                 places.iter().try_for_each(|place| {
                     let queued = Queued { message: message.clone(), arrived };
-                    lane(queues, place.lane)?.replay_enqueue(place.sequence, queued, storage)
+                    match place.lane.partition() {
+                        Some(_) => {
+                            partition(streams, place.lane)?.replay_enqueue(place.sequence, queued, storage)
+                        }
+                        None => lane(queues, place.lane)?.replay_enqueue(place.sequence, queued, storage),
+                    }
                 })
             }
             Record::Release { from, to, arrived } => {
@@ -69,6 +95,18 @@ impl Recover for Engine {
             Record::Condemn(place, condemned) => {
                 lane(queues, place.lane)?.replay_condemn(place.sequence, condemned, storage)
             }
+            Record::Roll(id, run) => partition(streams, id)?.replay_roll(run, storage),
+            Record::Trim(end) => {
+                partition(streams, end.lane).map(|partition| partition.trim(end.sequence, storage))
+            }
+            Record::Copied(end) => {
+                partition(streams, end.lane).map(|partition| partition.replay_copied(end.sequence, storage))
+            }
+            Record::Reset(group, to) => stream(streams, to.lane.queue())?.replay_reset(&group, to, storage),
+            Record::Advance { group, next, settled } => {
+                stream(streams, next.lane.queue())?.replay_advance(&group, next, &settled, storage)
+            }
+            Record::Disband(id, group) => stream(streams, id).map(|stream| stream.disband(&group, storage)),
             Record::Time(time) => {
                 self.now = self.now.max(time);
                 Ok(())
@@ -97,6 +135,10 @@ impl Recover for Engine {
         for id in ids {
             let queue = self.queues.get_mut(&id).expect("the ids are the map's own");
             queue.recovered(sealed, &mut self.storage);
+            self.streams
+                .get_mut(&id)
+                .into_iter()
+                .for_each(|stream| stream.recovered(sealed, &mut self.storage));
             self.agenda.note_change(queue);
         }
         if !sealed {

@@ -8,6 +8,7 @@ use crate::engine::Engine;
 use crate::engine::delivery::{Chore, SharedLimit, Unacked};
 use crate::engine::queue::Queue;
 use crate::engine::storage::Storage;
+use crate::engine::stream::MemberId;
 use crate::model::{Count, Death, DeliveryTag, Label, Refusal, Verdict};
 
 /// So many acks in a streak are about as much work as one alone.
@@ -105,7 +106,8 @@ impl Engine {
         }
     }
 
-    /// Gives back the room that some deliveries took, from `first` on. Returns their queue, unless it has gone.
+    /// Gives back the room that some deliveries took, from `first` on. Returns their queue, unless it has gone
+    /// or is a stream, in which they are settled at once.
     #[inline]
     fn release(
         &mut self,
@@ -142,7 +144,14 @@ impl Engine {
             queue.consumers.line_up(who);
         }
         self.agenda.wake(queue);
-        Some((queue, &mut self.storage))
+        let Some((stream, consumer)) =
+            lease.place.lane.partition().and_then(|_| self.streams.get_mut(&queue.id).zip(consumer))
+        else {
+            return Some((queue, &mut self.storage));
+        };
+        let member = MemberId(origin.connection, origin.channel, consumer);
+        stream.settle(member, lease.place, count as u64, verdict, &mut queue.consumers, &mut self.storage);
+        None
     }
 
     /// Closes the channels that hold a delivery past its consumer timeout.

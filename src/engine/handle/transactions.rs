@@ -53,6 +53,10 @@ impl Engine {
                 self.give_back(origin, message);
                 continue;
             }
+            if is_diverted && self.is_copied_already(&message) {
+                is_durable = true;
+                continue;
+            }
             is_durable |=
                 !is_diverted && self.deduplicate(&message, &mut Vec::new(), usize::MAX).safe_at != AT_ONCE;
             is_durable |= self.enqueue(message) != AT_ONCE;

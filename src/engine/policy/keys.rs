@@ -4,6 +4,7 @@ use std::ops::RangeBounds;
 
 use crate::engine::arguments::{boolean, milliseconds, name, one_of};
 use crate::engine::queue::{LOCATORS, delivery_interval, retry};
+use crate::engine::stream::max_age;
 use crate::model::{Author, QueueKind, TableBuf, Value};
 
 pub struct Key {
@@ -21,14 +22,15 @@ enum Effect {
     Limit,
     /// An argument holds over a policy.
     Choice,
-    /// It is about exchanges or streams, or only tunes RabbitMQ's internals.
+    /// It is about exchanges, or only tunes RabbitMQ's internals.
     NoneOnQueues,
 }
 
 const BOTH: &[QueueKind] = &[QueueKind::Classic, QueueKind::Quorum];
 const CLASSIC: &[QueueKind] = &[QueueKind::Classic];
 const QUORUM: &[QueueKind] = &[QueueKind::Quorum];
-const STREAMS: &[QueueKind] = &[];
+const STREAMS: &[QueueKind] = &[QueueKind::Stream];
+pub const ALL: &[QueueKind] = &[QueueKind::Classic, QueueKind::Quorum, QueueKind::Stream];
 
 pub const DELIVERY_LIMIT: &str = "delivery-limit";
 pub const OVERFLOW: &str = "overflow";
@@ -41,9 +43,9 @@ static KEYS: &[Key] = {
         key("message-ttl", BOTH, Limit, |value| milliseconds(value).is_ok()).for_operators(),
         key("expires", BOTH, Limit, is_period).for_operators(),
         key("max-length", BOTH, Limit, |value| is_in(value, 0..)).for_operators(),
-        key("max-length-bytes", BOTH, Limit, |value| is_in(value, 0..)).for_operators(),
+        key("max-length-bytes", ALL, Limit, |value| is_in(value, 0..)).for_operators(),
         key(DELIVERY_LIMIT, QUORUM, Limit, |value| is_in(value, ..)).for_operators(),
-        key("consumer-timeout", BOTH, Limit, is_period),
+        key("consumer-timeout", ALL, Limit, is_period),
         key(OVERFLOW, BOTH, Choice, |value| is_word(value, ["drop-head", "reject-publish", "reject-publish-dlx"])).for_operators(),
         key("dead-letter-exchange", BOTH, Choice, |value| name(value).is_ok()),
         key("dead-letter-routing-key", BOTH, Choice, |value| name(value).is_ok()),
@@ -54,21 +56,23 @@ static KEYS: &[Key] = {
         key("delayed-retry-jitter", BOTH, Choice, |value| retry::jitter(value).is_ok()),
         key("delayed-retry-type", BOTH, Choice, |value| retry::verdicts(value).is_ok()),
         key("ordered-by-key", BOTH, Choice, |value| boolean(value).is_ok()),
-        key("deduplication-window", BOTH, Choice, is_period),
+        key("deduplication-window", ALL, Choice, is_period),
         key("x-message-deduplication", BOTH, Choice, |value| boolean(value).is_ok()),
         key("max-delivery-rate", BOTH, Limit, |value| delivery_interval(value).is_ok()).for_operators(),
-        key("alternate-exchange", BOTH, NoneOnQueues, |value| name(value).is_ok()),
+        key("max-age", STREAMS, Choice, |value| max_age(value).is_ok()),
+        key("stream-max-segment-size-bytes", STREAMS, Choice, |value| is_in(value, 0..=3_000_000_000)),
+        key("compact", STREAMS, Choice, |value| boolean(value).is_ok()),
+        key("tombstone-ttl", STREAMS, Choice, |value| milliseconds(value).is_ok()),
+        key("alternate-exchange", ALL, NoneOnQueues, |value| name(value).is_ok()),
         key("queue-mode", CLASSIC, NoneOnQueues, |value| is_word(value, ["default", "lazy"])),
-        key("queue-version", BOTH, NoneOnQueues, |value| is_in(value, 1..=2)).for_operators(),
+        key("queue-version", ALL, NoneOnQueues, |value| is_in(value, 1..=2)).for_operators(),
         key("queue-master-locator", CLASSIC, NoneOnQueues, |value| is_word(value, LOCATORS)).for_operators(),
-        key("queue-leader-locator", BOTH, NoneOnQueues, |value| is_word(value, LOCATORS)),
+        key("queue-leader-locator", ALL, NoneOnQueues, |value| is_word(value, LOCATORS)),
         key("max-in-memory-length", QUORUM, NoneOnQueues, |value| is_in(value, 0..)).for_operators(),
         key("max-in-memory-bytes", QUORUM, NoneOnQueues, |value| is_in(value, 0..)).for_operators(),
         key("target-group-size", QUORUM, NoneOnQueues, |value| is_in(value, 1..)).for_operators(),
-        key("max-age", STREAMS, NoneOnQueues, |value| name(value).is_ok()),
         key("initial-cluster-size", STREAMS, NoneOnQueues, |value| is_in(value, 0..)),
-        key("stream-max-segment-size-bytes", STREAMS, NoneOnQueues, |value| is_in(value, 0..)),
-        key("stream-filter-size-bytes", BOTH, NoneOnQueues, |value| is_in(value, 16..=255)),
+        key("stream-filter-size-bytes", ALL, NoneOnQueues, |value| is_in(value, 16..=255)),
     ]
 };
 

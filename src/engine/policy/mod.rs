@@ -35,10 +35,11 @@ impl Policies {
 
     pub fn add(&mut self, Policy { author, name, pattern, apply_to, priority, definition, .. }: &Policy) {
         let mut queues = match apply_to {
-            ApplyTo::All | ApplyTo::Queues => vec![QueueKind::Classic, QueueKind::Quorum],
+            ApplyTo::All | ApplyTo::Queues => keys::ALL.to_vec(),
             ApplyTo::ClassicQueues => vec![QueueKind::Classic],
             ApplyTo::QuorumQueues => vec![QueueKind::Quorum],
-            ApplyTo::Exchanges | ApplyTo::Streams => Vec::new(),
+            ApplyTo::Streams => vec![QueueKind::Stream],
+            ApplyTo::Exchanges => Vec::new(),
         };
         // RabbitMQ's classic queues have no delivery limit, so ours get one only from a policy for them alone,
         // or from one whose retries it ends.
@@ -46,8 +47,9 @@ impl Policies {
             key == DELIVERY_LIMIT
                 && (*apply_to == ApplyTo::ClassicQueues || definition.get(RETRY_MIN).is_some())
         };
-        for key in keys::all().filter(|key| definition.get(key.name).is_some() && !is_meant(key.name)) {
-            queues.retain(|kind| key.types.contains(kind));
+        for key in keys::all().filter(|key| definition.get(key.name).is_some()) {
+            queues
+                .retain(|kind| key.types.contains(kind) || *kind == QueueKind::Classic && is_meant(key.name));
         }
         let exchanges = matches!(apply_to, ApplyTo::All | ApplyTo::Exchanges);
         let rule =
@@ -95,9 +97,15 @@ pub fn effective_arguments(own: &TableBuf, kind: QueueKind, applied: &Applied) -
     let mut arguments = TableBuf::default();
     for (key, argument) in keys::all().filter_map(|key| Some((key, key.argument()?))) {
         let (own, policy) = (own.get(&argument), applied.definition.get(key.name));
-        // RabbitMQ makes this one exception.
-        let policy_wins = key.name == OVERFLOW && kind == QueueKind::Quorum;
-        let value = if policy_wins { key.merge(policy, own) } else { key.merge(own, policy) };
+        // RabbitMQ makes these exceptions.
+        let policy_wins = match kind {
+            QueueKind::Classic => false,
+            QueueKind::Quorum => key.name == OVERFLOW,
+            QueueKind::Stream => {
+                ["max-age", "max-length-bytes", "stream-max-segment-size-bytes"].contains(&key.name)
+            }
+        };
+        let value = if policy_wins { policy.or(own) } else { key.merge(own, policy) };
         arguments.extend(value.map(|value| (argument, value)));
     }
     // Of two with one name, the first counts.

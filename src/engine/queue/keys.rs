@@ -9,9 +9,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::shards::Shards;
 use crate::engine::SLICE;
-use crate::model::{LaneId, Message, Place, Sequence};
-
-const MESSAGE_KEY: &str = "x-message-key";
+use crate::model::{LaneId, MESSAGE_KEY, Message, Place, Sequence};
 
 #[derive(Default)]
 pub struct Keys {

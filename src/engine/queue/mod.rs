@@ -17,7 +17,7 @@ mod sparse;
 use std::mem;
 use std::sync::Arc;
 
-use consumers::Consumers;
+pub use consumers::Consumers;
 use dead_letters::DeadLetters;
 pub use dead_letters::Letter;
 pub use ids::Screened;
@@ -194,7 +194,7 @@ impl Queue {
 
     fn keeps(&self) -> Keeps {
         match self.settings.kind {
-            QueueKind::Quorum => Keeps::All,
+            QueueKind::Quorum | QueueKind::Stream => Keeps::All,
             QueueKind::Classic if self.definition.durable => Keeps::Persistent,
             QueueKind::Classic => Keeps::Nothing,
         }
@@ -290,6 +290,12 @@ impl Queue {
     pub fn discard_newest(&mut self, message: &Message, now: Timestamp, storage: &mut Storage) {
         let lease = self.lane(self.lane_for(message, now)).lease_on_newest(message);
         self.take_and_discard(lease, Death::Overflow, storage);
+    }
+
+    /// Whether a message that arrives now goes to a stream's partition rather than to a lane.
+    #[inline(always)]
+    pub fn appends(&self, message: &Message, now: Timestamp) -> bool {
+        self.settings.kind == QueueKind::Stream && self.lane_for(message, now).side().is_none()
     }
 
     /// The lane for a message that arrives now.

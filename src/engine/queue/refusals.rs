@@ -2,7 +2,8 @@
 //! work here should go on working there.
 
 use super::Settings;
-use crate::model::{QueueDefinition, QueueKind, Refusal, Resource};
+use crate::engine::stream::READING_ARGUMENTS;
+use crate::model::{QueueDefinition, QueueKind, Refusal, Resource, TableBuf};
 
 fn resource(queue: &QueueDefinition) -> Resource {
     Resource::Queue(queue.name.clone())
@@ -16,16 +17,11 @@ impl Settings {
         server_named: bool,
     ) -> Result<(), Refusal> {
         match self.kind {
-            QueueKind::Quorum if server_named => Err(Refusal::ServerNamedQuorum),
-            QueueKind::Quorum if queue.auto_delete => {
-                Err(Refusal::InvalidProperty(resource(queue), "auto-delete"))
-            }
-            QueueKind::Quorum if exclusive => {
-                Err(Refusal::InvalidProperty(resource(queue), "exclusive-owner"))
-            }
-            QueueKind::Quorum if !queue.durable => {
-                Err(Refusal::InvalidProperty(resource(queue), "non-durable"))
-            }
+            QueueKind::Classic => Ok(()),
+            _ if server_named => Err(Refusal::ServerNamed(self.kind.module())),
+            _ if queue.auto_delete => Err(Refusal::InvalidProperty(resource(queue), "auto-delete")),
+            _ if exclusive => Err(Refusal::InvalidProperty(resource(queue), "exclusive-owner")),
+            _ if !queue.durable => Err(Refusal::InvalidProperty(resource(queue), "non-durable")),
             _ => Ok(()),
         }
     }
@@ -62,7 +58,34 @@ impl Settings {
         }
     }
 
+    pub fn check_consumer(
+        &self,
+        queue: &QueueDefinition,
+        arguments: &TableBuf,
+        no_ack: bool,
+        prefetch: u16,
+    ) -> Result<(), Refusal> {
+        match (self.kind, READING_ARGUMENTS.into_iter().find(|argument| arguments.get(argument).is_some())) {
+            (QueueKind::Stream, _) if prefetch == 0 => Err(Refusal::NoPrefetchOnStream(resource(queue))),
+            (QueueKind::Stream, _) if no_ack => Err(Refusal::NoAckOnStream(resource(queue))),
+            (QueueKind::Stream, _) | (_, None) => Ok(()),
+            (kind, Some(argument)) => {
+                Err(Refusal::ArgumentOfOtherType { resource: resource(queue), argument, kind: kind.module() })
+            }
+        }
+    }
+
+    /// For an operation that takes messages out of a queue.
+    pub fn refuse_on_stream(&self, queue: &QueueDefinition, operation: &'static str) -> Result<(), Refusal> {
+        if self.kind == QueueKind::Stream {
+            Err(Refusal::NotForStreams(resource(queue), operation))
+        } else {
+            Ok(())
+        }
+    }
+
     pub fn check_get(&self, queue: &QueueDefinition) -> Result<(), Refusal> {
+        self.refuse_on_stream(queue, "basic.get")?;
         match self.kind {
             QueueKind::Quorum if self.single_active_consumer => {
                 Err(Refusal::GetFromSingleActive(resource(queue)))

@@ -8,7 +8,11 @@ use crate::engine::arguments::{
     Arguments, boolean, check_repeated, integer, milliseconds, name, natural, one_of,
 };
 use crate::engine::policy::effective_arguments;
-use crate::model::{Applied, Name, PAUSED, QUEUE_TYPE, QueueDefinition, QueueKind, Refusal, Resource, Value};
+use crate::engine::stream::StreamSettings;
+use crate::model::{
+    Applied, COMPACT, MAX_AGE, Name, PARTITIONS, PAUSED, QUEUE_TYPE, QueueDefinition, QueueKind, Refusal,
+    Resource, SEGMENT_SIZE, TOMBSTONE_TTL, Value,
+};
 
 const QUORUM_DELIVERY_LIMIT: u32 = 20;
 
@@ -56,7 +60,7 @@ const QUORUM_ARGUMENTS: &[&str] = &[
     "x-message-ttl",
     "x-queue-leader-locator",
 ];
-/// Every type takes these, and a redeclare must repeat them too.
+/// Both of those types take these too.
 const JOB_ARGUMENTS: &[&str] = &[
     "x-delayed-retry-min",
     "x-delayed-retry-max",
@@ -68,14 +72,29 @@ const JOB_ARGUMENTS: &[&str] = &[
     "x-message-deduplication",
     "x-max-delivery-rate",
 ];
-const STREAM_ARGUMENTS: &[&str] =
-    &["x-max-age", "x-stream-max-segment-size-bytes", "x-stream-filter-size-bytes", "x-initial-cluster-size"];
+const STREAM_ARGUMENTS: &[&str] = &[
+    QUEUE_TYPE,
+    "x-max-length-bytes",
+    MAX_AGE,
+    SEGMENT_SIZE,
+    "x-initial-cluster-size",
+    "x-queue-leader-locator",
+    PARTITIONS,
+    COMPACT,
+    TOMBSTONE_TTL,
+    "x-deduplication-window",
+    FILTER_SIZE,
+];
+/// As in RabbitMQ, a redeclare need not repeat it.
+const FILTER_SIZE: &str = "x-stream-filter-size-bytes";
 
-fn arguments_of(kind: QueueKind) -> &'static [&'static str] {
-    match kind {
-        QueueKind::Classic => CLASSIC_ARGUMENTS,
-        QueueKind::Quorum => QUORUM_ARGUMENTS,
-    }
+fn arguments_of(kind: QueueKind) -> impl Iterator<Item = &'static str> {
+    let lists: &[&[&str]] = match kind {
+        QueueKind::Classic => &[CLASSIC_ARGUMENTS, JOB_ARGUMENTS],
+        QueueKind::Quorum => &[QUORUM_ARGUMENTS, JOB_ARGUMENTS],
+        QueueKind::Stream => &[STREAM_ARGUMENTS],
+    };
+    lists.iter().copied().flatten().copied()
 }
 
 /// What happens to a message that finds its queue at a length limit.
@@ -111,6 +130,7 @@ pub struct Settings {
     pub paused: bool,
     /// The time between two deliveries at the highest rate.
     pub delivery_interval: Option<Duration>,
+    pub stream: Option<StreamSettings>,
     pub applied: Option<Arc<Applied>>,
 }
 
@@ -130,17 +150,24 @@ impl Settings {
         let kind = arguments.get(QUEUE_TYPE, |value| {
             one_of(
                 value,
-                [("classic", QueueKind::Classic), ("quorum", QueueKind::Quorum)],
+                [
+                    ("classic", QueueKind::Classic),
+                    ("quorum", QueueKind::Quorum),
+                    ("stream", QueueKind::Stream),
+                ],
                 format!("\"unsupported queue type '{value}'\""),
             )
         })?;
         let kind = kind.unwrap_or(QueueKind::Classic);
         let foreign = |key: &[u8]| {
-            let mut known = [CLASSIC_ARGUMENTS, QUORUM_ARGUMENTS, STREAM_ARGUMENTS].into_iter().flatten();
-            known.find(|known| known.as_bytes() == key && !arguments_of(kind).contains(known))
+            let mut known =
+                [QueueKind::Classic, QueueKind::Quorum, QueueKind::Stream].into_iter().flat_map(arguments_of);
+            known
+                .find(|known| known.as_bytes() == key)
+                .filter(|known| arguments_of(kind).all(|own| own != *known))
         };
         if let Some(argument) = definition.arguments.as_table().iter().find_map(|(key, _)| foreign(key)) {
-            let kind = if kind == QueueKind::Quorum { "rabbit_quorum_queue" } else { "rabbit_classic_queue" };
+            let kind = kind.module();
             return Err(Refusal::ArgumentOfOtherType { resource: arguments.resource, argument, kind });
         }
 
@@ -165,13 +192,18 @@ impl Settings {
     }
 
     fn read(kind: QueueKind, arguments: &Arguments<'_>) -> Result<Self, Refusal> {
+        let stream = (kind == QueueKind::Stream).then(|| StreamSettings::parse(arguments)).transpose()?;
         Ok(Self {
             kind,
+            stream,
             expires: arguments.get("x-expires", |value| milliseconds(value).and_then(not_zero))?,
             message_ttl: arguments.get("x-message-ttl", milliseconds)?,
             dead_letter: DeadLetter::parse(arguments)?,
             max_length: arguments.get("x-max-length", natural)?.unwrap_or(u64::MAX),
-            max_bytes: arguments.get("x-max-length-bytes", natural)?.unwrap_or(u64::MAX),
+            max_bytes: arguments
+                .get("x-max-length-bytes", natural)?
+                .filter(|_| stream.is_none())
+                .unwrap_or(u64::MAX),
             max_priority: arguments.get("x-max-priority", max_priority)?.unwrap_or(0),
             overflow: arguments
                 .get("x-overflow", |value| overflow(value, kind))?
@@ -204,9 +236,11 @@ impl Settings {
         Refusal::unless_equal(&resource, "durable", received.durable, current.durable)?;
         Refusal::unless_equal(&resource, "auto_delete", received.auto_delete, current.auto_delete)?;
         let changed = current.arguments.get(CHANGED);
-        let is_fixed =
-            |key: &&&str| !changed.into_iter().flat_map(Value::items).any(|name| name == Value::text(key));
-        let mut compared = arguments_of(self.kind).iter().chain(JOB_ARGUMENTS).filter(is_fixed);
+        let is_fixed = |key: &&str| {
+            *key != FILTER_SIZE
+                && !changed.into_iter().flat_map(Value::items).any(|name| name == Value::text(key))
+        };
+        let mut compared = arguments_of(self.kind).filter(is_fixed);
         compared.try_for_each(|key| check_repeated(&resource, key, &received.arguments, &current.arguments))
     }
 
@@ -214,7 +248,7 @@ impl Settings {
     #[inline]
     pub fn lane_for(&self, priority: u8) -> u8 {
         match self.kind {
-            QueueKind::Classic => priority.min(self.max_priority),
+            QueueKind::Classic | QueueKind::Stream => priority.min(self.max_priority),
             QueueKind::Quorum => (priority > QUORUM_NORMAL_PRIORITY).into(),
         }
     }
@@ -278,6 +312,11 @@ fn check_tuning(arguments: &Arguments<'_>) -> Result<(), Refusal> {
         other => Err(format!("\"unsupported queue version '{other}'\"")),
     })?;
     arguments.get("x-quorum-initial-group-size", |value| natural(value).and_then(not_zero))?;
+    arguments.get("x-initial-cluster-size", |value| natural(value).and_then(not_zero))?;
+    arguments.get(FILTER_SIZE, |value| match natural(value)? {
+        16..=255 => Ok(()),
+        other => Err(format!("\"expected 16 to 255, got {other}\"")),
+    })?;
     arguments.get("x-queue-leader-locator", |value| {
         one_of(value, LOCATORS.map(|word| (word, ())), "invalid_queue_locator_arg")
     })?;

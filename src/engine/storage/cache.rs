@@ -73,10 +73,22 @@ impl Cache {
         Some(Hit { found, read_ahead: mem::take(&mut entry.wants_read_ahead).then_some(sequences.end) })
     }
 
+    /// The page that covers a place. It says once for each page that the next is worth reading too.
+    pub fn page(&mut self, place: Place) -> Option<(Arc<Page>, bool)> {
+        let (_, entry) =
+            self.entries.range_mut(place..).next().filter(|(_, entry)| covers(&entry.page, place))?;
+        Some((entry.page.clone(), mem::take(&mut entry.wants_read_ahead)))
+    }
+
     /// The weight of the messages to read at once. With many readers it is small, or each would evict
     /// another's page before that has been used.
     pub fn page_size(&self) -> u64 {
-        (self.limit / (4 * self.lanes.len().max(1))).clamp(SMALLEST_PAGE, LARGEST_PAGE) as u64
+        self.page_size_among(1)
+    }
+
+    /// The same where so many may read one lane.
+    pub fn page_size_among(&self, readers: usize) -> u64 {
+        (self.limit / (4 * self.lanes.len().max(readers).max(1))).clamp(SMALLEST_PAGE, LARGEST_PAGE) as u64
     }
 
     pub fn contains(&self, place: Place) -> bool {

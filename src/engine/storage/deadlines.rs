@@ -152,8 +152,7 @@ impl Deadlines {
 
     pub fn wake_at(&self, reads: &Reads) -> Option<Timestamp> {
         let lead = if reads.is_prompt() { LEAD } else { Duration::ZERO };
-        let to_read =
-            self.unasked.first().map(|(from, _)| Timestamp(from.0.saturating_sub(lead.as_micros() as u64)));
+        let to_read = self.unasked.first().map(|(from, _)| from.before(lead));
         let to_meet = self.earliest().and_then(|(_, deadline)| deadline).filter(|_| !self.stalled);
         to_read.into_iter().chain(to_meet.map(|deadline| deadline.at)).min()
     }

@@ -15,6 +15,8 @@ const REPLAY_COST: usize = 112;
 /// Only a later entry can tell damage to a synced one from a torn write, so one follows a commit this soon.
 const WITNESS_WITHIN: Duration = Duration::from_millis(100);
 
+/// How soon a sync follows what is to be durable, but that nobody waits for.
+const SYNC_WITHIN: Duration = Duration::from_millis(100);
 /// With this much to write, a sync is no waste.
 const WORTH_A_SYNC: usize = 64 << 10;
 
@@ -36,7 +38,8 @@ pub struct Journal {
     /// Past this many uncommitted bytes a batch is synced even if nobody waits for it.
     sync_from: usize,
     committed: Index,
-    pub(super) witness_at: Option<Timestamp>,
+    witness_at: Option<Timestamp>,
+    sync_at: Option<Timestamp>,
 
     /// Once this commits, so has every definition.
     pub defined_at: Index,
@@ -61,6 +64,7 @@ impl Journal {
             sync_from,
             committed: Index(0),
             witness_at: None,
+            sync_at: None,
             defined_at: Index(0),
             moved_at: Index(0),
             since_checkpoint: 0,
@@ -87,6 +91,22 @@ impl Journal {
         // Batches commit whole, so the open batch's first index stands for all of it.
         (self.awaited, self.urgent) = (true, true);
         self.open
+    }
+
+    pub fn sync_soon(&mut self, now: Timestamp) {
+        self.sync_at.get_or_insert(now + SYNC_WITHIN);
+    }
+
+    /// The index that stands for the open batch.
+    #[inline]
+    pub fn open(&self) -> Index {
+        self.open
+    }
+
+    /// The open batch changes a definition. Returns the index that makes that safe.
+    pub fn note_definition(&mut self) -> Index {
+        self.defined_at = self.sync();
+        self.defined_at
     }
 
     /// A durable message has left its lane for another, in the open batch.
@@ -156,7 +176,12 @@ impl Journal {
         self.sealed.pop_front()
     }
 
-    pub fn witness_if_due(&mut self, now: Timestamp) {
+    pub(super) fn wake_at(&self) -> Option<Timestamp> {
+        self.witness_at.into_iter().chain(self.sync_at).min()
+    }
+
+    pub fn handle_time(&mut self, now: Timestamp) {
+        self.awaited |= self.sync_at.take_if(|time| *time <= now).is_some();
         if self.witness_at.take_if(|time| *time <= now).is_some() {
             self.write(&Record::Time(now));
         }

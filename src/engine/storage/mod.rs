@@ -10,7 +10,7 @@ mod reads;
 mod runs;
 mod upcoming;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 
 use alarms::Alarms;
 pub use alarms::{Sample, disk_cost};
@@ -22,7 +22,7 @@ use reads::Reads;
 use runs::Runs;
 
 use crate::model::{
-    Changes, Checkpoint, Index, ItemKey, LaneId, Load, Loaded, Message, Place, QueueId, Read, RunId, RunInfo,
+    Changes, Checkpoint, Index, ItemKey, LaneId, Load, Loaded, Message, Place, QueueId, RunId, RunInfo,
     SHARED_FROM, Timestamp,
 };
 
@@ -80,8 +80,10 @@ pub struct Checkpointing {
     /// Until the store has it. The catalog must not get ahead of the journal, so it waits for a commit.
     pub frozen: Option<Checkpoint>,
     pub retry_at: Option<Timestamp>,
-    /// The run that it writes, and those that only the checkpoint before it names.
+    /// The files that it writes, and those that only the checkpoint before it names.
     pub holds: Vec<RunId>,
+    /// Those that it has messages of.
+    pub partitions: Vec<LaneId>,
 }
 
 /// For each [`Death`](crate::model::Death), the messages that have died so since the broker started.
@@ -109,6 +111,10 @@ pub struct Storage {
     pub marked_by_crash: Vec<LaneId>,
     /// The queues that have accepted ids since the journal's last batch.
     pub unpacked: Vec<QueueId>,
+    /// The streams in which groups have settled anything since then.
+    pub advanced: BTreeSet<QueueId>,
+    /// The partitions that have messages in each batch that has not committed.
+    pub uncommitted_partitions: VecDeque<(Index, LaneId)>,
     pub checkpointing: Option<Checkpointing>,
     pub merges: Merges,
     /// The runs that merges have read since the last checkpoint, which are held until the next, and its time.
@@ -134,6 +140,8 @@ impl Storage {
             changes: Changes::default(),
             marked_by_crash: Vec::new(),
             unpacked: Vec::new(),
+            advanced: BTreeSet::new(),
+            uncommitted_partitions: VecDeque::new(),
             checkpointing: None,
             merges: Merges::new(limits.write_buffer / 2),
             superseded: Vec::new(),
@@ -151,6 +159,13 @@ impl Storage {
             + self.deadlines.buffered_bytes()
             + CHANGE_WEIGHT * self.changes.size()
             + (LANE_WEIGHT * self.dirty.len()).min(self.limits.write_buffer / 3 * 2)
+    }
+
+    /// Counts the memory and the disk that a message takes in so many queues.
+    #[inline]
+    pub fn admit(&mut self, message: &Message, queues: usize) {
+        self.buffer.admit(message, queues);
+        self.alarms.spend(disk_cost(message, queues));
     }
 
     pub fn needs_checkpoint(&self, now: Timestamp) -> bool {
@@ -189,7 +204,7 @@ impl Storage {
             Some(under_way) => under_way.retry_at,
             None => Some(self.checkpoint_by).filter(|time| *time != Timestamp::NEVER),
         };
-        checkpoint.into_iter().chain(self.deadlines.wake_at(&self.reads)).chain(self.journal.witness_at).min()
+        checkpoint.into_iter().chain(self.deadlines.wake_at(&self.reads)).chain(self.journal.wake_at()).min()
     }
 
     /// A run that is held has been written.
@@ -219,8 +234,8 @@ impl Storage {
         needed
     }
 
-    /// Takes in the answer to a read, and returns the queue that waits for it.
-    pub fn loaded(&mut self, loaded: Loaded) -> Option<QueueId> {
+    /// Takes in the answer to a read, and returns the lane that waits for it.
+    pub fn loaded(&mut self, loaded: Loaded) -> Option<LaneId> {
         match loaded {
             Loaded::Page(page) => {
                 let from = Place { lane: page.lane, sequence: page.sequences.start };
@@ -231,11 +246,7 @@ impl Storage {
                 self.deadlines.loaded(run, deadlines, next);
                 self.reads.finish(None)
             }
+            Loaded::Offset(..) => self.reads.finish(None),
         }
-    }
-
-    /// Forgets a read whose run has died since it was asked for, and returns the queue that waits for it.
-    pub fn abandon(&mut self, read: Read) -> Option<QueueId> {
-        self.reads.finish(if let Read::Page { from, .. } = read { Some(from) } else { None })
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::mem;
 
-use crate::model::{LARGE, Place, QueueId, Read, RunId, Sequence};
+use crate::model::{LARGE, LaneId, Place, Read, Sequence};
 
 /// These bound the memory of pages on their way in.
 const MAX_IN_FLIGHT: usize = 16;
@@ -26,7 +26,8 @@ pub struct Reads {
 
 impl Reads {
     /// It may be left out for one that has been asked for already. The queue is woken when that is done.
-    pub fn want_page(&mut self, run: RunId, from: Place, end: Sequence, bytes: u64) {
+    pub fn want_page(&mut self, read: Read, end: Sequence, bytes: u64) {
+        let from = read.page().expect("the read is for a page");
         let place = |sequence| Place { sequence: Sequence(sequence), ..from };
         let mut asked = self.pages.range(place(0)..=place(u64::MAX));
         if asked.clone().count() >= READS_PER_LANE
@@ -36,9 +37,14 @@ impl Reads {
         }
         let is_large = bytes >= LARGE as u64;
         let line = if is_large { &mut self.large } else { &mut self.wanted };
-        line.push_back(Read::Page { run, from, end });
+        line.push_back(read);
         // A large message is read alone.
         self.pages.insert(from, (end, if is_large { MAX_BYTES_IN_FLIGHT } else { bytes }));
+    }
+
+    /// For one that is for no page.
+    pub fn want(&mut self, read: Read) {
+        self.wanted.push_back(read);
     }
 
     /// Whether no read waits for its turn, so that there is room for some that are not needed yet.
@@ -61,16 +67,16 @@ impl Reads {
         self.was_large = large.is_some();
         let read = large.or_else(|| self.wanted.pop_front())?;
         self.in_flight += 1;
-        if let Read::Page { from, .. } = read {
+        if let Some(from) = read.page() {
             self.bytes_in_flight += self.pages[&from].1;
         }
         Some(read)
     }
 
-    /// Ends a read, of the page from a place or else of deadlines, and returns the queue that waits for it.
-    pub fn finish(&mut self, page: Option<Place>) -> Option<QueueId> {
+    /// Ends a read, of the page from a place or of something else, and returns the lane that waits for it.
+    pub fn finish(&mut self, page: Option<Place>) -> Option<LaneId> {
         self.in_flight -= 1;
         self.bytes_in_flight -= self.pages.remove(&page?)?.1;
-        page.map(|from| from.lane.queue())
+        page.map(|from| from.lane)
     }
 }

@@ -42,6 +42,20 @@ impl Runs {
         self.next = next;
     }
 
+    /// Goes on after a segment that the journal names. Returns false if its number has been used.
+    pub fn resume_after(&mut self, segment: RunId) -> bool {
+        let is_new = segment.number() >= self.next.0;
+        self.next = RunId(segment.number() + 1).max(self.next);
+        is_new
+    }
+
+    /// Nothing holds it yet.
+    pub fn name_segment(&mut self) -> RunId {
+        let run = self.next;
+        self.next = run + 1;
+        run.to_segment()
+    }
+
     /// Holds the next run for its writer.
     pub fn begin(&mut self) -> RunId {
         let run = self.next;
@@ -91,6 +105,11 @@ impl Runs {
     /// As [`Run::bytes_for`], for a run that is held.
     pub fn bytes_for(&self, run: RunId, part: Load) -> u64 {
         self.runs[&run].bytes_for(part)
+    }
+
+    /// How much has been written of a file that is held.
+    pub fn size(&self, run: RunId) -> u64 {
+        self.runs[&run].info.map_or(0, |info| info.size)
     }
 
     pub fn is_written(&self, run: RunId) -> bool {

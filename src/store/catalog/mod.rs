@@ -46,6 +46,9 @@ enum Bucket {
     Runs(u64),
     Extents(u64, u64),
     Lanes(u64),
+    Segments(u64),
+    Partitions(u64),
+    Groups(u64, u32),
     /// The sum of the checksums of all the others. sled drops what it finds damaged without a word.
     Sum,
 }
@@ -71,6 +74,11 @@ impl Bucket {
             ItemKey::Run(run) => Self::Runs(run.0 / 64),
             ItemKey::Extent(lane, run, _) => Self::Extents(run.0, lane.queue().0 / 256),
             ItemKey::Lane(lane) => Self::Lanes(lane.queue().0 / 64),
+            ItemKey::Segment(run) => Self::Segments(run.number() / 64),
+            ItemKey::Partition(lane) => Self::Partitions(lane.queue().0),
+            ItemKey::Progress(lane, group) => {
+                Self::Groups(lane.queue().0, crc32fast::hash(group.as_bytes()) % 1024)
+            }
         }
     }
 }

@@ -5,9 +5,10 @@ use std::ops::ControlFlow;
 use foldhash::HashMap;
 
 use super::file::Run;
-use crate::model::{Merge, MergePart, Message, Page, Place, Queued, RunInfo};
+use crate::model::{Compacted, Compaction, Merge, MergePart, Message, Page, Place, Queued, RunInfo};
 use crate::store::error::{Result, StoreError};
 use crate::store::folder::Folder;
+use crate::store::segment;
 
 pub struct Merger {
     pub(in crate::store) folder: Folder,
@@ -26,6 +27,10 @@ impl Merger {
             Err(StoreError::NoRoom(_)) => Ok(None),
             written => written.map(Some),
         }
+    }
+
+    pub fn compact(&mut self, compaction: &mut Compaction) -> Result<Compacted> {
+        segment::compact(&self.folder, compaction)
     }
 }
 

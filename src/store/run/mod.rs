@@ -19,18 +19,26 @@ use serde::{Deserialize, Serialize};
 pub use writer::write;
 
 use super::block::Span;
+use super::error::Result;
 use super::folder::{Folder, Magic};
+use super::segment;
 use crate::model::{Place, RunId, Timestamp};
 
 const MAGIC: &Magic = b"HUTCHRUN";
-pub const EXTENSION: &str = "run";
+const EXTENSION: &str = "run";
 /// A run that nothing needs. It is never read, and may be half gone.
 const DEAD: &str = "dead";
 
 const FOOTER: usize = 12;
 
 pub fn name(run: RunId) -> String {
-    Folder::name(run.0, EXTENSION)
+    Folder::name(run.number(), if run.is_segment() { segment::EXTENSION } else { EXTENSION })
+}
+
+/// The runs and segments in a folder, in order.
+pub fn list(folder: &Folder) -> Result<Vec<RunId>> {
+    let segments = folder.numbers(segment::EXTENSION)?.into_iter().map(|number| RunId(number).to_segment());
+    Ok(folder.numbers(EXTENSION)?.into_iter().map(RunId).chain(segments).collect())
 }
 
 /// A block of messages is a list of these. It starts with a `Start`, and so does each further lane in it.

@@ -1,4 +1,4 @@
-//! Reading pages and deadlines back from runs, and setting aside the runs that are dead.
+//! Reading back from runs and segments, and setting aside those that are dead.
 
 use std::collections::VecDeque;
 use std::ops::ControlFlow;
@@ -8,6 +8,7 @@ use super::{DEAD, name};
 use crate::model::{Loaded, Page, Place, Queued, Read, RunId, Sequence};
 use crate::store::error::Result;
 use crate::store::folder::Folder;
+use crate::store::segment::SegmentReader;
 
 const MAX_OPEN: usize = 16;
 
@@ -18,29 +19,39 @@ pub struct RunReader {
     folder: Folder,
     /// Most recently used first.
     open: VecDeque<Run>,
+    segments: SegmentReader,
 }
 
 impl RunReader {
     pub(in crate::store) fn new(folder: Folder) -> Self {
-        Self { folder, open: VecDeque::new() }
+        Self { folder, open: VecDeque::new(), segments: SegmentReader::default() }
     }
 
     /// Sets the disk to work on a read, so that it serves several at once.
     pub fn announce(&mut self, read: Read) -> Result<()> {
-        let run = self.open(read.run())?;
-        let span = match read {
-            Read::Page { from, .. } => run.index.messages.get(run.block_for(from)).map(|(_, span)| span),
-            Read::Deadlines { .. } => None,
-        };
-        span.into_iter().for_each(|span| run.file.will_read(span.bytes()));
+        if let Read::Page { run, from, .. } = read {
+            let run = self.open(run)?;
+            run.index
+                .messages
+                .get(run.block_for(from))
+                .into_iter()
+                .for_each(|(_, span)| run.file.will_read(span.bytes()));
+        }
         Ok(())
     }
 
     pub fn read(&mut self, read: Read) -> Result<Loaded> {
-        let run = self.open(read.run())?;
         Ok(match read {
-            Read::Page { from, end, .. } => Loaded::Page(page(run, from, end)?),
+            Read::Page { run, from, end } => Loaded::Page(page(self.open(run)?, from, end)?),
+            Read::Segment { file, from, end, bytes } => {
+                Loaded::Page(self.segments.page(&self.folder, file, from, end, bytes)?)
+            }
+            Read::Offset { file, search, end } => Loaded::Offset(
+                search,
+                SegmentReader::offset_at(&self.folder, file, search.time)?.unwrap_or(end),
+            ),
             Read::Deadlines { run: id, block, from } => {
+                let run = self.open(id)?;
                 let blocks = &run.index.deadlines;
                 let block = block.max(blocks.partition_point(|(first, _)| *first < from).saturating_sub(1));
                 // The next is then ready in time. Left to itself, the system would read megabytes ahead in every run.
@@ -54,7 +65,7 @@ impl RunReader {
     /// Leaves a dead run to the [`Reclaimer`](super::Reclaimer).
     pub fn bury(&mut self, run: RunId) -> Result<()> {
         self.close(run);
-        self.folder.rename(&name(run), &Folder::name(run.0, DEAD))
+        self.folder.rename(&name(run), &Folder::name(run.number(), DEAD))
     }
 
     fn open(&mut self, id: RunId) -> Result<&Run> {

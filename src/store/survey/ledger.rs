@@ -92,6 +92,12 @@ impl Ledger {
                 account.rest(range, *until);
             }
             Record::Condemn(place, how) => _ = self.lane(place.lane).condemned.insert(place.sequence, *how),
+            Record::Roll(..)
+            | Record::Trim(_)
+            | Record::Copied(_)
+            | Record::Reset(..)
+            | Record::Advance { .. }
+            | Record::Disband(..) => {}
             Record::Time(time) => self.time = self.time.max(*time),
             Record::Define(definition) => {
                 self.defined.insert(definition.key(), Some(definition.clone().into_owned()));

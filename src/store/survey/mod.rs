@@ -38,8 +38,7 @@ impl Survey {
     pub fn take(shard: &Folder, recovery: impl Recover, findings: &mut Findings) -> Result<Self> {
         let mut survey = Self { records: Records::read(shard, recovery, findings)?, stretches: Vec::new() };
         let runs = shard.child(RUNS);
-        let numbers = findings.note(runs.numbers(run::EXTENSION))?;
-        let on_disk: BTreeSet<_> = numbers.into_iter().flatten().map(RunId).collect();
+        let on_disk: BTreeSet<_> = findings.note(run::list(&runs))?.into_iter().flatten().collect();
 
         let Records { head, ledger, needed, .. } = &mut survey.records;
         let is_complete = head.is_some() && ledger.gaps == 0;

@@ -27,7 +27,7 @@ pub use walk::Step;
 
 use super::Front;
 use super::sparse::Sparse;
-use crate::engine::storage::{Storage, disk_cost};
+use crate::engine::storage::Storage;
 use crate::model::{
     AT_ONCE, Condemned, Deadline, Death, Horizon, Index, LaneId, Load, Marks, Message, Place, Queued, Record,
     Sequence, Timestamp,
@@ -161,8 +161,7 @@ impl Lane {
 
     /// The same for one that has been journalled.
     pub fn push_alone(&mut self, queued: Queued, storage: &mut Storage) {
-        storage.buffer.admit(&queued.message, 1);
-        storage.alarms.spend(disk_cost(&queued.message, 1));
+        storage.admit(&queued.message, 1);
         self.push(queued, storage);
     }
 

@@ -12,7 +12,7 @@ use super::Tally;
 use super::buffer::Buffer;
 use super::spilled::{Spilled, Stored};
 use crate::engine::storage::Storage;
-use crate::model::{Item, LaneId, Load, Marks, Page, Place, Queued, Record, RunId, Sequence};
+use crate::model::{Item, LaneId, Load, Marks, Page, Place, Queued, Read, Record, RunId, Sequence};
 
 /// Which messages survive a restart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -133,7 +133,8 @@ impl Shelf {
             let reach = count
                 .saturating_mul(width / left.count.max(1))
                 .clamp(1, spilled.sequences.end.0 - sequence.0);
-            storage.reads.want_page(spilled.run, from, sequence + reach, each * count.max(1));
+            let end = sequence + reach;
+            storage.reads.want_page(Read::Page { run: spilled.run, from, end }, end, each * count.max(1));
         }
     }
 

@@ -14,9 +14,6 @@ use crate::model::{
 
 const CONTRADICTION: Malformed = Malformed("what is said of a queue's messages does not add up");
 
-/// Far beyond any that a lane reaches, and far from overflowing.
-const LAST_SEQUENCE: Sequence = Sequence(1 << 62);
-
 fn require(holds: bool) -> Result<(), Malformed> {
     if holds { Ok(()) } else { Err(CONTRADICTION) }
 }
@@ -78,7 +75,7 @@ impl Lane {
     pub fn restore(&mut self, mut state: LaneState, storage: &mut Storage) -> Result<(), Malformed> {
         let bounds =
             self.shelf.spilled.iter().flat_map(|spilled| [spilled.sequences.start, spilled.sequences.end]);
-        require(bounds.chain([state.next, LAST_SEQUENCE]).is_sorted())?;
+        require(bounds.chain([state.next, Sequence::LAST]).is_sorted())?;
         (self.shelf.buffer.start, self.shelf.buffer.next) = (state.next, state.next);
         (self.delivered_below, self.horizon.expired_before) = (state.delivered_below, state.expired_before);
         (self.ready, self.front_arrived) = (Tally::of(state.load, true), state.front_arrived);
@@ -126,7 +123,7 @@ impl Lane {
         storage: &mut Storage,
     ) -> Result<(), Malformed> {
         let is_kept = self.keeps(queued.message.is_persistent());
-        require(is_kept && (self.shelf.buffer.next..LAST_SEQUENCE).contains(&sequence))?;
+        require(is_kept && (self.shelf.buffer.next..Sequence::LAST).contains(&sequence))?;
         self.insert(sequence, queued, storage);
         Ok(())
     }

@@ -1,0 +1,36 @@
+//! Consumers that share a stream's partitions.
+
+use std::collections::BTreeSet;
+
+use super::cursor::Cursor;
+use super::reading::Filter;
+use crate::engine::delivery::ConsumerRef;
+use crate::model::{Name, PartitionNumber};
+
+/// Never reused while the broker runs, and never stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct GroupId(pub u64);
+
+pub struct Group {
+    /// Without one, it keeps no account of what is settled, and goes with its only member.
+    pub name: Option<Name>,
+    /// One for each partition.
+    pub cursors: Vec<Cursor>,
+    /// What one member passes over no other would get, so all have the same.
+    pub filter: Option<Filter>,
+    /// The members that have asked for a partition, and those that take any, in order of arrival.
+    pub pinned: BTreeSet<(PartitionNumber, ConsumerRef)>,
+    pub free: BTreeSet<ConsumerRef>,
+    /// Those, and any that have left and still hold deliveries.
+    pub users: usize,
+}
+
+impl Group {
+    pub fn new(name: Option<Name>, cursors: Vec<Cursor>) -> Self {
+        Self { name, cursors, filter: None, pinned: BTreeSet::new(), free: BTreeSet::new(), users: 0 }
+    }
+
+    pub fn members(&self) -> impl Iterator<Item = ConsumerRef> {
+        self.free.iter().chain(self.pinned.iter().map(|(_, who)| who)).copied()
+    }
+}

@@ -1,0 +1,86 @@
+//! Retention: the oldest segments go, whole, once they are too old or too much.
+
+use super::partition::Partition;
+use super::{Stream, StreamSettings};
+use crate::engine::SLICE;
+use crate::engine::storage::Storage;
+use crate::model::{ItemKey, LaneId, Load, PartitionNumber, Record, Segment, Sequence, Timestamp};
+
+impl Stream {
+    /// Sees to a partition by `time`, unless that is to happen sooner.
+    pub(super) fn tend_by(&mut self, number: PartitionNumber, time: Timestamp) {
+        let timer = &mut self.partitions[usize::from(number)].timer;
+        if time < *timer && !self.settings.keeps_everything() {
+            self.timers.remove(&(*timer, number));
+            self.timers.insert((time, number));
+            *timer = time;
+        }
+    }
+
+    pub(super) fn tend_all(&mut self) {
+        self.numbers().for_each(|number| self.tend_by(number, Timestamp::default()));
+    }
+
+    /// Trims the partitions that are due, and tells `compact` of those that are to be compacted. Returns when there
+    /// is more to do.
+    pub fn tend(
+        &mut self,
+        now: Timestamp,
+        storage: &mut Storage,
+        mut compact: impl FnMut(LaneId),
+    ) -> Timestamp {
+        let mut budget = SLICE;
+        while let Some(&(_, number)) = self.timers.first().filter(|(time, _)| *time <= now && budget > 0) {
+            self.timers.pop_first();
+            let partition = &mut self.partitions[usize::from(number)];
+            partition.timer = Timestamp::NEVER;
+            while budget > 0 && partition.trim_due_at(&self.settings) <= now {
+                let end = partition.segments[0].offsets.end;
+                storage.journal.write(&Record::Trim(partition.place(end)));
+                partition.trim(end, storage);
+                budget -= 1;
+            }
+            let next = partition.plan_compaction(&self.settings, now, storage, &mut compact);
+            let next = next.min(partition.trim_due_at(&self.settings));
+            self.tend_by(number, next);
+        }
+        self.timers.first().map_or(Timestamp::NEVER, |(time, _)| *time)
+    }
+}
+
+impl Partition {
+    /// When the oldest segment is to go. One that has not committed is looked at again when it has.
+    fn trim_due_at(&self, settings: &StreamSettings) -> Timestamp {
+        match self.segments.front().filter(|oldest| oldest.offsets.end <= self.committed) {
+            None => Timestamp::NEVER,
+            Some(_)
+                if self.segments.len() > 1
+                    && settings.max_bytes.is_some_and(|most| self.load.bytes > most) =>
+            {
+                Timestamp::default()
+            }
+            Some(oldest) => settings.max_age.map_or(Timestamp::NEVER, |age| oldest.newest + age),
+        }
+    }
+
+    /// Drops the segments that end at `end` or before.
+    pub fn trim(&mut self, end: Sequence, storage: &mut Storage) {
+        self.touch(storage);
+        while let Some(segment) = self.segments.pop_front_if(|oldest| oldest.offsets.end <= end) {
+            self.let_go(&segment, storage);
+        }
+        let first = self.first();
+        while let Some((_, queued)) = self.buffer.pop_front_if(|(offset, _)| *offset < first) {
+            storage.buffer.held -= queued.message.footprint();
+        }
+    }
+
+    /// For a segment that has been taken out.
+    pub(super) fn let_go(&mut self, segment: &Segment, storage: &mut Storage) {
+        self.load.subtract(segment.load);
+        self.cleaning.forget(segment);
+        storage.cache.forget(self.place(segment.offsets.start)..self.place(segment.offsets.end));
+        storage.changes.delete(ItemKey::Segment(segment.run));
+        storage.release(segment.run, Load::default());
+    }
+}
