@@ -7,7 +7,7 @@ use axum::response::Response;
 
 use super::access::Role;
 use super::client::Client;
-use super::describe::{Columns, Describe, Object};
+use super::describe::{Describe, Object};
 use super::error::{ApiError, Result};
 use super::pages::{self, In};
 use super::{connections, list};
@@ -100,7 +100,7 @@ impl Consumers {
 impl Describe for Consumers {
     fn describe(&self, out: &mut Object<'_>) {
         out.put("consumer_count", self.0.len());
-        out.put_with("consumer_details", || self.0.iter().map(|one| Columns::ALL.of(one)).collect());
+        out.list("consumer_details", &self.0, Describe::describe);
     }
 }
 

@@ -88,6 +88,19 @@ impl Object<'_> {
         }
     }
 
+    /// An object for each of `items`.
+    pub fn list<T>(
+        &mut self,
+        name: &str,
+        items: impl IntoIterator<Item = T>,
+        describe: impl Fn(T, &mut Object<'_>),
+    ) {
+        if let Some(inner) = self.columns.within(|column| column == name) {
+            let objects = items.into_iter().map(|item| inner.collect(|out| describe(item, out)));
+            self.map.insert(name.into(), objects.collect());
+        }
+    }
+
     /// A count, with its rate in `NAME_details`.
     pub fn reading(&mut self, name: &str, Reading { total, rate }: Reading) {
         self.put(name, total);

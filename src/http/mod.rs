@@ -15,6 +15,7 @@ mod entities;
 mod error;
 mod exchanges;
 mod exported;
+mod groups;
 mod health;
 mod incoming;
 mod limits;
@@ -31,6 +32,7 @@ mod routes;
 mod selection;
 mod sessions;
 mod socket;
+mod streams;
 mod users;
 mod vhosts;
 

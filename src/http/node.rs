@@ -25,7 +25,7 @@ const FEATURE_FLAGS: [(&str, &str); 7] = [
     ("drop_unroutable_metric", "A count of the unroutable messages that were dropped"),
     ("empty_basic_get_metric", "A count of the gets that found no message"),
     ("quorum_queue", "Queues of the type quorum"),
-    ("stream_queue", "Dead-lettering at least once, for which clients check this flag"),
+    ("stream_queue", "Queues of the type stream, and dead-lettering at least once"),
     ("user_limits", "Limits on the connections and channels of a user"),
     ("virtual_host_metadata", "A description and tags for each virtual host"),
 ];

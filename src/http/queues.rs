@@ -32,7 +32,11 @@ impl Depth {
         let rate = |count| queue.flow.of(count).rate;
         let lent = rate(Count::Deliver) + rate(Count::Get) - rate(Count::Redeliver);
         let given = rate(Count::DeliverNoAck) + rate(Count::GetNoAck);
-        let (ready, unacked) = (rate(Count::Publish) - lent - given, lent - rate(Count::Ack));
+        let (ready, unacked) = match queue.kind {
+            // Reading takes nothing out of it.
+            QueueKind::Stream => (rate(Count::Publish), 0.0),
+            _ => (rate(Count::Publish) - lent - given, lent - rate(Count::Ack)),
+        };
         self.ready += Reading { total: queue.ready, rate: ready };
         self.unacked += Reading { total: queue.unacked, rate: unacked };
         self.all += Reading { total: queue.messages(), rate: ready + unacked };
@@ -66,11 +70,10 @@ impl Describe for In<QueueStatus> {
         out.put_with("effective_policy_definition", || {
             applied.map_or(json!({}), |applied| applied.definition.as_table().to_json())
         });
-        let is_quorum = status.kind == QueueKind::Quorum;
-        if is_quorum || status.delivery_limit.is_some() {
+        if status.kind == QueueKind::Quorum || status.delivery_limit.is_some() {
             out.put_with("delivery_limit", || status.delivery_limit.map_or("unlimited".into(), Value::from));
         }
-        if is_quorum {
+        if status.kind != QueueKind::Classic {
             out.put("leader", node_name());
             out.put("members", [node_name()]);
             out.put("online", [node_name()]);

@@ -128,6 +128,16 @@ table! {
     POST   "/api/queues/{vhost}/{queue}/messages/redrive"       Management    browse::redrive;
     POST   "/api/queues/{vhost}/{queue}/messages/import"        Management    exported::import;
 
+    GET    "/api/streams"                                       Management    streams::list;
+    GET    "/api/streams/{vhost}"                               Management    streams::list;
+    GET    "/api/streams/{vhost}/{stream}"                      Management    streams::show;
+    GET    "/api/groups"                                        Management    groups::list;
+    GET    "/api/groups/{vhost}"                                Management    groups::list;
+    GET    "/api/groups/{vhost}/{stream}"                       Management    groups::list;
+    GET    "/api/groups/{vhost}/{stream}/{group}"               Management    groups::show;
+    DELETE "/api/groups/{vhost}/{stream}/{group}"               Management    groups::delete;
+    POST   "/api/groups/{vhost}/{stream}/{group}/reset"         Management    groups::reset;
+
     GET    "/api/bindings"                                      Management    bindings::list;
     GET    "/api/bindings/{vhost}"                              Management    bindings::list;
     GET    "/api/queues/{vhost}/{queue}/bindings"               Management    bindings::to_queue;

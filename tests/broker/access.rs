@@ -54,6 +54,8 @@ const ROUTES: &[(&str, &str)] = &[
         GET exchanges
         GET queues
         GET queues/detailed
+        GET streams
+        GET groups
         GET bindings
         GET connections
         GET channels
@@ -84,6 +86,11 @@ const ROUTES: &[(&str, &str)] = &[
         GET queues/{vhost}
         GET queues/{vhost}/{queue}
         GET queues/{vhost}/{queue}/bindings
+        GET streams/{vhost}
+        GET streams/{vhost}/{stream}
+        GET groups/{vhost}
+        GET groups/{vhost}/{stream}
+        GET groups/{vhost}/{stream}/{group}
         GET bindings/{vhost}
         GET bindings/{vhost}/e/{exchange}/{kind}/{to}
         GET bindings/{vhost}/e/{exchange}/{kind}/{to}/{key}
@@ -106,6 +113,8 @@ const ROUTES: &[(&str, &str)] = &[
         POST queues/{vhost}/{queue}/messages/import
         DELETE queues/{vhost}/{queue}/contents
         POST queues/{vhost}/{queue}/get
+        POST groups/{vhost}/{stream}/{group}/reset
+        DELETE groups/{vhost}/{stream}/{group}
         POST bindings/{vhost}/e/{exchange}/{kind}/{to}
         DELETE bindings/{vhost}/e/{exchange}/{kind}/{to}/{key}
         GET aliveness-test/{vhost}",
@@ -190,10 +199,13 @@ fn set_up(api: &Api) {
         add(format!("idler-{tag}"), tag, "here", "");
         add(format!("outsider-{tag}"), tag, "there", ".*");
     }
+    permissions.push(json!({ "user": "guest", "vhost": "here", "configure": "", "write": "", "read": ".*" }));
     let policy = json!({
         "vhost": "here", "name": "max-connections", "pattern": "^$", "apply-to": "queues",
         "definition": { "max-length": 9 },
     });
+    let stream =
+        json!({ "vhost": "here", "name": "log", "durable": true, "arguments": { "x-queue-type": "stream" } });
     let definitions = json!({
         "vhosts": [{ "name": "here" }, { "name": "there" }],
         "users": users,
@@ -208,12 +220,14 @@ fn set_up(api: &Api) {
             { "vhost": "here", "name": "x", "type": "topic" },
             { "vhost": "here", "name": "later", "type": "x-delayed-message", "arguments": { "x-delayed-type": "topic" } },
         ],
-        "queues": [{ "vhost": "here", "name": "q" }, { "vhost": "here", "name": "other" }],
+        "queues": [{ "vhost": "here", "name": "q" }, { "vhost": "here", "name": "other" }, stream],
         "bindings": [
             { "vhost": "here", "source": "x", "destination": "q", "destination_type": "queue", "routing_key": "k" },
         ],
     });
     let reply = api.post("definitions", definitions);
+    assert!(reply.status < 300, "{reply:?}");
+    let reply = api.post("groups/here/log/readers/reset", json!({ "to": "first" }));
     assert!(reply.status < 300, "{reply:?}");
 }
 
@@ -223,6 +237,7 @@ fn body(method: &str, pattern: &str, user: &str) -> String {
         "GET" | "DELETE" => return String::new(),
         "PATCH" => json!({ "arguments": {} }),
         _ if pattern.contains("definitions") => json!({ "queues": [] }),
+        _ if pattern.ends_with("/reset") => json!({ "to": "first" }),
         _ if pattern.ends_with("/messages/move") => json!({ "to": "other" }),
         _ if pattern.ends_with("/messages/import") => json!({ "messages": [] }),
         _ if pattern.ends_with("/messages/delete") => json!({ "all": true }),
@@ -272,6 +287,8 @@ fn fill_in(pattern: &str, broker: &Broker, node: &str, owner: &Raw) -> String {
         "{exchange}" if pattern.contains("/messages/") => "later".into(),
         "{exchange}" => "x".into(),
         "{queue}" | "{kind}" | "{to}" => "q".into(),
+        "{stream}" => "log".into(),
+        "{group}" => "readers".into(),
         "{key}" => "k".into(),
         "{node}" => node.into(),
         "{port}" => broker.amqp.port().to_string(),
@@ -333,7 +350,10 @@ fn lists_show_a_user_only_their_own_vhosts_and_connections() {
 
     // Whether the list speaks of `here` to management, monitoring and administrator inside it, then outside.
     let cases = [
-        ("+++ --+", &["queues", "exchanges", "bindings", "policies", "operator-policies"][..]),
+        (
+            "+++ --+",
+            &["queues", "streams", "groups", "exchanges", "bindings", "policies", "operator-policies"][..],
+        ),
         ("+++ -++", &["vhosts", "vhost-limits"]),
         ("-++ -++", &["connections", "channels", "consumers"]),
     ];
