@@ -2,8 +2,6 @@
 
 use bytes::Bytes;
 
-use crate::cli::error::{Context, Result};
-
 pub const STAMP_BYTES: usize = 16;
 const SEQUENCE_BITS: u32 = 48;
 /// Microseconds in this many bits wrap after 12 days, which is longer than any latency.
@@ -40,8 +38,6 @@ impl Stamp {
     pub fn to_bytes(self) -> [u8; STAMP_BYTES] {
         let name = self.name();
         let time = self.due_us & MAX_LATENCY_US;
-        // The high bits of a product depend on all the bits of its factors.
-        let mix = |word: u64| (word ^ word >> 32).wrapping_mul(0xD6E8_FEB8_6659_FD93);
         let check = !mix(mix(name) ^ time) & !MAX_LATENCY_US;
         (u128::from(name) << 64 | u128::from(check | time)).to_le_bytes()
     }
@@ -63,14 +59,22 @@ impl Stamp {
     }
 }
 
-/// Random bytes, which no broker or disk can compress within a message.
+/// The high bits of a product depend on all the bits of its factors.
+#[inline]
+fn mix(word: u64) -> u64 {
+    (word ^ word >> 32).wrapping_mul(0xD6E8_FEB8_6659_FD93)
+}
+
+/// Bytes that follow from a seed, and that no broker or disk can compress within a message.
 pub struct Filler(pub Bytes);
 
 impl Filler {
-    pub fn new(body_bytes: usize) -> Result<Self> {
+    pub fn new(body_bytes: usize, seed: u64) -> Self {
         let mut pool = vec![0; body_bytes - STAMP_BYTES + FILLER_SHIFTS];
-        getrandom::fill(&mut pool).context("cannot get random bytes")?;
-        Ok(Self(pool.into()))
+        for (number, word) in (0..).zip(pool.chunks_mut(8)) {
+            word.copy_from_slice(&mix(mix(mix(seed ^ number))).to_be_bytes()[..word.len()]);
+        }
+        Self(pool.into())
     }
 
     #[inline]
@@ -127,7 +131,7 @@ mod tests {
 
     #[test]
     fn any_flipped_bit_and_any_other_length_is_damage_wherever_frames_end() {
-        let filler = Filler::new(40).unwrap();
+        let filler = Filler::new(40, 7);
         let body = [&STAMP.to_bytes(), filler.after(STAMP)].concat();
         for frame_bytes in [1, 7, 16, 17, 100] {
             assert_eq!(inspect(&body, frame_bytes, &filler), Some(STAMP));

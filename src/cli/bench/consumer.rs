@@ -15,6 +15,7 @@ const READ_BYTES: usize = 512 << 10;
 pub struct Consumer {
     connection: Connection,
     run: Arc<Run>,
+    number: usize,
 }
 
 /// The delivery whose frames are coming in.
@@ -39,10 +40,26 @@ impl Consumer {
     pub async fn open(mut connection: Connection, run: Arc<Run>, number: usize) -> Result<Self> {
         let load = &run.load;
         connection.widen_reads(READ_BYTES / load.consumers);
-        for queue in (number % load.queues..load.queues).step_by(load.consumers) {
-            connection.consume(&run.routes.queue_name(queue), &queue.to_string(), load.prefetch).await?;
+        let mut consumer = Self { connection, run, number };
+        if consumer.run.load.replay.is_none() {
+            consumer.subscribe(true).await?;
         }
-        Ok(Self { connection, run })
+        Ok(consumer)
+    }
+
+    /// Waiting for the broker's answers would miss any deliveries that come with them.
+    async fn subscribe(&mut self, waits: bool) -> Result<()> {
+        let Run { load, routes, consumer_arguments, .. } = &*self.run;
+        for queue in (self.number % load.queues..load.queues).step_by(load.consumers) {
+            let (queue, tag, arguments) =
+                (routes.queue_name(queue), queue.to_string(), consumer_arguments.as_table());
+            if waits {
+                self.connection.consume_with(&queue, &tag, load.prefetch(), arguments).await?;
+            } else {
+                self.connection.send_consume(&queue, &tag, load.prefetch(), arguments, true);
+            }
+        }
+        Ok(())
     }
 
     pub async fn run(mut self) -> Result<()> {
@@ -54,6 +71,12 @@ impl Consumer {
     async fn consume(&mut self) -> Result<Infallible> {
         let run = self.run.clone();
         let mut arrival = Arrival::default();
+        if run.load.replay.is_some() {
+            if let Some(failure) = run.started.run_until_cancelled(self.connection.hold()).await {
+                return Err(failure);
+            }
+            self.subscribe(false).await?;
+        }
         loop {
             if let Some(frames) = self.connection.frames().await? {
                 self.receive(&run, &frames, &mut arrival)?;
@@ -68,6 +91,7 @@ impl Consumer {
 
     fn receive<'a>(&mut self, run: &'a Run, frames: &Frames, arrival: &mut Arrival<'a>) -> Result<()> {
         let (mut state, now_us) = (run.state(), run.now_us());
+        let mut last_tag = None;
         for frame in frames.iter() {
             match (frame.kind, arrival.expects) {
                 (METHOD, Expects::Method) => match Method::parse(frame.payload) {
@@ -93,7 +117,12 @@ impl Consumer {
             if arrival.expects == Expects::BodyBytes(0) {
                 arrival.expects = Expects::Method;
                 self.settle(run, &mut state, arrival, now_us);
+                last_tag = Some(arrival.tag);
             }
+        }
+        // A stream's acks give credit, so one serves for a whole read.
+        if let Some(delivery_tag) = last_tag.filter(|_| run.load.has_streams()) {
+            self.connection.send(Method::BasicAck { delivery_tag, multiple: true });
         }
         run.offer_room(&state);
         Ok(())
@@ -108,8 +137,8 @@ impl Consumer {
             state.tally.counts.requeued += 1;
             return self.connection.send(Method::BasicNack { delivery_tag, multiple: false, requeue: true });
         }
-        state.deliver(&run.routes, arrival.queue, stamp, now_us);
-        if run.load.prefetch.is_some() {
+        state.deliver(run, arrival.queue, stamp, now_us);
+        if !run.load.has_streams() && run.load.prefetch().is_some() {
             self.connection.send(Method::BasicAck { delivery_tag, multiple: false });
         }
     }

@@ -5,17 +5,23 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 use clap::builder::RangedU64ValueParser;
-use clap::{Args, ValueEnum};
+use clap::{ArgGroup, Args, ValueEnum};
 
 use super::body::STAMP_BYTES;
+use super::name::RunName;
 use crate::cli::error::{Context, Result, error};
 use crate::cli::fields::{self, DELIVER_AFTER, DELIVER_AT, Field};
 use crate::cli::values;
-use crate::model::{MAX_BODY, TableBuf};
+use crate::model::{MAX_BODY, MAX_PARTITIONS, PARTITIONS, TableBuf};
 
 const MAX_BODY_BYTES: u64 = MAX_BODY as u64;
-/// Each stream takes 8 bytes to follow.
-const MAX_STREAMS: u64 = 10_000_000;
+/// Each strand takes 8 bytes to follow.
+const MAX_STRANDS: u64 = 10_000_000;
+/// Enough for the partitions to get about the same number of messages.
+const KEYS_PER_PARTITION: usize = 100;
+/// A stream delivers only against credit.
+const STREAM_PREFETCH: u16 = 10_000;
+const QUEUE_TYPE: &str = "x-queue-type";
 const DURATIONS: RangeInclusive<Duration> = Duration::from_millis(100)..=Duration::from_secs(7 * 86_400);
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -26,6 +32,7 @@ pub enum ExchangeType {
 }
 
 #[derive(Args)]
+#[command(group(ArgGroup::new("streams").conflicts_with_all(["nack", "max_priority"])))]
 pub struct Load {
     /// Connections that publish, up to 10,000
     #[arg(long, value_name = "N", default_value = "1", value_parser = up_to::<usize>(10_000))]
@@ -54,9 +61,9 @@ pub struct Load {
     /// Use confirms, with up to N outstanding for each publisher [default: no confirms]
     #[arg(long, value_name = "N", value_parser = up_to::<usize>(1_000_000))]
     pub confirm: Option<usize>,
-    /// Ack each message, with up to N unacked for each consumer and queue [default: no acks]
+    /// Ack each message, with up to N unacked for each consumer and queue [default: no acks; for streams 10,000]
     #[arg(long, value_name = "N", value_parser = up_to::<u16>(65_535))]
-    pub prefetch: Option<u16>,
+    prefetch: Option<u16>,
     /// Nack and requeue this share of the messages, from 1 to 100, when they first come
     #[arg(long, value_name = "PERCENT", requires = "prefetch", value_parser = up_to::<u8>(100))]
     pub nack: Option<u8>,
@@ -73,8 +80,8 @@ pub struct Load {
     #[arg(long, value_name = "N", value_parser = up_to::<u8>(255))]
     pub max_priority: Option<u8>,
     /// Give messages N values of the header x-message-key in turn, up to 10,000,000
-    #[arg(long, value_name = "N", value_parser = up_to::<usize>(MAX_STREAMS))]
-    pub keys: Option<usize>,
+    #[arg(long, value_name = "N", value_parser = up_to::<usize>(MAX_STRANDS))]
+    keys: Option<usize>,
     /// Give each message a message-id of its own
     #[arg(long)]
     pub ids: bool,
@@ -84,6 +91,24 @@ pub struct Load {
     /// An argument for every queue, such as x-queue-type=quorum; repeatable
     #[arg(long = "arg", value_name = "K=V", value_parser = fields::argument)]
     arguments: Vec<Field>,
+    /// Declare streams in place of queues, and read them as they grow
+    #[arg(long, group = "streams")]
+    stream: bool,
+    /// Declare streams, publish to them with no consumers, and leave them for --replay
+    #[arg(long, group = "streams", requires_all = ["count", "confirm"])]
+    #[arg(conflicts_with_all = ["consumers", "prefetch", "backlog", "duration"])]
+    pub fill: bool,
+    /// Read what --fill left from its first offset, and then delete it. --fill prints the flags to give
+    #[arg(long, value_name = "NAME", group = "streams", requires = "count", value_parser = RunName::parse)]
+    #[arg(conflicts_with_all = ["rate", "duration", "persistent", "confirm", "backlog", "bindings", "ids"])]
+    #[arg(conflicts_with_all = ["headers", "arguments", "partitions"])]
+    pub replay: Option<RunName>,
+    /// Leave the streams for another --replay
+    #[arg(long, requires = "replay", conflicts_with_all = ["stream", "fill"])]
+    pub keep: bool,
+    /// Give each stream N partitions, up to 1,024. Without --keys, messages get 100 keys for each
+    #[arg(long, value_name = "N", requires = "streams", value_parser = up_to::<usize>(MAX_PARTITIONS as u64))]
+    partitions: Option<usize>,
     /// Give up when deliveries or confirms are due, and none comes for this long
     #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = duration)]
     pub timeout: Duration,
@@ -97,19 +122,44 @@ impl Load {
                 "every binding of a fanout exchange matches (use --bindings with direct or topic)"
             ));
         }
-        match self.streams() {
-            ..=MAX_STREAMS => Ok(()),
-            streams => Err(error!(
-                "publishers times queues times priorities times keys is {streams}, and the limit is {MAX_STREAMS}"
+        if self
+            .arguments
+            .iter()
+            .any(|(key, value)| key == PARTITIONS || key == QUEUE_TYPE && *value == "stream")
+        {
+            return Err(error!(
+                "streams are read in their own way (use --stream or --fill, and --partitions)"
+            ));
+        }
+        if self.fill && self.is_scheduled() {
+            return Err(error!("--replay checks the order, and scheduled messages keep none (use --stream)"));
+        }
+        match self.strands() {
+            ..=MAX_STRANDS => Ok(()),
+            strands => Err(error!(
+                "publishers times queues times priorities times keys is {strands}, and the limit is {MAX_STRANDS}"
             )),
         }
     }
 
-    pub fn streams(&self) -> u64 {
-        [self.publishers, self.queues, self.priorities(), self.keys.unwrap_or(1)]
+    pub fn strands(&self) -> u64 {
+        [self.publishers, self.queues, self.priorities(), self.keys().unwrap_or(1)]
             .into_iter()
             .map(|count| count as u64)
             .product()
+    }
+
+    pub fn has_streams(&self) -> bool {
+        self.stream || self.fill || self.replay.is_some()
+    }
+
+    /// Only a key keeps messages in order across partitions.
+    pub fn keys(&self) -> Option<usize> {
+        self.keys.or(self.partitions.filter(|count| *count > 1).map(|count| count * KEYS_PER_PARTITION))
+    }
+
+    pub fn prefetch(&self) -> Option<u16> {
+        self.prefetch.or(self.has_streams().then_some(STREAM_PREFETCH))
     }
 
     pub fn priorities(&self) -> usize {
@@ -126,21 +176,46 @@ impl Load {
         self.count.or(self.rate.map(scheduled)).unwrap_or(u64::MAX)
     }
 
-    /// Whether each stream must arrive in order. Competing consumers read their sockets in any order, and others
+    /// The most that one publisher may send.
+    pub fn share(&self, publisher: usize) -> u64 {
+        self.message_limit().saturating_sub(publisher as u64).div_ceil(self.publishers as u64)
+    }
+
+    /// The flags with which a later run knows what this one has filled its streams with.
+    pub fn replay_flags(&self, name: &str) -> String {
+        let mut flags = format!("--replay {name} --count {} --size {}", self.message_limit(), self.size);
+        let counts =
+            [("publishers", self.publishers), ("queues", self.queues), ("keys", self.keys().unwrap_or(1))];
+        flags.extend(
+            counts.iter().filter(|(_, count)| *count > 1).map(|(flag, count)| format!(" --{flag} {count}")),
+        );
+        if self.exchange_type == ExchangeType::Fanout {
+            flags += " --exchange-type fanout";
+        }
+        flags
+    }
+
+    fn is_scheduled(&self) -> bool {
+        self.headers.iter().any(|(key, _)| [DELIVER_AFTER, DELIVER_AT].contains(&key.as_str()))
+    }
+
+    /// Whether each strand must arrive in order. Competing consumers read their sockets in any order, and others
     /// pass a message that is nacked, unless the queue holds back a key's next message until the last is acked.
-    /// Scheduled messages that are due together have no order.
+    /// A partition has one consumer at a time. Scheduled messages that are due together have no order.
     pub fn shows_order(&self) -> bool {
-        let is_scheduled =
-            self.headers.iter().any(|(key, _)| [DELIVER_AFTER, DELIVER_AT].contains(&key.as_str()));
         let is_ordered =
             self.arguments.iter().any(|(key, value)| key == "x-ordered-by-key" && *value == true);
         let waits_for_acks = is_ordered && self.keys.is_some() && self.prefetch.is_some();
-        !is_scheduled && (waits_for_acks || self.consumers <= self.queues && self.nack.is_none())
+        !self.is_scheduled()
+            && (self.has_streams() || waits_for_acks || self.consumers <= self.queues && self.nack.is_none())
     }
 
     pub fn queue_arguments(&self) -> Result<TableBuf> {
         let priority = self.max_priority.map(|most| ("x-max-priority".to_owned(), most.into()));
-        fields::to_table(&fields::to_map(self.arguments.iter().cloned().chain(priority))?)
+        let kind = self.has_streams().then(|| (QUEUE_TYPE.to_owned(), "stream".into()));
+        let partitions = self.partitions.map(|count| (PARTITIONS.to_owned(), count.into()));
+        let from_flags = [priority, kind, partitions].into_iter().flatten();
+        fields::to_table(&fields::to_map(self.arguments.iter().cloned().chain(from_flags))?)
             .context("bad --arg")
     }
 }

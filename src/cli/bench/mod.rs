@@ -7,6 +7,7 @@ mod body;
 mod consumer;
 mod interrupts;
 mod load;
+mod name;
 mod properties;
 mod publisher;
 mod report;
@@ -47,6 +48,7 @@ It fails if a message is missing, repeated, damaged, out of order, nacked or nev
 Latency runs from when a message was due until it is received, so give --rate to measure it: at full speed it
 is mostly time spent behind other messages.
 Ctrl-C ends the run early, with a report.
+To measure a replay from disk, restart the broker or drop the page cache between --fill and --replay.
 
 Examples:
   hutchmq bench                                                # transient messages of 16 B, at full speed
@@ -58,7 +60,10 @@ Examples:
   hutchmq bench --prefetch 2000 --nack 10 --arg x-delayed-retry-min=10ms
   hutchmq bench --prefetch 500 --consumers 4 --keys 10000 --arg x-ordered-by-key=true
   hutchmq bench --ids --arg x-deduplication-window=10s
-  hutchmq bench --amqp-url amqp://127.0.0.1:5673 --arg x-queue-type=quorum --persistent --confirm 2000")]
+  hutchmq bench --amqp-url amqp://127.0.0.1:5673 --arg x-queue-type=quorum --persistent --confirm 2000
+  hutchmq bench --stream --partitions 4 --consumers 2 --size 256 --confirm 5000
+  hutchmq bench --fill --count 5000000 --size 256 --confirm 5000     # prints the next command
+  hutchmq bench --replay bench-5f0c2a9e71d4b836 --count 5000000 --size 256")]
 pub struct Bench {
     #[command(flatten)]
     load: Load,
@@ -82,17 +87,26 @@ impl Bench {
             watch::until_done(&run, &interrupts, &mut clients).await
         };
         let outcome = interrupts.unless(Urge::SkipWaiting, measuring).await;
-        let report = Report::new(&run);
+        let (mut report, name) = (Report::new(&run), &run.routes.exchange);
+        let has_succeeded = outcome.is_ok() && report.fault().is_none();
+        if has_succeeded {
+            declared.succeed(&run.load);
+            report.replay = run.load.fill.then(|| run.load.replay_flags(name));
+        }
 
         run.over.cancel();
         let _ = timeout(CLOSE_TIMEOUT, async { while clients.join_next().await.is_some() {} }).await;
         clients.shutdown().await;
         let removal = interrupts.unless(Urge::SkipCleanup, declared.delete(&self.broker, &run)).await;
-        let name = &run.routes.exchange;
         let removal =
             removal.context(format_args!("cannot delete the exchange {name} and the queues {name}.*"));
 
-        let faults = [outcome.err(), report.fault(), removal.err()];
+        let advice = run
+            .load
+            .replay
+            .filter(|_| !has_succeeded)
+            .map(|_| error!("nothing was deleted (are these the flags that --fill printed?)"));
+        let faults = [outcome.err(), report.fault(), advice, removal.err()];
         let faults: Vec<_> = faults.into_iter().flatten().map(|fault| fault.0).collect();
         let failure = (!faults.is_empty()).then(|| faults.join("; "));
         if self.json {
@@ -111,12 +125,14 @@ async fn connect(
     interrupts: &Interrupts,
     clients: &mut Clients,
 ) -> Result<()> {
-    for number in 0..run.load.consumers {
+    let consumers = if run.load.fill { 0 } else { run.load.consumers };
+    let publishers = if run.load.replay.is_some() { 0 } else { run.load.publishers };
+    for number in 0..consumers {
         interrupts.check()?;
         let connection = broker.connect(&format!("hutchmq bench consumer {number}")).await?;
         clients.spawn(Consumer::open(connection, run.clone(), number).await?.run());
     }
-    for number in 0..run.load.publishers {
+    for number in 0..publishers {
         interrupts.check()?;
         let connection = broker.connect(&format!("hutchmq bench publisher {number}")).await?;
         clients.spawn(Publisher::open(connection, run.clone(), number).await?.run());

@@ -22,9 +22,11 @@ pub struct Templates {
 impl Templates {
     pub fn new(load: &Load) -> Result<Self> {
         let mut headers = fields::to_table(&fields::to_map(load.headers.clone())?).context("bad --header")?;
-        if load.keys.is_some() {
+        if load.keys().is_some() {
             if headers.get(MESSAGE_KEY).is_some() {
-                return Err(error!("--keys sets the header '{MESSAGE_KEY}' (leave out that --header)"));
+                return Err(error!(
+                    "--keys sets the header '{MESSAGE_KEY}', and so does --partitions (leave out that --header)"
+                ));
             }
             headers.push(MESSAGE_KEY, Value::Text(&[b'0'; KEY_DIGITS]));
         }
@@ -38,7 +40,7 @@ impl Templates {
         let priorities = 0..=load.max_priority.unwrap_or(0);
         let by_priority: Vec<_> = priorities.map(|priority| with_priority(priority).to_bytes()).collect();
         Ok(Self {
-            key_at: load.keys.map(|_| BEFORE_HEADERS + headers.as_table().as_bytes().len() - KEY_DIGITS),
+            key_at: load.keys().map(|_| BEFORE_HEADERS + headers.as_table().as_bytes().len() - KEY_DIGITS),
             id_at: load.ids.then(|| by_priority[0].len() - ID_DIGITS),
             by_priority,
         })

@@ -50,7 +50,7 @@ impl Publisher {
             connection.call(Method::ConfirmSelect { nowait: false }, Method::ConfirmSelectOk {}).await?;
         }
         let timer = load.rate.map(|_| Timer::new()).transpose().context("cannot make a timer")?;
-        let share = load.message_limit().saturating_sub(number as u64).div_ceil(load.publishers as u64);
+        let share = load.share(number);
         Ok(Self {
             connection,
             run,

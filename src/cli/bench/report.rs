@@ -21,6 +21,8 @@ pub struct Report {
     publish_rate: u64,
     receive_rate: u64,
     latency_us: Option<Latency>,
+    /// The flags that read what a fill has left.
+    pub replay: Option<String>,
 }
 
 #[derive(Clone, Copy, Serialize)]
@@ -51,12 +53,13 @@ impl Report {
             seconds,
             publish_rate: rate(counts.published),
             receive_rate: rate(counts.received),
-            latency_us: (counts.received > 0).then_some(Latency { p50, p90, p99, p999, max }),
+            latency_us: (!state.latency.is_empty()).then_some(Latency { p50, p90, p99, p999, max }),
+            replay: None,
         }
     }
 
     pub fn has_figures(&self) -> bool {
-        self.counts.published > 0
+        self.counts.published + self.counts.received + self.counts.damaged > 0
     }
 
     /// What went wrong with the messages, if anything did.
@@ -85,9 +88,14 @@ impl Display for Report {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Counts { published, confirmed, received, requeued, .. } = self.counts;
         writeln!(out, "time       {:.3} s", self.seconds)?;
-        writeln!(out, "published  {} ({}/s)", grouped(published), grouped(self.publish_rate))?;
+        if published > 0 {
+            writeln!(out, "published  {} ({}/s)", grouped(published), grouped(self.publish_rate))?;
+        }
         if confirmed > 0 {
             writeln!(out, "confirmed  {}", grouped(confirmed))?;
+        }
+        if let Some(flags) = &self.replay {
+            return write!(out, "replay     hutchmq bench {flags}");
         }
         writeln!(out, "received   {} ({}/s)", grouped(received), grouped(self.receive_rate))?;
         if requeued > 0 {
@@ -99,6 +107,7 @@ impl Display for Report {
         }
         match (self.fault(), self.out_of_order) {
             (Some(fault), _) => write!(out, "check      {fault}"),
+            (None, _) if received == 0 => write!(out, "check      no message was read"),
             (None, Some(_)) => write!(out, "check      every message arrived once, whole and in order"),
             (None, None) => write!(out, "check      every message arrived once and whole"),
         }

@@ -1,7 +1,7 @@
 //! The run's names, and the way that each message takes.
 
 use super::load::{ExchangeType, Load};
-use crate::cli::error::{Context, Result};
+use super::name::RunName;
 
 /// A publisher goes round these: every routing key with every priority.
 #[derive(Clone, Copy)]
@@ -10,17 +10,17 @@ pub struct Lane {
     pub priority: usize,
 }
 
-/// Where one queue's copy of a message belongs. A stream is what one publisher sends to one queue at one
+/// Where one queue's copy of a message belongs. A strand is what one publisher sends to one queue at one
 /// priority and with one message key, which a broker keeps in order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Place {
-    pub stream: usize,
-    /// Counts the stream's messages from 0.
+    pub strand: usize,
+    /// Counts the strand's messages from 0.
     pub position: u64,
 }
 
 pub struct Routes {
-    /// Random, and the start of every queue's name.
+    /// The run's name, and the start of every queue's name.
     pub exchange: String,
     /// One for each queue, or with a fanout exchange one for all.
     pub keys: Vec<String>,
@@ -33,17 +33,17 @@ pub struct Routes {
 }
 
 impl Routes {
-    pub fn new(load: &Load) -> Result<Self> {
+    pub fn new(load: &Load, name: RunName) -> Self {
         let copies = if load.exchange_type == ExchangeType::Fanout { load.queues } else { 1 };
-        Ok(Self {
-            exchange: format!("bench-{:016x}", getrandom::u64().context("cannot get random bytes")?),
+        Self {
+            exchange: name.to_string(),
             keys: (0..load.queues / copies).map(|queue| format!("to.q{queue}.new.job")).collect(),
             copies,
             kind: load.exchange_type,
             queues: load.queues,
             priorities: load.priorities(),
-            message_keys: load.keys,
-        })
+            message_keys: load.keys(),
+        }
     }
 
     pub fn queue_name(&self, queue: usize) -> String {
@@ -94,10 +94,10 @@ impl Routes {
         let key = if self.copies > 1 { 0 } else { queue };
         let priority = self.lane_number(publisher, sequence).checked_sub(key * self.priorities)?;
         (priority < self.priorities && queue < self.queues).then(|| {
-            let stream = (publisher * self.queues + queue) * self.priorities + priority;
+            let strand = (publisher * self.queues + queue) * self.priorities + priority;
             let position = sequence / self.lanes();
-            self.message_keys.map_or(Place { stream, position }, |keys| Place {
-                stream: stream * keys + self.message_key(sequence) as usize,
+            self.message_keys.map_or(Place { strand, position }, |keys| Place {
+                strand: strand * keys + self.message_key(sequence) as usize,
                 position: position / keys as u64,
             })
         })

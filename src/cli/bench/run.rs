@@ -9,11 +9,12 @@ use tokio_util::sync::CancellationToken;
 
 use super::body::{Filler, MAX_LATENCY_US, Stamp};
 use super::load::Load;
+use super::name::RunName;
 use super::properties::Templates;
 use super::routes::Routes;
 use super::tally::{Counts, Tally};
 use crate::cli::error::Result;
-use crate::model::TableBuf;
+use crate::model::{CONSUMER_GROUP, STREAM_OFFSET, TableBuf, Value};
 
 /// Unless the load says otherwise, publishers wait while this many deliveries or bytes are outstanding, so that
 /// a run does not measure how fast a backlog grows.
@@ -29,6 +30,7 @@ pub struct Run {
     pub routes: Routes,
     pub filler: Filler,
     pub queue_arguments: TableBuf,
+    pub consumer_arguments: TableBuf,
     pub properties: Templates,
     /// The messages in a full write.
     pub batch: u64,
@@ -59,22 +61,27 @@ pub struct State {
 impl Run {
     pub fn new(load: Load) -> Result<Self> {
         load.check()?;
-        let (routes, properties) = (Routes::new(&load)?, Templates::new(&load)?);
+        let name = load.replay.map_or_else(RunName::random, Ok)?;
+        let (routes, properties) = (Routes::new(&load, name), Templates::new(&load)?);
         let message_bytes = load.size + properties.sample().len();
         let lead = load.backlog.unwrap_or((LEAD_BYTES / message_bytes).clamp(2, LEAD_DELIVERIES));
         let latency = Histogram::new_with_max(MAX_LATENCY_US, 3).expect("the bounds are constants");
+        let sent: Vec<_> =
+            (0..load.publishers).map(|number| load.replay.map_or(0, |_| load.share(number))).collect();
+        let copies = if load.fill { 0 } else { routes.copies };
         let state = State {
-            tally: Tally::new(load.streams() as usize, routes.copies),
-            sent: vec![0; load.publishers],
+            tally: Tally::new(load.strands() as usize, copies, sent.iter().sum()),
+            sent,
             recent_latency: latency.clone(),
             latency,
             last_answer_us: 0,
-            stopping: false,
+            stopping: load.replay.is_some(),
             paused: 0,
         };
         Ok(Self {
-            filler: Filler::new(load.size)?,
+            filler: Filler::new(load.size, name.0),
             queue_arguments: load.queue_arguments()?,
+            consumer_arguments: consumer_arguments(&load)?,
             batch: (BATCH_BYTES / (message_bytes + FRAMING_BYTES)).min(lead / 8 / routes.copies).max(1)
                 as u64,
             lead: lead as u64,
@@ -125,17 +132,36 @@ impl Run {
     }
 }
 
+/// Consumers that outnumber the streams share them as a group, which is new for each run.
+fn consumer_arguments(load: &Load) -> Result<TableBuf> {
+    let mut arguments = TableBuf::default();
+    if load.has_streams() {
+        arguments.push(STREAM_OFFSET, Value::text("first"));
+        if load.consumers > load.queues {
+            arguments.push(CONSUMER_GROUP, Value::text(&RunName::random()?.to_string()));
+        }
+    }
+    Ok(arguments)
+}
+
 impl State {
     /// Takes a delivery from `queue`, which has no stamp if its body is damaged. A message that was never sent
     /// to that queue counts as damaged too.
     #[inline]
-    pub fn deliver(&mut self, routes: &Routes, queue: usize, stamp: Option<Stamp>, now_us: u64) {
+    pub fn deliver(
+        &mut self,
+        Run { load, routes, .. }: &Run,
+        queue: usize,
+        stamp: Option<Stamp>,
+        now_us: u64,
+    ) {
         self.last_answer_us = now_us;
         let sent =
             stamp.filter(|stamp| self.sent.get(stamp.publisher).is_some_and(|sent| stamp.sequence < *sent));
         match sent.and_then(|stamp| Some((stamp, routes.place(stamp.publisher, stamp.sequence, queue)?))) {
             Some((stamp, place)) => {
-                if self.tally.arrive(place) {
+                // The stamps of an earlier run count from its own start.
+                if self.tally.arrive(place) && load.replay.is_none() {
                     self.recent_latency.saturating_record(stamp.latency_us(now_us));
                 }
             }

@@ -1,6 +1,6 @@
 //! What has become of the messages.
 //!
-//! A stream in order costs one number. Only a message that is overdue has an entry of its own, and publishers
+//! A strand in order costs one number. Only a message that is overdue has an entry of its own, and publishers
 //! wait while too many are outstanding, so memory does not grow with the run even if messages are lost.
 
 use std::cmp::Ordering;
@@ -22,28 +22,32 @@ pub struct Counts {
     pub requeued: u64,
     pub repeated: u64,
     pub damaged: u64,
-    /// Came after a later one of their stream, which is a fault only if the load shows order.
+    /// Came after a later one of their strand, which is a fault only if the load shows order.
     #[serde(skip)]
     pub overtaken: u64,
 }
 
 pub struct Tally {
     pub counts: Counts,
+    /// What an earlier run has published.
+    filled: u64,
+    /// The deliveries that each message makes.
     copies: u64,
-    /// For each stream, the position after the highest that has arrived.
+    /// For each strand, the position after the highest that has arrived.
     next: Vec<u64>,
-    /// What has not arrived although a later message of its stream has.
+    /// What has not arrived although a later message of its strand has.
     skipped: HashSet<Place>,
     /// What was nacked and has not arrived. It still may, since a nack promises nothing.
     excused: HashSet<Place>,
 }
 
 impl Tally {
-    pub fn new(streams: usize, copies: usize) -> Self {
+    pub fn new(strands: usize, copies: usize, filled: u64) -> Self {
         Self {
             counts: Counts::default(),
+            filled,
             copies: copies as u64,
-            next: vec![0; streams],
+            next: vec![0; strands],
             skipped: HashSet::default(),
             excused: HashSet::default(),
         }
@@ -52,12 +56,12 @@ impl Tally {
     /// Takes the delivery of a message that is known to have been sent, and says whether it is the first.
     #[inline]
     pub fn arrive(&mut self, place: Place) -> bool {
-        let Place { stream, position } = place;
-        let next = self.next[stream];
+        let Place { strand, position } = place;
+        let next = self.next[strand];
         match position.cmp(&next) {
             Ordering::Equal => {}
             Ordering::Greater => {
-                self.skipped.extend((next..position).map(|position| Place { stream, position }))
+                self.skipped.extend((next..position).map(|position| Place { strand, position }))
             }
             Ordering::Less if self.skipped.remove(&place) => self.counts.overtaken += 1,
             Ordering::Less => {
@@ -65,7 +69,7 @@ impl Tally {
                 return false;
             }
         }
-        self.next[stream] = next.max(position + 1);
+        self.next[strand] = next.max(position + 1);
         self.counts.received += 1;
         if !self.excused.is_empty() {
             self.excused.remove(&place);
@@ -74,7 +78,7 @@ impl Tally {
     }
 
     pub fn excuse(&mut self, place: Place) {
-        if place.position >= self.next[place.stream] || self.skipped.contains(&place) {
+        if place.position >= self.next[place.strand] || self.skipped.contains(&place) {
             self.excused.insert(place);
         }
     }
@@ -82,7 +86,8 @@ impl Tally {
     /// The deliveries that the broker owes. A damaged one is taken to be one of them.
     pub fn outstanding(&self) -> u64 {
         let Counts { published, received, damaged, .. } = self.counts;
-        (published * self.copies).saturating_sub(received + damaged + self.excused.len() as u64)
+        ((self.filled + published) * self.copies)
+            .saturating_sub(received + damaged + self.excused.len() as u64)
     }
 }
 
@@ -91,11 +96,11 @@ mod tests {
     use super::*;
 
     fn at(position: u64) -> Place {
-        Place { stream: 1, position }
+        Place { strand: 1, position }
     }
 
     fn after(published: u64, arrivals: impl IntoIterator<Item = u64>) -> Tally {
-        let mut tally = Tally::new(2, 1);
+        let mut tally = Tally::new(2, 1, 0);
         tally.counts.published = published;
         for position in arrivals {
             tally.arrive(at(position));

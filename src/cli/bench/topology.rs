@@ -1,7 +1,7 @@
 //! Declares the run's exchange, queues and bindings, and deletes those and no others.
 
 use super::interrupts::Interrupts;
-use super::load::ExchangeType;
+use super::load::{ExchangeType, Load};
 use super::routes::Routes;
 use super::run::Run;
 use crate::amqp::wire::Method;
@@ -22,6 +22,9 @@ impl Declared {
     /// Stops only between requests, so that no declare is still on its way when the deletes begin.
     pub async fn declare(&mut self, broker: &Broker, run: &Run, interrupts: &Interrupts) -> Result<()> {
         let Run { load, routes, .. } = run;
+        if load.replay.is_some() {
+            return Ok(());
+        }
         let mut connection = broker.connect(CONNECTION_NAME).await?;
         let declare = Method::ExchangeDeclare {
             exchange: &routes.exchange,
@@ -63,15 +66,22 @@ impl Declared {
         connection.close().await
     }
 
+    /// A fill that has gone well hands its streams on to a replay, and one of those that has gone well ends them.
+    pub fn succeed(&mut self, load: &Load) {
+        self.queues = if load.fill || load.keep { 0 } else { load.queues };
+    }
+
     /// Uses a new connection, since the run's may be lost or paused.
     pub async fn delete(&self, broker: &Broker, run: &Run) -> Result<()> {
-        if !self.exchange {
+        if !self.exchange && self.queues == 0 {
             return Ok(());
         }
         let mut connection = broker.connect(CONNECTION_NAME).await?;
-        let delete =
-            Method::ExchangeDelete { exchange: &run.routes.exchange, if_unused: false, nowait: false };
-        connection.call(delete, Method::ExchangeDeleteOk {}).await?;
+        if self.exchange {
+            let delete =
+                Method::ExchangeDelete { exchange: &run.routes.exchange, if_unused: false, nowait: false };
+            connection.call(delete, Method::ExchangeDeleteOk {}).await?;
+        }
         for number in 0..self.queues {
             let queue = &run.routes.queue_name(number);
             let delete = Method::QueueDelete { queue, if_unused: false, if_empty: false, nowait: false };

@@ -43,7 +43,7 @@ pub async fn until_done(run: &Run, interrupts: &Interrupts, clients: &mut Client
             || interrupts.check().is_err();
         let is_owed = state.tally.outstanding() + run.unconfirmed(counts) > 0;
         if state.stopping && !is_owed {
-            return match load.count.filter(|count| counts.published < *count) {
+            return match load.count.filter(|count| load.replay.is_none() && counts.published < *count) {
                 Some(count) => Err(error!("stopped after {} of {}", counts.published, messages(count))),
                 None => Ok(()),
             };

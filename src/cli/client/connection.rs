@@ -152,19 +152,40 @@ impl Connection {
 
     /// Starts a consumer. With a `prefetch` it must settle its deliveries, and without one it cannot.
     pub async fn consume(&mut self, queue: &str, consumer_tag: &str, prefetch: Option<u16>) -> Result<()> {
+        self.consume_with(queue, consumer_tag, prefetch, Table::default()).await
+    }
+
+    pub async fn consume_with(
+        &mut self,
+        queue: &str,
+        consumer_tag: &str,
+        prefetch: Option<u16>,
+        arguments: Table<'_>,
+    ) -> Result<()> {
+        self.send_consume(queue, consumer_tag, prefetch, arguments, false);
+        self.reply(|method| matches!(method, Method::BasicConsumeOk { .. }).then_some(())).await
+    }
+
+    pub fn send_consume(
+        &mut self,
+        queue: &str,
+        consumer_tag: &str,
+        prefetch: Option<u16>,
+        arguments: Table<'_>,
+        nowait: bool,
+    ) {
         if let Some(prefetch_count) = prefetch {
             self.send(Method::BasicQos { prefetch_size: 0, prefetch_count, global: false });
         }
-        let consume = Method::BasicConsume {
+        self.send(Method::BasicConsume {
             queue,
             consumer_tag,
             no_local: false,
             no_ack: prefetch.is_none(),
             exclusive: false,
-            nowait: false,
-            arguments: Table::default(),
-        };
-        self.call(consume, Method::BasicConsumeOk { consumer_tag }).await
+            nowait,
+            arguments,
+        });
     }
 
     /// A passive declare. Returns how many messages are ready.

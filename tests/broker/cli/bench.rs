@@ -79,6 +79,19 @@ fn tampered(broker: &Endpoints, change: fn(usize, Vec<u8>, &mut Vec<u8>) -> Vec<
     Endpoints { amqp, ..*broker }
 }
 
+fn repeat_one(number: usize, delivery: Vec<u8>, _: &mut Vec<u8>) -> Vec<u8> {
+    delivery.repeat(1 + usize::from(number == 3))
+}
+
+fn swap_two(number: usize, mut delivery: Vec<u8>, kept: &mut Vec<u8>) -> Vec<u8> {
+    if number == 3 {
+        kept.append(&mut delivery)
+    } else {
+        delivery.append(kept)
+    }
+    delivery
+}
+
 #[test]
 fn every_shape_of_load_arrives_and_leaves_only_what_was_there() {
     let broker = Broker::start();
@@ -105,6 +118,67 @@ fn every_shape_of_load_arrives_and_leaves_only_what_was_there() {
         assert_clean(&broker);
     }
     assert_eq!(client.drain("bench"), ["mine"]);
+}
+
+#[test]
+fn streams_are_read_as_they_grow_by_one_consumer_or_a_group() {
+    let broker = Broker::start();
+    for flags in [
+        "--size 256 --confirm 100",
+        "--partitions 3 --publishers 2",
+        "--partitions 3 --consumers 4 --prefetch 7",
+    ] {
+        let report = cli(&broker, &format!("bench --stream --count 2000 {flags}")).json();
+        assert_has(&report, json!({ "received": 2000, "out_of_order": 0, "replay": null }));
+        assert_clean(&broker);
+    }
+}
+
+/// Returns the flags that replay it.
+fn fill(broker: &Endpoints, flags: &str) -> String {
+    let report = cli(broker, &format!("bench --fill --confirm 100 {flags}")).json();
+    assert_has(&report, json!({ "confirmed": report["published"], "received": 0, "missing": 0 }));
+    report["replay"].as_str().unwrap().to_owned()
+}
+
+#[test]
+fn a_fill_is_replayed_by_later_runs_until_one_deletes_it() {
+    let broker = Broker::start();
+    for (flags, received) in [
+        ("--size 256", 1001),
+        ("--publishers 3 --queues 2 --partitions 4 --ids", 1001),
+        ("--exchange-type fanout --queues 3 --keys 5", 3003),
+    ] {
+        let replay = fill(&broker, &format!("--count 1001 {flags}"));
+        for more in ["--keep --consumers 5", "--keep --consumers 5 --prefetch 9", ""] {
+            let report = cli(&broker, &format!("bench {replay} {more}")).json();
+            assert_has(
+                &report,
+                json!({ "published": 0, "received": received, "out_of_order": 0, "latency_us": null }),
+            );
+        }
+        assert_clean(&broker);
+    }
+    let printed = cli(&broker, "bench --fill --count 10 --confirm 1").succeeds();
+    let (_, command) = printed.trim().split_once("hutchmq ").unwrap();
+    assert!(cli(&broker, command).succeeds().contains("every message arrived once, whole and in order"));
+}
+
+#[test]
+fn a_replay_finds_losses_repeats_and_disorder_and_then_deletes_nothing() {
+    let broker = Broker::start();
+    let replay = fill(&broker, "--count 10 --size 100");
+    let losing = tampered(&broker, |number, delivery, _| delivery.repeat(usize::from(number != 3)));
+    failed_report(&losing, &format!("{replay} --timeout 1s"), &["1 missing", "nothing was deleted"]);
+    failed_report(&tampered(&broker, repeat_one), &replay, &["1 repeated"]);
+    failed_report(&tampered(&broker, swap_two), &replay, &["1 out of order"]);
+    failed_report(
+        &broker,
+        &replay.replace("--size 100", ""),
+        &["10 damaged", "the flags that --fill printed"],
+    );
+    cli(&broker, &format!("bench {replay}")).succeeds();
+    failed_report(&broker, &replay, &["no queue"]);
 }
 
 #[test]
@@ -220,18 +294,11 @@ fn damage_repeats_and_disorder_are_each_found() {
     let report = failed_report(&damaging, "--count 10 --size 100", &["1 damaged"]);
     assert_has(&report, json!({ "received": 9, "damaged": 1, "missing": 0 }));
 
-    let repeating = tampered(&broker, |number, delivery, _| delivery.repeat(1 + usize::from(number == 3)));
+    let repeating = tampered(&broker, repeat_one);
     let report = failed_report(&repeating, "--count 10", &["1 repeated"]);
     assert_has(&report, json!({ "received": 10, "repeated": 1, "out_of_order": 0 }));
 
-    let swapping = tampered(&broker, |number, mut delivery, kept| {
-        if number == 3 {
-            kept.append(&mut delivery)
-        } else {
-            delivery.append(kept)
-        }
-        delivery
-    });
+    let swapping = tampered(&broker, swap_two);
     let report = failed_report(&swapping, "--count 10", &["1 out of order"]);
     assert_has(&report, json!({ "received": 10, "repeated": 0, "out_of_order": 1 }));
     failed_report(&swapping, "--count 10 --keys 1", &["1 out of order"]);
@@ -312,6 +379,13 @@ fn a_load_past_a_limit_is_refused() {
         ("--nack 101 --prefetch 1", "1..=100"),
         ("--duration 8d", "7d"),
         ("--duration 1s --count 1", "cannot be used with"),
+        ("--fill --count 1", "--confirm"),
+        ("--fill --confirm 1", "--count"),
+        ("--partitions 2", "--stream"),
+        ("--stream --nack 1 --prefetch 1", "cannot be used with"),
+        ("--stream --keep", "cannot be used with"),
+        ("--replay orders --count 1", "the name that --fill printed"),
+        ("--replay bench-0123456789abcdef --count 1 --confirm 1", "cannot be used with"),
         ("--url x", "use --amqp-url"),
     ] {
         cli(&broker, &format!("bench {flags}")).rejects_usage(&[rule]);
@@ -320,6 +394,8 @@ fn a_load_past_a_limit_is_refused() {
     cli(&broker, "bench --publishers 10000 --queues 10000").fails(&["the limit is 10000000"]);
     cli(&broker, "bench --queues 2 --keys 10000000").fails(&["the limit is 10000000"]);
     cli(&broker, "bench --keys 2 --header x-message-key=a").fails(&["--keys sets"]);
+    cli(&broker, "bench --arg x-queue-type=stream").fails(&["use --stream"]);
+    cli(&broker, "bench --fill --count 1 --confirm 1 --header x-deliver-after=1s").fails(&["keep none"]);
     cli(&broker, "bench --max-priority 1 --arg x-max-priority=2").fails(&["set twice"]);
     assert_clean(&broker);
 }
