@@ -1,6 +1,6 @@
 //! Names and numbers that identify things.
 
-use std::ops::Add;
+use std::ops::{Add, Range};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -125,6 +125,11 @@ impl LaneId {
     #[inline]
     pub fn of_partition(stream: QueueId, number: PartitionNumber) -> Self {
         Self(stream.0 << Self::BITS | u64::from(Self::FIRST_PARTITION + number))
+    }
+
+    /// Every lane that a queue can have.
+    pub fn all_of(queue: QueueId) -> Range<Self> {
+        Self::new(queue, 0)..Self::new(queue + 1, 0)
     }
 
     #[inline]

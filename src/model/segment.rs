@@ -26,6 +26,17 @@ pub struct Segment {
 }
 
 impl Segment {
+    /// An empty one, for a message that is about to be added.
+    pub fn new(run: RunId, lane: LaneId, offset: Sequence, arrived: Timestamp) -> Self {
+        Self { run, lane, offsets: offset..offset, oldest: arrived, newest: arrived, load: Load::default() }
+    }
+
+    #[inline]
+    pub fn add(&mut self, offset: Sequence, queued: &Queued) {
+        (self.offsets.end, self.newest) = (offset + 1, queued.arrived);
+        self.load.add(Self::load_of(queued));
+    }
+
     /// What a message adds to the load.
     #[inline]
     pub fn load_of(queued: &Queued) -> Load {

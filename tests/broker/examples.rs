@@ -93,6 +93,25 @@ fn job_pipeline() {
 }
 
 #[test]
+fn stream_ordering() {
+    let expected = [
+        "one partition: one total order",
+        "  arrived:     a1 b1 a2 b2 a3 b3 a4 b4 a5 b5 a6 b6",
+        "  partition 0: a1 b1 a2 b2 a3 b3 a4 b4 a5 b5 a6 b6",
+        "three partitions: order only within each",
+        "  arrived:     a1 b2 a4 b5 b1 a3 b4 a6 a2 b3 a5 b6",
+        "  partition 0: a1 b2 a4 b5",
+        "  partition 1: b1 a3 b4 a6",
+        "  partition 2: a2 b3 a5 b6",
+        "three partitions, with the producer as the key: each key keeps its order",
+        "  arrived:     a1 a2 a3 a4 a5 a6 b1 b2 b3 b4 b5 b6",
+        "  partition 1: a1 a2 a3 a4 a5 a6",
+        "  partition 2: b1 b2 b3 b4 b5 b6",
+    ];
+    assert_eq!(run("stream_ordering", &[]), expected);
+}
+
+#[test]
 fn priority_ttl() {
     let expected = [
         "expired: one-time code",

@@ -1,5 +1,6 @@
 //! Tests of the whole broker through its sockets, its disk and its process.
 
+mod streams;
 mod support;
 
 mod access;

@@ -20,4 +20,5 @@ mod retry;
 mod rig;
 mod schedule;
 mod simulator;
+mod streams;
 mod transactions;

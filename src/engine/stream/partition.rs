@@ -141,15 +141,12 @@ impl Partition {
     pub(super) fn insert(&mut self, offset: Sequence, queued: Queued, storage: &mut Storage) {
         self.touch(storage);
         if let Some(run) = self.rolled.take() {
-            let (lane, offsets, time, load) = (self.lane, offset..offset, queued.arrived, Load::default());
-            storage.runs.hold(run, load);
-            self.segments.push_back(Segment { run, lane, offsets, oldest: time, newest: time, load });
+            storage.runs.hold(run, Load::default());
+            self.segments.push_back(Segment::new(run, self.lane, offset, queued.arrived));
             self.is_closed = false;
         }
         self.next = offset + 1;
-        let last = self.segments.back_mut().expect("a roll comes before the first message");
-        (last.offsets.end, last.newest) = (self.next, queued.arrived);
-        last.load.add(Segment::load_of(&queued));
+        self.segments.back_mut().expect("a roll comes before the first message").add(offset, &queued);
         self.load.add(Segment::load_of(&queued));
         let capacity = self.buffer.capacity();
         storage.buffer.held += queued.message.footprint();

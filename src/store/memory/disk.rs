@@ -88,6 +88,7 @@ impl DiskFile for File {
         if state.faults.readable.is_some_and(|end| offset + into.len() as u64 > end) {
             return Err(Errno::IO.into());
         }
+        state.bytes_read += into.len();
         let mut rest = state.files[self.inode].seen.get(offset as usize..).unwrap_or_default();
         io::Read::read_exact(&mut rest, into)
     }

@@ -40,6 +40,7 @@ struct State {
     established: bool,
     faults: Faults,
     random: Rng,
+    bytes_read: usize,
 }
 
 impl Default for Memory {
@@ -58,6 +59,7 @@ impl Memory {
             established: false,
             faults: Faults::new(skipped),
             random: Rng::with_seed(seed),
+            bytes_read: 0,
         })))
     }
 
@@ -111,6 +113,10 @@ impl Memory {
     pub fn read(&self, path: &Path) -> Vec<u8> {
         let state = self.state();
         state.files[state.names.seen[path]].seen.clone()
+    }
+
+    pub fn bytes_read(&self) -> usize {
+        self.state().bytes_read
     }
 
     pub fn size(&self, path: &Path) -> usize {

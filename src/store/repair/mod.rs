@@ -7,6 +7,7 @@
 
 mod copier;
 mod rebuild;
+mod streams;
 
 use std::fs;
 use std::io::{ErrorKind, Write};

@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::copier::{self, Copied};
+use super::streams::{self, Saved};
 use crate::model::{
     DEFAULT_VHOST, Definition, DefinitionKey, Head, Item, LaneState, Name, Place, QUEUE_TYPE,
-    QueueDefinition, QueueId, Recover, Side, TableBuf, Timestamp, Value,
+    QueueDefinition, QueueId, QueueKind, Recover, Sequence, Side, TableBuf, Timestamp, Value,
 };
 use crate::store::draft::Draft;
 use crate::store::error::Result;
@@ -31,12 +32,13 @@ struct Outcome {
 /// Returns the lines of the report. `judge` is an empty engine.
 pub fn rebuild(mut survey: Survey, old: &Folder, new: &Folder, judge: impl Recover) -> Result<Vec<String>> {
     let (mut draft, mut report) = (Draft::create(new)?, Vec::new());
-    let (mut lanes, next_run) = copier::copy(&mut survey, &old.child(RUNS), &mut draft)?;
+    let (mut lanes, mut next_run) = copier::copy(&mut survey, &old.child(RUNS), &mut draft)?;
+    let partitions = streams::copy(&survey, &old.child(RUNS), &mut draft, &mut next_run)?;
     let is_sealed = survey.records.is_sealed();
     let caveats = caveats(&survey.records);
     let Records { head, last, ledger, mut definitions, .. } = survey.records;
 
-    let ends: BTreeMap<_, _> = lanes.iter().map(|(lane, copied)| (*lane, copied.state.next)).collect();
+    let mut ends: BTreeMap<_, _> = lanes.iter().map(|(lane, copied)| (*lane, copied.state.next)).collect();
     let mut outcomes = BTreeMap::<QueueId, Outcome>::new();
     for (lane, account) in &ledger.lanes {
         let Copied { state, counted, unseen } = lanes.remove(lane).unwrap_or_default();
@@ -58,7 +60,27 @@ pub fn rebuild(mut survey: Survey, old: &Folder, new: &Folder, judge: impl Recov
         }
     }
 
-    let names = name_queues(&mut definitions, &outcomes, &mut report);
+    let mut widths = BTreeMap::new();
+    for (lane, Saved { count, end }) in &partitions {
+        let (log, outcome) = (&ledger.logs.partitions[lane], outcomes.entry(lane.queue()).or_default());
+        outcome.saved += count;
+        outcome.lost += log.count().saturating_sub(*count);
+        outcome.unseen += log.unseen;
+        ends.insert(*lane, log.state.next.max(*end));
+        widths.extend(lane.partition().map(|number| (lane.queue(), i64::from(number) + 1)));
+    }
+    let names = name_queues(&mut definitions, &outcomes, &widths, &mut report);
+    streams::widen(&mut definitions, &widths);
+    for lane in partitions.keys().filter(|lane| names.contains_key(&lane.queue())) {
+        let glimpsed = ledger
+            .glimpsed
+            .range(
+                Place { lane: *lane, sequence: Sequence(0) }..Place { lane: *lane, sequence: Sequence::LAST },
+            )
+            .next_back();
+        let used_below = glimpsed.map(|place| place.sequence + 1).unwrap_or_default().max(ends[lane]);
+        streams::finish(*lane, &ledger.logs.partitions[lane], used_below, is_sealed, &mut draft);
+    }
     let next_queue = names.keys().chain(outcomes.keys()).map(|id| *id + 1).max().unwrap_or_default();
     keep_valid(definitions, judge, &mut draft, &mut report);
     for Place { lane, sequence } in &ledger.glimpsed {
@@ -104,6 +126,7 @@ fn unaccounted(account: &Account) -> u64 {
 fn name_queues(
     definitions: &mut Definitions,
     outcomes: &BTreeMap<QueueId, Outcome>,
+    streams: &BTreeMap<QueueId, i64>,
     report: &mut Vec<String>,
 ) -> BTreeMap<QueueId, Name> {
     let (mut names, mut taken, mut nameless) = (BTreeMap::new(), BTreeSet::new(), BTreeSet::new());
@@ -129,8 +152,9 @@ fn name_queues(
         report.push(format!("the definition of a queue is lost, and its messages are now in '{name}'"));
         // It keeps every message, and drops none however often it is looked at.
         let mut arguments = TableBuf::default();
-        arguments.push("x-delivery-limit", Value::I64(-1));
-        arguments.push(QUEUE_TYPE, Value::text("quorum"));
+        let kind = if streams.contains_key(&id) { QueueKind::Stream } else { QueueKind::Quorum };
+        arguments.extend((kind == QueueKind::Quorum).then_some(("x-delivery-limit", Value::I64(-1))));
+        arguments.push(QUEUE_TYPE, Value::text(kind.as_str()));
         let queue = QueueDefinition { name: name.into(), durable: true, auto_delete: false, arguments };
         names.insert(id, queue.name.clone());
         definitions.insert(DefinitionKey::Queue(id), Definition::Queue(id, DEFAULT_VHOST.into(), queue));
@@ -173,6 +197,11 @@ fn caveats(records: &Records) -> Vec<&'static str> {
             "What the lost journal entries did is undone. Messages that only they held are lost, and not \
              all of those can be counted. Messages that they acknowledged are back, or are counted as lost \
              if their run is gone.",
+        ),
+        (
+            !records.ledger.logs.partitions.is_empty() && (records.head.is_none() || records.ledger.gaps > 0),
+            "Streams may have messages back that retention or compaction had dropped. Their consumer groups may \
+                 be set back or gone: look at `hutchmq group list`, and reset them before their consumers start.",
         ),
         (!records.knows_definitions, "Exchanges, queues and bindings may be lost: declare them again."),
         (!records.is_sealed(), "Every message is marked redelivered."),

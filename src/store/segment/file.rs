@@ -101,8 +101,12 @@ impl Open {
     }
 }
 
+pub fn is_sound(head: Head, block: &[u8]) -> bool {
+    crc32fast::hash(&block[CHECKED_FROM..]) == head.checksum
+}
+
 fn decode(head: Head, block: &[u8], visit: &mut impl FnMut(Sequence, Queued)) -> Result<(), Malformed> {
-    if crc32fast::hash(&block[CHECKED_FROM..]) != head.checksum {
+    if !is_sound(head, block) {
         return Err(Malformed("a block fails its checksum"));
     }
     let (mut input, mut offset, mut arrived) =

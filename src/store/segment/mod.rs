@@ -11,12 +11,14 @@
 mod compactor;
 mod file;
 mod reader;
+mod salvage;
 mod writer;
 
 use bytes::BufMut;
 pub use compactor::compact;
 pub use reader::SegmentReader;
-pub use writer::append;
+pub use salvage::salvage;
+pub use writer::{Writer, append};
 
 use super::folder::{Magic, PREAMBLE};
 use crate::model::{Cursor, LaneId, Malformed, Place, Sequence, Timestamp};

@@ -7,6 +7,7 @@ use std::ops::Range;
 
 use rangemap::RangeMap;
 
+use super::logs::Logs;
 use crate::model::{
     Condemned, Counts, Definition, DefinitionKey, Extent, Horizon, LaneId, LaneState, Load, Marks, Message,
     Place, Queued, Record, RunId, Sequence, Timestamp,
@@ -15,6 +16,7 @@ use crate::model::{
 #[derive(Default)]
 pub struct Ledger {
     pub lanes: BTreeMap<LaneId, Account>,
+    pub logs: Logs,
     /// What the journal has made of each definition that it names.
     pub defined: BTreeMap<DefinitionKey, Option<Definition>>,
     pub time: Timestamp,
@@ -55,11 +57,12 @@ impl Ledger {
     }
 
     pub fn apply(&mut self, record: &Record<'_>, message: Option<&Message>) {
+        self.logs.apply(record, message, self.gaps > 0);
         match record {
             Record::Enqueue { places, arrived, .. } => {
                 let (Some(message), gaps) = (message, self.gaps) else { return };
                 self.time = self.time.max(*arrived);
-                for place in places.iter() {
+                for place in places.iter().filter(|place| place.lane.partition().is_none()) {
                     let queued = Queued { message: message.clone(), arrived: *arrived };
                     self.lane(place.lane).enqueue(place.sequence, queued, gaps);
                 }
@@ -104,8 +107,8 @@ impl Ledger {
             }
             Record::Undefine(key) => {
                 if let DefinitionKey::Queue(id) = **key {
-                    let lanes = LaneId::new(id, 0)..LaneId::new(id + 1, 0);
-                    self.lanes.extract_if(lanes, |_, _| true).for_each(drop);
+                    self.lanes.extract_if(LaneId::all_of(id), |_, _| true).for_each(drop);
+                    self.logs.partitions.extract_if(LaneId::all_of(id), |_, _| true).for_each(drop);
                 }
                 self.defined.insert(key.clone().into_owned(), None);
             }

@@ -1,12 +1,14 @@
 //! A look at every part of a stopped broker's shard, which changes nothing and stops at no damage.
 
 mod ledger;
+mod logs;
 mod records;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 pub use ledger::Account;
+pub use logs::Log;
 pub use records::{Definitions, Records};
 
 use super::block::Span;
@@ -38,12 +40,18 @@ impl Survey {
     pub fn take(shard: &Folder, recovery: impl Recover, findings: &mut Findings) -> Result<Self> {
         let mut survey = Self { records: Records::read(shard, recovery, findings)?, stretches: Vec::new() };
         let runs = shard.child(RUNS);
-        let on_disk: BTreeSet<_> = findings.note(run::list(&runs))?.into_iter().flatten().collect();
+        let (segments, on_disk): (BTreeSet<_>, _) =
+            findings.note(run::list(&runs))?.into_iter().flatten().partition(|id| id.is_segment());
 
         let Records { head, ledger, needed, .. } = &mut survey.records;
         let is_complete = head.is_some() && ledger.gaps == 0;
         let needed = needed.take().unwrap_or_else(|| ledger.lanes.values().flat_map(Account::runs).collect());
-        for id in &needed {
+        if is_complete {
+            ledger.logs.read_named(&runs, findings)?;
+        } else {
+            ledger.logs.read_all(&runs, segments.into_iter(), findings)?;
+        }
+        for id in needed.iter().filter(|id| !id.is_segment()) {
             survey.read_run(&runs, *id, findings)?;
         }
         survey.read_recent();
@@ -124,7 +132,7 @@ impl Survey {
     pub fn keeps(&self, id: QueueId) -> Option<fn(&Queued) -> bool> {
         let Records { head, ledger, knows_definitions, .. } = &self.records;
         match self.queue(id).map(|queue| queue.arguments.get(QUEUE_TYPE).and_then(Value::as_text)) {
-            Some(Some(b"quorum")) => Some(|_| true),
+            Some(Some(b"quorum" | b"stream")) => Some(|_| true),
             Some(_) => Some(|queued| queued.message.is_persistent()),
             None if *knows_definitions || head.is_some_and(|head| id < head.next_queue) => None,
             None if ledger.defined.contains_key(&DefinitionKey::Queue(id)) => None,
@@ -144,6 +152,9 @@ impl Survey {
             self.records.ledger.lanes.iter().filter(|(lane, _)| lane.side() != Some(Side::Ids))
         {
             counts.entry(lane.queue()).and_modify(|count| *count += account.found.count);
+        }
+        for (lane, log) in &self.records.ledger.logs.partitions {
+            counts.entry(lane.queue()).and_modify(|count| *count += log.count());
         }
         counts
     }

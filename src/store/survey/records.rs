@@ -91,7 +91,9 @@ impl<R: Recover> Readers<R> {
             match &item {
                 Item::Head(found) => (head, self.ledger.time) = (Some(*found), found.time),
                 Item::Definition(definition) => _ = definitions.insert(definition.key(), definition.clone()),
-                Item::Run(_) | Item::Segment(_) | Item::Partition(..) | Item::Progress(..) => {}
+                Item::Run(_) | Item::Segment(_) | Item::Partition(..) | Item::Progress(..) => {
+                    self.ledger.logs.restore(&item)
+                }
                 Item::Extent(lane, extent) => self.ledger.lane(*lane).restore_extent(extent),
                 Item::Lane(lane, state) => self.ledger.lane(*lane).restore(state),
             }

@@ -4,16 +4,7 @@ use serde_json::json;
 
 use super::{assert_refused, wait_for_counts, with_header};
 use crate::support::methods::*;
-use crate::support::{Broker, Raw, encoded, table};
-
-/// Checks that channel 1 closes with 406 and a text that has `cause` in it, then opens it again.
-#[track_caller]
-fn expect_refusal(raw: &mut Raw, cause: &str) {
-    let close: channel::Close = raw.expect();
-    assert!(close.reply_code == 406 && close.reply_text.as_str().contains(cause), "{cause}: {close:?}");
-    raw.send(channel::CloseOk {});
-    raw.open_channel(1);
-}
+use crate::support::{Broker, encoded, table};
 
 #[test]
 fn publish_with_a_time_that_cannot_be_read_closes_its_channel() {
@@ -28,7 +19,7 @@ fn publish_with_a_time_that_cannot_be_read_closes_its_channel() {
         ("x-deliver-at", json!([1])),
     ] {
         raw.publish(publish("", "jobs"), &encoded(&with_header(name, value)), b"a");
-        expect_refusal(&mut raw, name);
+        raw.expect_refusal(name);
     }
     wait_for_counts(&broker, "jobs", [0; 4]);
 }
@@ -53,7 +44,7 @@ fn bad_setting_is_refused_as_an_argument_and_in_a_policy() {
     ] {
         let argument = format!("x-{}", key.trim_start_matches("x-"));
         raw.send(declare_with("jobs", table! { &argument: value }));
-        expect_refusal(&mut raw, &format!("invalid arg '{argument}' for queue 'jobs'"));
+        raw.expect_refusal(&format!("invalid arg '{argument}' for queue 'jobs'"));
         let policy = json!({ "pattern": "", "definition": { key: value } });
         assert_refused(broker.api().put("policies/%2F/p", policy), 400, &format!("'{key}'"));
     }
@@ -71,7 +62,7 @@ fn redeclare_must_repeat_the_arguments_for_jobs() {
         ("x-max-delivery-rate", json!(1)),
     ] {
         raw.send(declare_with("jobs", table! { name: value }));
-        expect_refusal(&mut raw, &format!("inequivalent arg '{name}'"));
+        raw.expect_refusal(&format!("inequivalent arg '{name}'"));
     }
 }
 
@@ -86,10 +77,10 @@ fn delayed_exchange_must_name_a_kind_that_routes() {
         table! { "x-delayed-type": "x-delayed-message" },
     ] {
         raw.send(exchange::Declare { arguments, ..declare_exchange("later", "x-delayed-message") });
-        expect_refusal(&mut raw, "x-delayed-type");
+        raw.expect_refusal("x-delayed-type");
     }
     raw.send(declare_exchange("unique", "x-message-deduplication"));
-    expect_refusal(&mut raw, "unknown exchange type");
+    raw.expect_refusal("unknown exchange type");
 }
 
 #[test]

@@ -18,7 +18,7 @@ mod wait;
 
 pub use binary::hutchmq;
 pub use broker::{Broker, Endpoints};
-pub use client::{Client, deaths, headers, label, numbered, persistent, transient};
+pub use client::{Client, Consumer, deaths, headers, label, numbered, persistent, transient};
 pub use definitions::Definitions;
 pub use http::{Api, Reply, assert_bad_request, assert_fields, password_hash};
 pub use pki::{Authority, TlsClient};

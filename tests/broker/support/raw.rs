@@ -290,6 +290,15 @@ impl Raw {
         self.open_channel(1);
     }
 
+    /// Checks that channel 1 closes with 406 and a text that has `cause` in it, then opens it again.
+    #[track_caller]
+    pub fn expect_refusal(&mut self, cause: &str) {
+        let close: channel::Close = self.expect();
+        assert!(close.reply_code == 406 && close.reply_text.as_str().contains(cause), "{cause}: {close:?}");
+        self.send(channel::CloseOk {});
+        self.open_channel(1);
+    }
+
     /// Checks that the broker closes the connection over the method `cause`, and hangs up.
     #[track_caller]
     pub fn expect_connection_error(mut self, code: u16, text: &str, cause: (u16, u16)) {

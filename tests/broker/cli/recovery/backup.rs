@@ -14,12 +14,12 @@ use super::stock::{Stock, assert_says, body, check, drain_all, labels, names};
 use crate::cli::run::{Cli, cli, offline};
 use crate::support::{Process, block_on, persistent, table, wait_until};
 
-fn backup(broker: &Process, folder: &Path) -> Cli {
+pub fn backup(broker: &Process, folder: &Path) -> Cli {
     cli(broker, "backup").arg(folder.to_str().unwrap())
 }
 
 /// A broker on a copy of `folder`.
-fn restore(folder: &Path) -> Process {
+pub fn restore(folder: &Path) -> Process {
     let mut broker = Process::start();
     broker.kill();
     mirror(folder, broker.data_dir());

@@ -6,3 +6,4 @@ mod damage;
 mod files;
 mod repair;
 mod stock;
+mod streams;
