@@ -5,6 +5,7 @@ mod lists;
 mod messages;
 mod sessions;
 mod status;
+mod streams;
 mod topology;
 
 use serde_json::json;
