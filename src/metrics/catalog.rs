@@ -4,7 +4,10 @@ use std::ops::Add;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::scrape::Node;
-use crate::model::{Alarm, ChannelStatus, ConnectionStatus, Count, Death, Flow, QueueStatus, Totals};
+use crate::model::{
+    Alarm, ChannelStatus, ConnectionStatus, Count, CursorStatus, Death, Flow, GroupStatus, PartitionStatus,
+    QueueStatus, Totals,
+};
 
 /// One whose name ends in `_total` is a counter, and any other a gauge.
 pub struct Metric<T> {
@@ -179,6 +182,39 @@ metrics! {
             rabbitmq_queue_messages_redelivered_total = flow.of(Count::Redeliver).total,
                 "Deliveries marked as redelivered";
             rabbitmq_queue_messages_acked_total = flow.of(Count::Ack).total, "Messages acked";
+        }
+    }
+
+    PARTITION(partition: PartitionStatus) {
+        [stream_partition_metrics] {
+            hutchmq_stream_messages = partition.load.count, "Messages that are retained";
+            hutchmq_stream_bytes = partition.load.bytes, "Their size, with their properties";
+        }
+    }
+
+    PARTITION_OFFSETS(partition: PartitionStatus) {
+        [stream_partition_metrics] {
+            hutchmq_stream_first_offset = partition.offsets.start.0, "No message before this offset is retained";
+            hutchmq_stream_next_offset = partition.offsets.end.0, "The offset that the next message gets";
+        }
+    }
+
+    GROUP(group: GroupStatus) {
+        [stream_group_metrics] {
+            hutchmq_group_members = group.members.len(), "Consumers in a group, with those that stand by";
+        }
+    }
+
+    CURSOR(cursor: CursorStatus) {
+        [stream_group_metrics] {
+            hutchmq_group_lag = cursor.lag, "The offsets from a group's to the end of the partition";
+            hutchmq_group_unacked = cursor.unacked, "Messages delivered to a group and not yet settled";
+        }
+    }
+
+    CURSOR_OFFSET(cursor: CursorStatus) {
+        [stream_group_metrics] {
+            hutchmq_group_offset = cursor.offset.0, "A group is done with every message before this offset";
         }
     }
 

@@ -57,6 +57,7 @@ pub async fn take(broker: &Broker, view: &View) -> Result<Chunks, CallError> {
         broker.each_page(query, take).await?;
     }
     scrape.queues().await?;
+    scrape.streams().await?;
     scrape.exchanges().await?;
     scrape.connections().await?;
     scrape.process().await;
@@ -77,7 +78,7 @@ impl Scrape<'_> {
         let mut gauges = view.gauges(catalog::QUEUE);
         let mut intake = view.counters(catalog::QUEUE_INTAKE, &totals.routed);
         let mut flow = view.counters(catalog::QUEUE_FLOW, &totals.flow);
-        let mut info = view.sheet(if view.is_aggregated() { &[] } else { catalog::QUEUE_INFO });
+        let mut info = view.per_object(catalog::QUEUE_INFO);
         if !(gauges.takes_rows() || intake.takes_rows() || flow.takes_rows()) {
             return Ok(());
         }
@@ -100,6 +101,44 @@ impl Scrape<'_> {
             self.broker.each_page(Query::In(vhost.clone(), Lookup::Queues { after: None }), take).await?;
         }
         self.text.extend([gauges.into_text(), intake.into_text(), flow.into_text(), info.into_text()]);
+        Ok(())
+    }
+
+    async fn streams(&mut self) -> Result<(), CallError> {
+        let view = self.view;
+        let (mut sizes, mut ends) =
+            (view.gauges(catalog::PARTITION), view.per_object(catalog::PARTITION_OFFSETS));
+        let (mut lags, mut offsets) = (view.gauges(catalog::CURSOR), view.per_object(catalog::CURSOR_OFFSET));
+        let mut groups = view.gauges(catalog::GROUP);
+        for vhost in if sizes.takes_rows() || groups.takes_rows() { &self.vhosts[..] } else { &[] } {
+            let take = |page: Listing| {
+                for stream in page.streams() {
+                    let (vhost, name) = (("vhost", &**vhost), ("stream", &*stream.name));
+                    for (number, partition) in stream.partitions.iter().enumerate() {
+                        let row = labels(&[vhost, name, ("partition", &number.to_string())]);
+                        sizes.add(&row, partition);
+                        ends.add(&row, partition);
+                    }
+                    for group in &stream.groups {
+                        let within = ("group", &*group.name);
+                        groups.add(&labels(&[vhost, name, within]), group);
+                        for (number, cursor) in group.partitions.iter().enumerate() {
+                            let row = labels(&[vhost, name, within, ("partition", &number.to_string())]);
+                            lags.add(&row, cursor);
+                            offsets.add(&row, cursor);
+                        }
+                    }
+                }
+            };
+            self.broker.each_page(Query::In(vhost.clone(), Lookup::Streams { after: None }), take).await?;
+        }
+        self.text.extend([
+            sizes.into_text(),
+            ends.into_text(),
+            groups.into_text(),
+            lags.into_text(),
+            offsets.into_text(),
+        ]);
         Ok(())
     }
 

@@ -32,6 +32,11 @@ impl View {
         if self.is_aggregated() { self.sheet(table).merged() } else { self.sheet(table) }
     }
 
+    /// For what means nothing once it is aggregated.
+    pub fn per_object<T>(&self, table: Table<T>) -> Sheet<T> {
+        self.sheet(if self.is_aggregated() { &[] } else { table })
+    }
+
     /// For counters. A sum of them would fall whenever an object goes, so the engine keeps their `total`.
     pub fn counters<T>(&self, table: Table<T>, total: &T) -> Sheet<T> {
         let mut sheet = self.sheet(table);

@@ -151,6 +151,52 @@ fn jobs_are_counted_by_state() {
 }
 
 #[test]
+fn streams_have_lines_for_each_partition_and_group_and_sums_without_offsets() {
+    let (broker, url) = start();
+    let client = broker.connect();
+    client.declare_with("log", table! { "x-queue-type": "stream", "x-partitions": 2 });
+    for partition in [0, 1, 1, 1] {
+        client.send_with(
+            "log",
+            "event",
+            persistent().with_headers(table! { "x-stream-partition": partition }),
+        );
+    }
+    client.prefetch(1);
+    let arguments =
+        table! { "x-consumer-group": "a\"b", "x-stream-offset": "first", "x-stream-partition": 1 };
+    let mut member = client.consume_with("log", arguments);
+    client.ack(&member.receive());
+    member.receive();
+
+    let stream = r#"vhost="/",stream="log""#;
+    let group = format!(r#"{stream},group="a\"b""#);
+    let scrape = Scrape::of(&format!("{url}/per-object"));
+    for (name, labels, expected) in [
+        ("stream_first_offset", stream, [0.0, 0.0]),
+        ("stream_next_offset", stream, [1.0, 3.0]),
+        ("stream_messages", stream, [1.0, 3.0]),
+        ("group_offset", &group, [0.0, 1.0]),
+        ("group_lag", &group, [1.0, 2.0]),
+        ("group_unacked", &group, [0.0, 1.0]),
+    ] {
+        let line = |partition| scrape[&format!("hutchmq_{name}{{{labels},partition=\"{partition}\"}}")];
+        assert_eq!([0, 1].map(line), expected, "{name}");
+    }
+    assert_eq!(scrape[&format!("hutchmq_group_members{{{group}}}")], 1.0);
+
+    let sums = Scrape::of(&url);
+    let names = ["stream_messages", "stream_bytes", "group_members", "group_lag", "group_unacked"];
+    let bytes = broker.api().get("streams/%2F/log").json["bytes"].as_f64().unwrap();
+    assert_eq!(names.map(|name| sums[&format!("hutchmq_{name}")]), [4.0, bytes, 1.0, 3.0, 1.0]);
+    assert!(!sums.names().iter().any(|name| name.ends_with("_offset")));
+
+    let groups = Scrape::of(&format!("{url}/detailed?family=stream_group_metrics"));
+    assert_eq!(groups.sum("hutchmq_detailed_group_lag"), 3.0);
+    assert!(!groups.names().contains("hutchmq_detailed_stream_messages"));
+}
+
+#[test]
 fn each_object_has_its_lines_whatever_its_name() {
     let (broker, url) = start();
     let client = broker.connect();
