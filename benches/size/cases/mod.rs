@@ -10,6 +10,7 @@ mod mass;
 mod queues;
 mod ranked;
 mod schedule;
+mod streams;
 
 use std::time::Duration;
 
@@ -50,6 +51,10 @@ pub const CASES: &[Case] = &[
     case("stuck-key", "a million messages of 1 KiB wait behind one key", jobs::stuck_key),
     case("many-keys", "a million keys are busy at once, each with a message behind it", jobs::many_keys),
     case("ids", "10 million ids are in their window", jobs::ids),
+    case("stream", "a stream of 100 million messages of 256 B", |bench| streams::long(bench, 100 * MILLION, 1)),
+    case("stream-wide", "20 million in 1,024 partitions", |bench| streams::long(bench, 20 * MILLION, 1024)),
+    case("stream-behind", "a publisher and a reader at the tail, beside one far behind", streams::behind),
+    case("stream-compact", "20 million updates of 2 million keys", streams::compacted),
 ];
 
 const QUEUE: &str = "backlog";

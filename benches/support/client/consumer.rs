@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use super::wire::Field::{Bits, Long, Short, U16, U64};
 use super::wire::{self, BODY, HEADER, Id};
-use super::{ACK, Client, DECLARE_OK, read_count};
+use super::{ACK, Argument, Client, DECLARE_OK, read_count};
 use crate::body;
 
 pub const PREFETCH: u16 = 4000;
@@ -41,7 +41,13 @@ impl Consumer {
     }
 
     pub fn subscribe(&mut self, queue: &str, consumer: u64) {
-        let fields = [U16(0), Short(queue), Short(&consumer.to_string()), Bits(0b1000), Long(&[])];
+        self.subscribe_with(queue, consumer, &[]);
+    }
+
+    pub fn subscribe_with(&mut self, queue: &str, consumer: u64, arguments: &[Argument]) {
+        let mut table = Vec::new();
+        arguments.iter().for_each(|argument| argument.write(&mut table));
+        let fields = [U16(0), Short(queue), Short(&consumer.to_string()), Bits(0b1000), Long(&table)];
         self.client.wire.put_method((60, 20), &fields);
     }
 

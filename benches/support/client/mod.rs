@@ -17,7 +17,7 @@ pub const DECLARE: Id = (50, 10);
 pub const DECLARE_OK: Id = (50, 11);
 pub const ACK: Id = (60, 80);
 
-/// An argument of a queue.
+/// An argument of a queue or a consumer.
 pub enum Argument {
     MaxPriority(u64),
     MessageTtl(u64),
@@ -27,6 +27,13 @@ pub enum Argument {
     DeduplicationWindow(u64),
     RetryAfter(u64),
     RetryJitter(u64),
+    Stream,
+    Partitions(u64),
+    Compact,
+    Offset(u64),
+    /// In seconds since 1970.
+    Since(u64),
+    Group(&'static str),
 }
 
 impl Argument {
@@ -36,6 +43,12 @@ impl Argument {
             Self::MessageTtl(millis) => ("x-message-ttl", b'l', U64(millis)),
             Self::DeadLetterExchange(name) => ("x-dead-letter-exchange", b'S', Long(name.as_bytes())),
             Self::Quorum => ("x-queue-type", b'S', Long(b"quorum")),
+            Self::Stream => ("x-queue-type", b'S', Long(b"stream")),
+            Self::Partitions(count) => ("x-partitions", b'l', U64(count)),
+            Self::Compact => ("x-compact", b't', Bits(1)),
+            Self::Offset(offset) => ("x-stream-offset", b'l', U64(offset)),
+            Self::Since(seconds) => ("x-stream-offset", b'T', U64(seconds)),
+            Self::Group(name) => ("x-consumer-group", b'S', Long(name.as_bytes())),
             Self::OrderedByKey => ("x-ordered-by-key", b't', Bits(1)),
             Self::DeduplicationWindow(millis) => ("x-deduplication-window", b'l', U64(millis)),
             Self::RetryJitter(percent) => ("x-delayed-retry-jitter", b'l', U64(percent)),
