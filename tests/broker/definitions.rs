@@ -3,7 +3,7 @@
 use lapin::options::QueueDeclareOptions;
 use serde_json::{Value, json};
 
-use crate::support::{Api, Broker, Client, Process};
+use crate::support::{Api, Broker, Client, Definitions, Process, table};
 
 /// RabbitMQ's hash of `secret`, with the salt 1, 2, 3, 4.
 const SECRET: &str = "AQIDBDB9kM21iEUzN1lZ+6VReCsdNqS0sERdAQTcY6Xs3PMz";
@@ -86,6 +86,39 @@ fn export_imports_again_and_into_another_broker() {
 }
 
 #[test]
+fn streams_import_at_a_start_with_their_policies_and_export_as_they_came() {
+    let stream = |name, arguments| json!({"vhost": "/", "name": name, "durable": true, "auto_delete": false, "arguments": arguments});
+    let file = json!({
+        "policies": [{"vhost": "/", "name": "month", "pattern": "", "apply-to": "streams", "priority": 1,
+            "definition": {"max-age": "30D"}}],
+        "queues": [
+            stream("audit", json!({"x-queue-type": "stream", "x-max-age": "7D", "x-max-length-bytes": 5_000_000_000_u64,
+                "x-stream-max-segment-size-bytes": 50_000_000})),
+            stream("state", json!({"x-queue-type": "stream", "x-partitions": 3, "x-compact": true})),
+        ],
+        "bindings": [{"vhost": "/", "source": "amq.topic", "destination_type": "queue", "destination": "state",
+            "routing_key": "#", "arguments": {}}],
+    });
+    let definitions = Definitions::new(file.clone());
+    let mut broker = Process::start_with(&["--definitions", definitions.path()]);
+    broker.connect().publish("amq.topic", "a", "kept");
+    broker.crash_and_restart();
+
+    let (api, exported) = (broker.api(), export(&broker.api()));
+    file.as_object().unwrap().iter().for_each(|(section, entries)| assert_eq!(&exported[section], entries));
+    assert_eq!(api.get("queues/%2F/state").json["effective_policy_definition"], json!({"max-age": "30D"}));
+    assert_eq!(api.get("streams/%2F/state").json["messages"], 1);
+
+    // A client's redeclare adds partitions. The older file still imports, and the newer one has them.
+    let grown = table! { "x-queue-type": "stream", "x-partitions": 5, "x-compact": true };
+    broker.connect().declare_with("state", grown);
+    broker.restart();
+    let second = Broker::start();
+    assert_eq!(second.api().post("definitions", export(&broker.api())).status, 204);
+    assert_eq!(second.api().get("streams/%2F/state").json["partitions"].as_array().unwrap().len(), 5);
+}
+
+#[test]
 fn what_cannot_be_honoured_is_all_named_and_refuses_the_import_unless_it_is_skipped() {
     let broker = Broker::start();
     let api = broker.api();
@@ -98,7 +131,10 @@ fn what_cannot_be_honoured_is_all_named_and_refuses_the_import_unless_it_is_skip
         "policies",
         json!({"vhost": "/", "name": "f", "pattern": "", "definition": {"federation-upstream": "u"}}),
     );
-    add("queues", json!({"vhost": "/", "name": "log", "arguments": {"x-queue-type": "stream"}}));
+    add(
+        "queues",
+        json!({"vhost": "/", "name": "log", "arguments": {"x-queue-type": "rabbit_mqtt_qos0_queue"}}),
+    );
     add("queues", json!({"vhost": "/", "name": "old", "auto_delete": true}));
     add(
         "bindings",

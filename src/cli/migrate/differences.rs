@@ -29,6 +29,13 @@ pub fn list(overview: &Json, definitions: &Json, users: &[Json]) -> Vec<String> 
     if overview["product_name"] != "HutchMQ" {
         found.extend(defaults(overview, definitions).map(str::to_owned));
     }
+    if has_queue(definitions, "stream") {
+        found.push(
+            "a stream's messages arrive here when they are copied, and x-max-age and reading from a time count \
+             from then"
+                .to_owned(),
+        );
+    }
     let across = |field: &str| -> BTreeSet<_> {
         items(&overview["listeners"]).iter().filter_map(|listener| listener[field].as_str()).collect()
     };
@@ -42,10 +49,12 @@ pub fn list(overview: &Json, definitions: &Json, users: &[Json]) -> Vec<String> 
     found
 }
 
+fn has_queue(definitions: &Json, kind: &str) -> bool {
+    items(&definitions["queues"]).iter().any(|queue| queue["arguments"]["x-queue-type"] == kind)
+}
+
 fn defaults(overview: &Json, definitions: &Json) -> impl Iterator<Item = &'static str> {
     let is_version_3 = overview["rabbitmq_version"].as_str().is_some_and(|version| version.starts_with("3."));
-    let has_quorum_queue =
-        items(&definitions["queues"]).iter().any(|queue| queue["arguments"]["x-queue-type"] == "quorum");
     let hashes =
         items(&definitions["exchanges"]).iter().any(|exchange| exchange["type"] == "x-consistent-hash");
     let defaults = [
@@ -56,13 +65,18 @@ fn defaults(overview: &Json, definitions: &Json) -> impl Iterator<Item = &'stati
         (true, "a message with its own TTL expires on time, not on reaching the head of its queue"),
         (!is_version_3, "a body may have 128 MiB, not 16 MiB (`hutchmq serve --max-message-size 16MiB`)"),
         (
-            is_version_3 && has_quorum_queue,
+            is_version_3 && has_queue(definitions, "quorum"),
             "a quorum queue dead-letters or drops a message after 20 requeues, not never (a policy with \
              delivery-limit=-1 lifts that)",
         ),
         (
             overview["default_queue_type"] == "quorum",
             "a vhost's default queue type is classic, not quorum (`hutchmq vhost set --default-queue-type quorum`)",
+        ),
+        (
+            has_queue(definitions, "stream"),
+            "the offsets that clients of the stream protocol have stored are not copied (`hutchmq group reset` \
+             starts a group at an offset)",
         ),
         (
             hashes,

@@ -7,6 +7,7 @@ mod report;
 mod room;
 mod side;
 mod source;
+mod stream;
 mod target;
 mod tour;
 
@@ -40,8 +41,8 @@ const TO_AMQP: Scheme = Scheme { if_absent: "say where it takes AMQP with", ..AM
 #[derive(Args)]
 #[command(group(ArgGroup::new("moving").args(["messages", "follow"]).multiple(true)))]
 #[command(after_help = "\
-Both users must be administrators. A message leaves the old broker only once this one has confirmed it.
-Ctrl-C stops cleanly, and the same command goes on from there.
+Both users must be administrators. A message leaves the old broker only once this one has confirmed it,
+and streams are copied. Ctrl-C stops cleanly, and the same command goes on from there.
 
 Examples:
   hutchmq migrate --from http://admin@rabbit:15672 --dry-run
@@ -51,10 +52,10 @@ pub struct Migrate {
     /// The old broker's HTTP API, as http[s]://USER:PASSWORD@HOST:PORT; a password left out is asked for
     #[arg(long, value_name = "URL", env = "HUTCHMQ_FROM", hide_env_values = true)]
     from: String,
-    /// Also move the waiting messages, which takes them out of the old broker
+    /// Also move the waiting messages, which takes them out of the old broker, and copy streams
     #[arg(long)]
     messages: bool,
-    /// Move only the messages of queues whose names match this regular expression
+    /// Move only the messages of queues and streams whose names match this regular expression
     #[arg(long, value_name = "PATTERN", requires = "moving", value_parser = Regex::new)]
     queues: Option<Regex>,
     /// Keep moving the messages that come to those queues, until Ctrl-C

@@ -10,6 +10,7 @@ use tokio_util::sync::CancellationToken;
 use super::report::Report;
 use super::room::{Room, dead_letters, setting};
 use super::source::Round;
+use super::stream::Finished;
 use super::target::{Parcel, Target};
 use crate::cli::api::{Api, Route};
 use crate::cli::client::Connection;
@@ -31,6 +32,8 @@ pub struct Queue {
     pub name: String,
     /// A quorum queue can hold more than this there.
     pub max_length: Option<u64>,
+    pub is_stream: bool,
+    pub finished: Finished,
     is_auto_delete: bool,
     is_quorum: bool,
     is_durable: bool,
@@ -65,6 +68,8 @@ impl Queue {
             vhost: vhost.to_owned(),
             name: name.to_owned(),
             max_length: setting(listed, "max-length"),
+            is_stream: listed["type"] == "stream",
+            finished: Finished::new(),
             is_auto_delete: listed["auto_delete"] == true,
             is_quorum: listed["type"] == "quorum",
             is_durable: listed["durable"] == true,
@@ -78,9 +83,24 @@ impl Queue {
 
     /// A later listing's queue, with what has been learnt about this one.
     pub fn relisted(self, fresh: Self) -> Self {
-        let Self { largest, head, has_dropped_round, .. } = self;
+        let Self { finished, largest, head, has_dropped_round, .. } = self;
         let delivery_limit = fresh.delivery_limit.or(self.delivery_limit);
-        Self { delivery_limit, largest, head, has_dropped_round, ..fresh }
+        Self { finished, delivery_limit, largest, head, has_dropped_round, ..fresh }
+    }
+
+    /// In either broker.
+    pub fn route(&self) -> Route {
+        Route::one("queue", &self.vhost, &self.name)
+    }
+
+    /// `here` is the new broker's object.
+    pub fn check_kind(&self, here: &Json) -> Result<()> {
+        let place = match (self.is_stream, here["type"] == "stream") {
+            (true, false) => "there and not here",
+            (false, true) => "here and not there",
+            _ => return Ok(()),
+        };
+        Err(error!("it is a stream {place} (delete it here, and copy the definitions again)"))
     }
 
     /// Failing again and again would use up its messages' deliveries.
@@ -126,8 +146,9 @@ impl Mover<'_> {
     }
 
     fn room(&mut self) -> Result<Room> {
-        let here = self.api.get(&Route::one("queue", &self.queue.vhost, &self.queue.name)).context(NEW)?;
+        let here = self.api.get(&self.queue.route()).context(NEW)?;
         // An import passes over a queue that differs and a policy that it cannot honour.
+        self.queue.check_kind(&here)?;
         if self.queue.is_durable && here["durable"] != true {
             return Err(error!(
                 "it is durable there and not here (delete it here, and copy the definitions again)"

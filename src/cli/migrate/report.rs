@@ -20,13 +20,19 @@ const BAR: &str = "{bar:30} {human_pos} of about {human_len} messages, {eta} to 
 const COUNTER: &str = "following: {human_pos} messages moved  {wide_msg}";
 
 /// A virtual host and one of its queues, or all of them.
-type Place = (String, Option<String>);
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+struct Place {
+    vhost: String,
+    queue: Option<String>,
+    #[serde(skip)]
+    is_stream: bool,
+}
 
 /// Messages that stay in the old broker.
 #[derive(Serialize)]
 struct Left {
-    vhost: String,
-    queue: Option<String>,
+    #[serde(flatten)]
+    place: Place,
     messages: Option<u64>,
     reason: String,
 }
@@ -45,6 +51,7 @@ pub struct Report {
     stuck: BTreeMap<Place, Left>,
     /// So that following repeats nothing.
     said: HashSet<String>,
+    has_streams: bool,
     is_following: bool,
     bar: ProgressBar,
     logged_at: Instant,
@@ -62,6 +69,7 @@ impl Report {
             unmovable: Vec::new(),
             stuck: BTreeMap::new(),
             said: HashSet::new(),
+            has_streams: false,
             is_following: false,
             bar: ProgressBar::hidden(),
             logged_at: Instant::now(),
@@ -104,6 +112,7 @@ impl Report {
         if count == 0 {
             return;
         }
+        self.has_streams |= queue.is_stream;
         *self.moved.get_or_insert_default().entry(place(queue)).or_default() += count;
         self.untold += count;
         self.bar.set_length(self.bar.length().unwrap_or(0).max(self.bar.position() + count));
@@ -117,11 +126,12 @@ impl Report {
 
     /// `left` says how many messages stay, if that is known, and why.
     pub fn visited(&mut self, queue: &Queue, left: Option<(Option<u64>, String)>) -> Result<()> {
+        self.has_streams |= queue.is_stream;
         let count = mem::take(&mut self.untold);
         if count > 0 && !self.is_following {
-            self.print(&format!("{}: {} {}", describe(&place(queue)), messages(count), self.verb()))?;
+            self.print(&format!("{}: {} {}", place(queue), messages(count), self.verb(queue.is_stream)))?;
         }
-        self.stuck.remove(&(queue.vhost.clone(), None));
+        self.stuck.remove(&whole(&queue.vhost));
         match left {
             Some((count, reason)) => self.strand(place(queue), count, reason),
             None => drop(self.stuck.remove(&place(queue))),
@@ -130,12 +140,12 @@ impl Report {
     }
 
     pub fn strand_vhost(&mut self, vhost: &str, cause: Error) {
-        self.strand((vhost.to_owned(), None), None, cause);
+        self.strand(whole(vhost), None, cause);
     }
 
     fn strand(&mut self, place: Place, count: Option<u64>, reason: impl Display) {
         let left = Left::new(place.clone(), count, reason);
-        if self.said.insert(format!("{place:?} {}", left.reason)) {
+        if self.said.insert(format!("{place} {}", left.reason)) {
             self.note(&left);
         }
         self.stuck.insert(place, left);
@@ -143,7 +153,7 @@ impl Report {
 
     /// Says something about a queue, once.
     pub fn warn(&mut self, queue: &Queue, text: &str) {
-        let warning = format!("warning: {} {text}", describe(&place(queue)));
+        let warning = format!("warning: {} {text}", place(queue));
         if self.said.insert(warning.clone()) {
             self.note(warning);
         }
@@ -157,11 +167,23 @@ impl Report {
         if self.json { Ok(()) } else { self.bar.suspend(|| terminal::print(&printable(text))) }
     }
 
-    fn verb(&self) -> &'static str {
-        if self.dry_run { "would be moved" } else { "moved" }
+    fn verb(&self, is_stream: bool) -> String {
+        format!("{}{}", if self.dry_run { "would be " } else { "" }, done(is_stream))
     }
 
-    /// Of the messages moved.
+    /// The streams or else the queues that have given messages, and how many each.
+    fn counts(&self, is_stream: bool) -> impl Iterator<Item = (&Place, u64)> {
+        let all = self.moved.iter().flatten().map(|(place, count)| (place, *count));
+        all.filter(move |(place, _)| place.is_stream == is_stream)
+    }
+
+    fn sum_up(&self, is_stream: bool) -> Result<()> {
+        let total = self.counts(is_stream).map(|(_, count)| count).sum();
+        let places = counted(self.counts(is_stream).count() as u64, noun(is_stream));
+        terminal::print(&format!("{} {} from {places}", messages(total), self.verb(is_stream)))
+    }
+
+    /// Of the messages moved and copied.
     pub fn total(&self) -> u64 {
         self.moved.iter().flat_map(BTreeMap::values).sum()
     }
@@ -179,31 +201,34 @@ impl Report {
     /// Sums up, also after a failure.
     pub fn finish(self, outcome: Result<()>) -> Result<()> {
         self.bar.finish_and_clear();
-        let total = self.total();
         if self.json {
-            let queues = self.moved.iter().flatten();
-            let queues = queues
-                .map(|((vhost, queue), count)| json!({ "vhost": vhost, "queue": queue, "messages": count }));
+            let list = |is_stream| -> Vec<_> {
+                let entry = |(place, count): (&Place, u64)| json!({ "vhost": place.vhost, "queue": place.queue, "messages": count });
+                self.counts(is_stream).map(entry).collect()
+            };
             let json = json!({
                 "definitions": self.definitions,
                 "differences": self.differences,
-                "messages": total,
-                "moved": queues.collect::<Vec<_>>(),
+                "messages": self.total(),
+                "moved": list(false),
+                "copied": list(true),
                 "left": self.unmovable.iter().chain(self.stuck.values()).collect::<Vec<_>>(),
                 "error": outcome.as_ref().err().map(ToString::to_string),
             });
             terminal::print(&terminal::printable_json(&format!("{json:#}")))?;
-        } else if let Some(moved) = &self.moved {
-            let queues = counted(moved.len() as u64, "queue");
-            terminal::print(&format!("{} {} from {queues}", messages(total), self.verb()))?;
+        } else if self.moved.is_some() {
+            self.sum_up(false)?;
+            if self.has_streams {
+                self.sum_up(true)?;
+            }
         }
         outcome
     }
 }
 
 impl Left {
-    fn new((vhost, queue): Place, messages: Option<u64>, reason: impl Display) -> Self {
-        Self { vhost, queue, messages, reason: reason.to_string() }
+    fn new(place: Place, messages: Option<u64>, reason: impl Display) -> Self {
+        Self { place, messages, reason: reason.to_string() }
     }
 }
 
@@ -214,20 +239,31 @@ impl Display for Left {
             .filter(|count| *count > 0)
             .map(|count| format!("{} of ", messages(count)))
             .unwrap_or_default();
-        write!(
-            f,
-            "not moved: {count}{}: {}",
-            describe(&(self.vhost.clone(), self.queue.clone())),
-            self.reason
-        )
+        write!(f, "not {}: {count}{}: {}", done(self.place.is_stream), self.place, self.reason)
+    }
+}
+
+impl Display for Place {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        if let Some(name) = &self.queue {
+            write!(f, "{} '{name}' in ", noun(self.is_stream))?;
+        }
+        write!(f, "vhost '{}'", self.vhost)
     }
 }
 
 fn place(queue: &Queue) -> Place {
-    (queue.vhost.clone(), Some(queue.name.clone()))
+    Place { vhost: queue.vhost.clone(), queue: Some(queue.name.clone()), is_stream: queue.is_stream }
 }
 
-fn describe((vhost, queue): &Place) -> String {
-    let queue = queue.as_ref().map(|name| format!("queue '{name}' in ")).unwrap_or_default();
-    format!("{queue}vhost '{vhost}'")
+fn whole(vhost: &str) -> Place {
+    Place { vhost: vhost.to_owned(), queue: None, is_stream: false }
+}
+
+fn noun(is_stream: bool) -> &'static str {
+    if is_stream { "stream" } else { "queue" }
+}
+
+fn done(is_stream: bool) -> &'static str {
+    if is_stream { "copied" } else { "moved" }
 }

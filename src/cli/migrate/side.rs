@@ -32,6 +32,10 @@ impl Side {
         Ok(Self { api, dialer: Dialer::new(url, ca_file)?, overview })
     }
 
+    pub fn is_hutchmq(&self) -> bool {
+        self.overview["product_name"] == "HutchMQ"
+    }
+
     pub fn amqp_url(&self) -> &Url {
         &self.dialer.url
     }

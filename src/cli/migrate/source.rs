@@ -10,9 +10,9 @@ use crate::amqp::wire::Method;
 use crate::cli::client::{Connection, Delivery, Event};
 use crate::cli::error::{Error, Result};
 
-const TAG: &str = "hutchmq-migrate";
+pub const TAG: &str = "hutchmq-migrate";
 /// The socket is left unread while the messages that wait their turn add up to this.
-const MAX_WAITING_BYTES: usize = 16 << 20;
+pub const MAX_WAITING_BYTES: usize = 16 << 20;
 /// A round ends short after this silence: others have taken the rest, or it has expired.
 const PATIENCE: Duration = Duration::from_secs(1);
 

@@ -5,7 +5,7 @@ use bytes::Bytes;
 use crate::amqp::wire::Method;
 use crate::cli::client::{Connection, Delivery, Event, GARBLED, Ledger};
 use crate::cli::error::{Context, Result};
-use crate::model::{DIVERT, Properties, TableBuf, Value};
+use crate::model::{DIVERT, PartitionNumber, Properties, STREAM_OFFSET, STREAM_PARTITION, TableBuf, Value};
 
 /// A queue with a delivery limit adds it to a message as it hands it out.
 const DELIVERY_COUNT: &str = "x-delivery-count";
@@ -38,6 +38,18 @@ impl Parcel {
             }
         }
         Ok(Self { tag, requeues, exchange, routing_key, properties, body: body.into() })
+    }
+
+    /// A stream's message, with the headers that tell the new broker where it stands in the old one.
+    pub fn copy(mut delivery: Delivery, partition: PartitionNumber, offset: Value<'_>) -> Result<Self> {
+        let place = [(STREAM_PARTITION, Value::I32(partition.into())), (STREAM_OFFSET, offset)];
+        let place = place.map(|(key, value)| (key.as_bytes(), value));
+        let parsed = Properties::parse(&delivery.properties).context(GARBLED)?;
+        let others = parsed.headers.unwrap_or_default().iter();
+        let others = others.filter(|(key, _)| place.iter().all(|(ours, _)| ours != key));
+        let headers: TableBuf = others.chain(place).collect();
+        delivery.properties = Properties { headers: Some(headers.as_table()), ..parsed }.to_bytes();
+        Self::new(delivery, false)
     }
 }
 

@@ -12,6 +12,7 @@ use tokio_util::sync::CancellationToken;
 use super::queue::{FULL, Link, Mover, NEW, OLD, Queue};
 use super::report::Report;
 use super::side::Side;
+use super::stream::{self, Copier};
 use super::target::Target;
 use crate::cli::api::Route;
 use crate::cli::error::{Context, Result, error};
@@ -35,6 +36,7 @@ pub struct Tour<'a> {
     stop: &'a CancellationToken,
     /// Permissions that our user on the new broker has given itself for the move.
     borrowed: Vec<Route>,
+    began: Instant,
 }
 
 /// The queues of one virtual host, by name.
@@ -57,12 +59,12 @@ impl<'a> Tour<'a> {
         report: &'a mut Report,
         stop: &'a CancellationToken,
     ) -> Self {
-        Self { old, new, vhost, pattern, report, stop, borrowed: Vec::new() }
+        Self { old, new, vhost, pattern, report, stop, borrowed: Vec::new(), began: Instant::now() }
     }
 
-    /// Counts by the old broker's statistics. It enters each virtual host there, and touches no queue.
+    /// Counts by the old broker's statistics. It enters each virtual host there, and reads only the ends of streams.
     pub async fn rehearse(&mut self) -> Result<()> {
-        for queues in self.list()?.chunk_by(|(one, _), (next, _)| one.vhost == next.vhost) {
+        for queues in self.list()?.chunk_by_mut(|(one, _), (next, _)| one.vhost == next.vhost) {
             let vhost = &queues[0].0.vhost;
             match self.old.connect(vhost).await.context(OLD) {
                 Ok(mut connection) => connection.close().await.context(OLD)?,
@@ -72,18 +74,36 @@ impl<'a> Tour<'a> {
                 }
             }
             for (queue, ready) in queues {
+                if queue.is_stream {
+                    let outcome = self.rehearse_stream(queue).await;
+                    self.report.visited(queue, outcome.err().map(|cause| (None, cause.to_string())))?;
+                    continue;
+                }
                 let excess = ready.saturating_sub(queue.max_length.unwrap_or(u64::MAX));
-                self.report.moved(queue, ready - excess);
+                self.report.moved(queue, *ready - excess);
                 self.report.visited(queue, (excess > 0).then(|| (Some(excess), FULL.to_owned())))?;
             }
         }
         self.report.check_complete()
     }
 
+    async fn rehearse_stream(&mut self, queue: &mut Queue) -> Result<()> {
+        let mut source = self.old.connect(&queue.vhost).await.context(OLD)?;
+        let outcome = self.copier(queue).rehearse(&mut source).await;
+        outcome.and(source.close().await.context(OLD))
+    }
+
+    fn copier<'b>(&'b mut self, queue: &'b mut Queue) -> Copier<'b> {
+        let Self { old, new, stop, began, .. } = *self;
+        Copier { queue, old, new: &new.api, report: self.report, stop, began }
+    }
+
     pub async fn run(&mut self, follow: bool) -> Result<()> {
         let mut hosts = Hosts::new();
         let expected = self.refresh(&mut hosts)?;
-        self.report.expect(expected);
+        let streams = hosts.values().flat_map(|host| host.queues.values()).filter(|queue| queue.is_stream);
+        let copied = streams.map(|queue| stream::count_here(queue, &self.new.api)).sum();
+        self.report.expect(expected.saturating_sub(copied));
         for (vhost, host) in &mut hosts {
             if follow {
                 self.visit(vhost, host).await?;
@@ -153,15 +173,17 @@ impl<'a> Tour<'a> {
                 unmovable.push((queue(), ready + unacked + held, reason));
                 continue;
             }
-            if unacked > 0 {
+            let is_stream = listed["type"] == "stream";
+            if unacked > 0 && !is_stream {
                 unmovable.push((queue(), unacked, "they are unacked, and with a consumer there"));
             }
             if held > 0 {
-                unmovable.push((
-                    queue(),
-                    held,
-                    "they are scheduled or retrying (use `hutchmq queue export`)",
-                ));
+                let reason = if is_stream {
+                    "they are scheduled (run again once they are due)"
+                } else {
+                    "they are scheduled or retrying (use `hutchmq queue export`)"
+                };
+                unmovable.push((queue(), held, reason));
             }
             chosen.push((queue(), ready));
         }
@@ -206,9 +228,12 @@ impl<'a> Tour<'a> {
                     }
                 },
             };
-            let mover =
-                Mover { queue: entry.get_mut(), api: &self.new.api, report: self.report, stop: self.stop };
-            let outcome = mover.run(link).await;
+            let queue = entry.get_mut();
+            let outcome = if queue.is_stream {
+                self.copier(queue).run(link).await.map(|()| None)
+            } else {
+                Mover { queue, api: &self.new.api, report: self.report, stop: self.stop }.run(link).await
+            };
             let (name, queue) = entry.remove_entry();
             match outcome {
                 Ok(left) => {
@@ -219,7 +244,7 @@ impl<'a> Tour<'a> {
                 Err(cause) => {
                     // A refusal closes the channel, and a connection has only one.
                     host.hang_up().await;
-                    let has_gone = self.old.api.lacks(&Route::one("queue", vhost, &name));
+                    let has_gone = self.old.api.lacks(&queue.route());
                     let end = if queue.may_retry() { "" } else { "; it is not tried again in this run" };
                     self.report.visited(&queue, (!has_gone).then(|| (None, format!("{cause}{end}"))))?;
                     host.failed.insert(name, queue);
@@ -244,7 +269,7 @@ impl<'a> Tour<'a> {
         let (api, permission) = (&self.new.api, Route::one("permission", vhost, &self.new.amqp_url().user));
         if api.lacks(&permission) {
             api.get(&Route::global("vhost", vhost))?;
-            api.put(&permission, &json!({ "configure": "", "write": ".*", "read": "" }))?;
+            api.put(&permission, &json!({ "configure": "", "write": ".*", "read": ".*" }))?;
             self.borrowed.push(permission);
         }
         Target::new(self.new.connect(vhost).await?).await
@@ -267,9 +292,9 @@ impl Host {
 fn obstacle(queue: &Json) -> Option<&'static str> {
     match queue["type"].as_str() {
         _ if queue["exclusive"] == true => Some("it is exclusive, and its client will declare it again"),
+        Some("stream") if queue["paused"] == true => Some("it is paused (resume it)"),
         _ if queue["paused"] == true => Some("it is paused (resume it, or use `hutchmq queue export`)"),
-        None | Some("classic" | "quorum") => None,
-        Some("stream") => Some("it is a stream"),
+        None | Some("classic" | "quorum" | "stream") => None,
         Some(_) => Some("its type is a plugin's"),
     }
 }

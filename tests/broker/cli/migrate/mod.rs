@@ -3,6 +3,7 @@
 mod definitions;
 mod messages;
 mod obstacles;
+mod streams;
 
 use super::run::{Cli, cli};
 use crate::support::Broker;
