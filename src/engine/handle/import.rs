@@ -4,7 +4,11 @@
 use std::collections::BTreeMap;
 
 use crate::engine::Engine;
-use crate::model::{Declaration, Definition, Entity, Import, Imported, RESERVED, Refusal, TopicPermission};
+use crate::engine::host::HostId;
+use crate::model::{
+    Declaration, Definition, Entity, Import, Imported, PARTITIONS, QueueDefinition, RESERVED, Refusal,
+    TableBuf, TopicPermission, Value,
+};
 
 struct Staged {
     definition: Definition,
@@ -57,7 +61,8 @@ impl Engine {
             Declaration::Queue(vhost, queue) => {
                 // Another broker has named it.
                 let server_named = queue.name.starts_with(RESERVED);
-                self.new_queue(self.hosts.id(&vhost)?, queue, None, server_named)?
+                let host = self.hosts.id(&vhost)?;
+                self.new_queue(host, self.with_growth(host, queue), None, server_named)?
             }
             Declaration::Binding(vhost, binding) => {
                 self.new_binding(self.hosts.id(&vhost)?, None, binding)?
@@ -67,6 +72,19 @@ impl Engine {
         self.admit_definition(&definition, durable)?;
         self.install(definition.clone())?;
         Ok(Some(Staged { definition, durable, replaced }))
+    }
+
+    /// A file that is older than a stream's last partitions still describes that stream.
+    fn with_growth(&self, host: HostId, queue: QueueDefinition) -> QueueDefinition {
+        let Ok(id) = self.hosts[host].router.queue(&queue.name) else { return queue };
+        let asked = queue.arguments.get(PARTITIONS).map_or(Some(1), Value::as_integer);
+        let has_more = |count: &Value<'_>| asked.is_some_and(|asked| Some(asked) < count.as_integer());
+        let Some(count) = self.queues[&id].definition.arguments.get(PARTITIONS).filter(has_more) else {
+            return queue;
+        };
+        // Of two with one name, the first counts.
+        let arguments = [(PARTITIONS.as_bytes(), count)].into_iter().chain(queue.arguments.as_table().iter());
+        QueueDefinition { arguments: TableBuf::from_iter(arguments).as_table().sorted(), ..queue }
     }
 
     fn undo(&mut self, Staged { definition, replaced, .. }: Staged) {
