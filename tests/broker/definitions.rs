@@ -99,8 +99,8 @@ fn streams_import_at_a_start_with_their_policies_and_export_as_they_came() {
         "bindings": [{"vhost": "/", "source": "amq.topic", "destination_type": "queue", "destination": "state",
             "routing_key": "#", "arguments": {}}],
     });
-    let definitions = Definitions::new(file.clone());
-    let mut broker = Process::start_with(&["--definitions", definitions.path()]);
+    let (definitions, mut broker) = (Definitions::new(file.clone()), Process::start());
+    broker.restart_with(&["--definitions", definitions.path()]);
     broker.connect().publish("amq.topic", "a", "kept");
     broker.crash_and_restart();
 
@@ -142,8 +142,8 @@ fn what_cannot_be_honoured_is_all_named_and_refuses_the_import_unless_it_is_skip
     );
     let problems = json!([
         "parameter 's' in vhost '/': the component 'shovel' is not supported",
-        "queue 'log' in vhost '/': streams are not supported",
         "invalid policy 'f' in vhost '/': 'federation-upstream' is not a recognised policy setting",
+        "invalid arg 'x-queue-type' for queue 'log' in vhost '/': \"unsupported queue type 'rabbit_mqtt_qos0_queue'\"",
         "inequivalent arg 'auto_delete' for queue 'old' in vhost '/': received 'true' but current is 'false'",
         "binding from 'amq.topic' to 'log' with key '' in vhost '/': no queue 'log' in vhost '/'",
     ]);
