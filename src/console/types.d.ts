@@ -70,6 +70,55 @@ interface Queue extends Resource, Depth {
   consumer_details?: Consumer[];
 }
 
+interface Stream {
+  vhost: string;
+  name: string;
+  consumers: number;
+  messages: number;
+  bytes: number;
+  partitions: Partition[];
+  groups: Group[];
+}
+
+/** Its times are in Unix milliseconds. */
+interface Partition {
+  partition: number;
+  first_offset: number;
+  next_offset: number;
+  messages: number;
+  bytes: number;
+  oldest: number | null;
+  newest: number | null;
+}
+
+interface Group {
+  vhost: string;
+  stream: string;
+  name: string;
+  lag: number;
+  unacked: number;
+  members: Member[];
+  partitions: Cursor[];
+}
+
+interface Member {
+  consumer_tag: string;
+  connection_name: string | null;
+  channel: number;
+  user: string;
+  partitions: number[];
+}
+
+/** Where a group stands in one partition. */
+interface Cursor {
+  partition: number;
+  offset: number;
+  next_offset: number;
+  lag: number;
+  unacked: number;
+  consumer_tag: string | null;
+}
+
 interface Exchange extends Resource {
   internal: boolean;
   messages_delayed?: number;

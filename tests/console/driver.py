@@ -14,6 +14,7 @@ from playwright.sync_api import Request as BrowserRequest
 from support import Broker
 
 EVERYTHING = {"configure": ".*", "write": ".*", "read": ".*"}
+HOSTILE = "<img src=x onerror=alert(1)>\"'&amp; </td>${x}/?#%2F\\"
 
 
 def segment(name: str) -> str:
@@ -56,8 +57,9 @@ class Console:
         self.api(f"users/{segment(name)}", "PUT", {"password": "secret", "tags": tags})
         self.api(f"permissions/%2F/{segment(name)}", "PUT", EVERYTHING)
 
-    def publish(self, queue: str) -> None:
-        message = {"routing_key": queue, "payload": "m", "payload_encoding": "string", "properties": {}}
+    def publish(self, queue: str, headers: dict[str, Any] | None = None) -> None:
+        message: dict[str, Any] = {"routing_key": queue, "payload": "m", "payload_encoding": "string"}
+        message |= {"properties": {"headers": headers} if headers else {}}
         assert self.api("exchanges/%2F/amq.default/publish", "POST", message)["routed"]
 
     def connect(self, vhost: str = "/", **properties: str) -> pika.Connection:

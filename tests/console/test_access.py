@@ -4,10 +4,8 @@ import re
 
 from playwright.sync_api import expect
 
-from driver import Console, segment
+from driver import HOSTILE, Console, segment
 from support import ROOT
-
-HOSTILE = "<img src=x onerror=alert(1)>\"'&amp; </td>${x}/?#%2F\\"
 
 
 def test_login_leads_to_the_page_that_was_asked_for(visitor: Console) -> None:
@@ -37,10 +35,10 @@ def test_each_tag_is_offered_only_what_it_may_use(visitor: Console) -> None:
     with visitor.broker.connect():
         [connection] = visitor.names("connections")
         for tag, sections, sees_node, sets_policies in [
-            ("management", 7, False, False),
-            ("policymaker", 7, False, True),
-            ("monitoring", 7, True, False),
-            ("administrator", 10, True, True),
+            ("management", 8, False, False),
+            ("policymaker", 8, False, True),
+            ("monitoring", 8, True, False),
+            ("administrator", 11, True, True),
         ]:
             is_administrator = tag == "administrator"
             visitor.api("users/ada", "PUT", visitor.api("users/ada") | {"tags": tag})

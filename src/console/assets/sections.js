@@ -6,9 +6,11 @@ import { connectionList, connectionPage } from "./pages/connections.js";
 import { consumerList, consumerPage } from "./pages/consumers.js";
 import { definitions } from "./pages/definitions.js";
 import { exchangeList, exchangePage } from "./pages/exchanges.js";
+import { groupPage } from "./pages/groups.js";
 import { overview } from "./pages/overview.js";
 import { policyList, policyPage } from "./pages/policies.js";
 import { queueList, queuePage } from "./pages/queues.js";
+import { streamList, streamPage } from "./pages/streams.js";
 import { userList, userPage } from "./pages/users.js";
 import { vhostList, vhostPage } from "./pages/vhosts.js";
 import { is } from "./session.js";
@@ -33,6 +35,14 @@ const SECTIONS = [
     key: "q",
     icon: "M3 6h14v8H3zM9 6v8M13 6v8",
     pages: { 0: queueList, 2: queuePage },
+    perVhost: true,
+  },
+  {
+    id: "streams",
+    title: "Streams",
+    key: "t",
+    icon: "M3 5h14M3 10h9M3 15h12M15 8l2 2-2 2",
+    pages: { 0: streamList, 2: streamPage, 3: groupPage },
     perVhost: true,
   },
   {

@@ -28,7 +28,7 @@ const ACTIONS = {
   cancel: {
     verb: "Discard",
     done: "Discarded",
-    consequence: "They will be lost, and never routed.",
+    consequence: "They will be lost, and never delivered.",
     obstacles: "being routed",
   },
   move: {
@@ -60,7 +60,7 @@ export function scopeOf({ holder, wanted, chosen }) {
     };
   }
   const isFiltered = Object.keys(wanted).length > 0;
-  const what = `all messages ${where}${isFiltered ? " that match" : ""}`;
+  const what = `all ${holder.kind === "stream" ? "scheduled " : ""}messages ${where}${isFiltered ? " that match" : ""}`;
   return { holder, wanted, what, details: isFiltered && facts(conditions()) };
 }
 

@@ -1,5 +1,5 @@
-// The messages on the page of a queue or a delayed exchange. They are fetched when the user asks, and not by
-// a refresh: a search may read a whole queue, and rows must hold still to be chosen.
+// The messages on the page of a queue or a delayed exchange, or the scheduled ones of a stream. They are fetched
+// when the user asks, and not by a refresh: a search may read a whole queue, and rows must hold still to be chosen.
 
 import { changes, parameter } from "../address.js";
 import { session } from "../session.js";
@@ -13,6 +13,12 @@ import { filterForm, lookAt, wanted } from "./filter.js";
 import { importMessages } from "./import.js";
 import { messageColumns } from "./message.js";
 import { Search } from "./search.js";
+
+const INTRODUCTIONS = {
+  queue: "Looking inside consumes nothing, and changes no message’s place.",
+  stream: "A scheduled message gets its partition and offset when it is due.",
+  exchange: "The exchange holds each message that has an x-delay until it is due.",
+};
 
 /** The search that the address asks for, and whose it is. @type {{search: Search, user: unknown} | undefined} */
 let current;
@@ -63,12 +69,8 @@ function draw(holder, search) {
         rows(search),
         footer(search),
       ]
-    : empty(
-        isQueue
-          ? "Looking inside consumes nothing, and changes no message’s place."
-          : "The exchange holds each message that has an x-delay until it is due.",
-      );
-  return card("Messages", body, [
+    : empty(INTRODUCTIONS[holder.kind]);
+  return card(holder.kind === "stream" ? "Scheduled messages" : "Messages", body, [
     isQueue && button("Import", () => importMessages(holder)),
     h("a.button", { href: lookAt(search ? "" : "all") }, search ? "Hide" : "Look inside"),
   ]);

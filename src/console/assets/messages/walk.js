@@ -3,8 +3,8 @@
 import { postForText } from "../api.js";
 
 /**
- * A queue, or a delayed exchange.
- * @typedef {{kind: "queue" | "exchange", vhost: string, name: string, route: string}} Holder
+ * A queue, a delayed exchange, or a stream, of which only the scheduled messages can be walked.
+ * @typedef {{kind: "queue" | "stream" | "exchange", vhost: string, name: string, route: string}} Holder
  */
 
 /**
@@ -17,8 +17,9 @@ import { postForText } from "../api.js";
  */
 export async function* walk(holder, verb, request, signal) {
   let { count = Infinity, cursor } = request;
+  const only = holder.kind === "stream" && { states: ["scheduled"] };
   while (cursor !== null && count > 0 && !signal.aborted) {
-    const body = { ...request, cursor, count: count < Infinity ? count : undefined };
+    const body = { ...request, ...only, cursor, count: count < Infinity ? count : undefined };
     const text = await postForText(`${holder.route}/messages/${verb}`, body);
     /** @type {Walked} */
     const answer = JSON.parse(text, keepDigits);

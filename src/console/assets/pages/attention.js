@@ -85,11 +85,12 @@ export async function attention(broker, node, queues) {
   );
 }
 
+/** What a stream retains waits for nobody. @param {Queue} queue */
+export const hasBacklog = (queue) => queue.type !== "stream" && Boolean(queue.messages_ready);
+
 /** A client that polls with `basic.get` is no consumer, but may keep up. @param {Queue} queue */
 export function isGrowingUnread(queue) {
-  return (
-    !queue.consumers && Boolean(queue.messages_ready) && rate(queue, "publish") > rate(queue, "deliver_get")
-  );
+  return !queue.consumers && hasBacklog(queue) && rate(queue, "publish") > rate(queue, "deliver_get");
 }
 
 async function blockedPublishers() {

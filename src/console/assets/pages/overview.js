@@ -8,7 +8,7 @@ import { h } from "../ui/dom.js";
 import { bytes, count, duration } from "../ui/format.js";
 import { countColumn, rateColumn, table } from "../ui/list.js";
 import { card, heading, queueLink, tiles } from "../ui/parts.js";
-import { attention } from "./attention.js";
+import { attention, hasBacklog } from "./attention.js";
 
 /** How many of the longest and of the busiest queues are looked at for trouble, and how many are shown. */
 const WATCHED = 100;
@@ -36,7 +36,7 @@ export async function overview() {
         ["Free disk", bytes(node.disk_free)],
       ]
     : [];
-  const waiting = longest.filter((queue) => queue.messages_ready);
+  const waiting = longest.filter(hasBacklog);
   const moving = busiest.filter((queue) => queue.message_stats?.publish_details?.rate);
   return {
     title: "Overview",
@@ -78,7 +78,7 @@ async function leading(sort) {
     page_size: String(WATCHED),
     sort,
     sort_reverse: "true",
-    columns: "vhost,name,consumers,messages_ready,message_stats",
+    columns: "vhost,name,type,consumers,messages_ready,message_stats",
   });
   return items;
 }

@@ -9,9 +9,9 @@ import { choice, input, pairsField, row, vhostField } from "../ui/fields.js";
 import { countColumn, inVhost, listPage, vhostChoice, vhostColumn } from "../ui/list.js";
 import { parsePairs } from "../ui/pairs.js";
 import { badges, button, card, facts, heading, newButton, pairs, policyLink, within } from "../ui/parts.js";
-import { LIMITS, QUEUE_KEYS } from "./settings.js";
+import { LIMITS, QUEUE_KEYS, STREAM_KEYS } from "./settings.js";
 
-const TARGETS = ["queues", "classic_queues", "quorum_queues", "exchanges", "all"];
+const QUEUES = ["queues", "classic_queues", "quorum_queues", "streams"];
 
 /** Which of the two the address is about. */
 function chosenKind() {
@@ -20,6 +20,7 @@ function chosenKind() {
         id: "operator",
         noun: "operator policy",
         route: "operator-policies",
+        targets: QUEUES,
         keys: LIMITS,
         mayChange: is("administrator"),
       }
@@ -27,7 +28,8 @@ function chosenKind() {
         id: "",
         noun: "policy",
         route: "policies",
-        keys: [...QUEUE_KEYS, "alternate-exchange="],
+        targets: [...QUEUES, "exchanges", "all"],
+        keys: [...new Set([...QUEUE_KEYS, ...STREAM_KEYS, "alternate-exchange="])],
         mayChange: is("policymaker"),
       };
 }
@@ -97,10 +99,7 @@ export async function policyPage(vhost, name) {
 
 /** @param {Kind} kind @param {Policy} [old] */
 function edit(kind, old) {
-  const targets = new Set([
-    ...TARGETS.filter((target) => !kind.id || target.endsWith("queues")),
-    old?.["apply-to"] ?? "queues",
-  ]);
+  const targets = new Set([...kind.targets, old?.["apply-to"] ?? "queues"]);
   ask({
     title: old ? `Edit ${kind.noun} ${old.name}` : `New ${kind.noun}`,
     fields: [

@@ -20,7 +20,14 @@ const TEXTS = [
   "user_id",
   "app_id",
 ];
-const HEADERS = ["x-deliver-after=60000", "x-delay=60000", "x-message-key=", "x-deduplication-header="];
+const HEADERS = [
+  "x-deliver-after=60000",
+  "x-delay=60000",
+  "x-message-key=",
+  "x-deduplication-header=",
+  "x-stream-partition=0",
+  "x-stream-filter-value=",
+];
 const OFFERS = [
   "content_type=application/json",
   "priority=5",

@@ -11,26 +11,20 @@ import { choice, input, pairsField, row, tick, vhostField } from "../ui/fields.j
 import { bytes, count, duration, plural } from "../ui/format.js";
 import { countColumn, inVhost, listPage, rateColumn, vhostChoice, vhostColumn } from "../ui/list.js";
 import { parsePairs } from "../ui/pairs.js";
-import {
-  badges,
-  button,
-  card,
-  facts,
-  heading,
-  newButton,
-  pairs,
-  policyLink,
-  queueLink,
-  tiles,
-  within,
-} from "../ui/parts.js";
+import { badges, button, heading, newButton, queueLink, tiles, within } from "../ui/parts.js";
 import { isGrowingUnread } from "./attention.js";
 import { bindingsTo } from "./bindings.js";
 import { consumersOf } from "./consumers.js";
 import { publish } from "./publish.js";
-import { CHANGEABLE, changeSettings, pauseOrResume } from "./settings.js";
+import { asArguments, pauseOrResume, QUEUE_KEYS, settingsOf } from "./settings.js";
+import { streamView } from "./streams.js";
 
-const ARGUMENTS = [...CHANGEABLE, "x-max-priority=9", "x-single-active-consumer=true", "x-paused=true"];
+const ARGUMENTS = [
+  ...asArguments(QUEUE_KEYS),
+  "x-max-priority=9",
+  "x-single-active-consumer=true",
+  "x-paused=true",
+];
 
 /** @type {Page} */
 export function queueList() {
@@ -78,10 +72,12 @@ export async function queuePage(vhost, name) {
   const chart = charts();
   const route = path`queues/${vhost}/${name}`;
   const messages = messagesOf({ kind: "queue", vhost, name, route });
+  const asStream = streamView(vhost, name);
   const [queue, bindings] = await Promise.all([
     /** @type {Promise<Queue>} */ (get(route)),
     bindingsTo(vhost, "queue", name),
   ]);
+  if (queue.type === "stream") return asStream(queue, bindings);
   const age = queue.oldest_message_age;
   // Only its own connection may touch an exclusive queue.
   const inside = (/** @type {string} */ state) => (queue.exclusive ? undefined : lookAt(state));
@@ -110,18 +106,7 @@ export async function queuePage(vhost, name) {
       ]),
       !queue.exclusive && messages(),
       flowCharts(chart, queue, queue),
-      card(
-        "Settings",
-        facts({
-          Type: badges(queue.type, queue.durable && "durable", ...traits(queue)),
-          Arguments: pairs(queue.arguments),
-          Policy: policyLink(vhost, queue.policy),
-          "Operator policy": policyLink(vhost, queue.operator_policy, true),
-          "Set by policy": pairs(queue.effective_policy_definition),
-          "Ids remembered": Boolean(queue.deduplication_ids) && count(queue.deduplication_ids),
-        }),
-        !queue.exclusive && button("Change", () => changeSettings(route, queue)),
-      ),
+      settingsOf(route, queue, badges(queue.type, queue.durable && "durable", ...traits(queue))),
       bindings,
       consumersOf(queue),
     ],

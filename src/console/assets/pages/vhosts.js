@@ -80,7 +80,7 @@ function edit(old) {
       input("Description", "description", { value: old?.description }),
       row(
         input("Tags", "tags", { value: old?.tags?.join(", ") }),
-        choice("Default queue type", "type", ["classic", "quorum"], old?.default_queue_type),
+        choice("Default queue type", "type", ["classic", "quorum", "stream"], old?.default_queue_type),
       ),
     ],
     verb: old ? "Save" : "Create",

@@ -41,16 +41,21 @@ export function charts() {
   };
 }
 
-/** The two charts of whatever holds messages. @param {ReturnType<typeof charts>} chart @param {Depth} depth @param {{message_stats?: Stats}} holder */
-export function flowCharts(chart, depth, holder) {
+/** @param {ReturnType<typeof charts>} chart @param {{message_stats?: Stats}} holder */
+export function ratesChart(chart, holder) {
   const rates = {
     Published: rate(holder, "publish"),
     Delivered: rate(holder, "deliver_get"),
     Acked: rate(holder, "ack"),
   };
+  return chart("Message rates", rates, perSecond);
+}
+
+/** The two charts of whatever holds messages. @param {ReturnType<typeof charts>} chart @param {Depth} depth @param {{message_stats?: Stats}} holder */
+export function flowCharts(chart, depth, holder) {
   return h(
     "div.columns",
-    chart("Message rates", rates, perSecond),
+    ratesChart(chart, holder),
     chart(
       "Queued messages",
       { Ready: depth.messages_ready ?? 0, Unacked: depth.messages_unacknowledged ?? 0 },

@@ -16,6 +16,13 @@ export const perSecond = (value) => `${(value < 10 ? fine : whole).format(value)
 /** @param {number} value @param {string} one @param {string} [many] */
 export const plural = (value, one, many = `${one}s`) => `${count(value)} ${value === 1 ? one : many}`;
 
+/** Such as `0–3, 7`. @param {number[]} numbers in order */
+export function ranges(numbers) {
+  const firsts = numbers.filter((number, at) => numbers[at - 1] !== number - 1);
+  const lasts = numbers.filter((number, at) => numbers[at + 1] !== number + 1);
+  return firsts.map((first, at) => (first === lasts[at] ? first : `${first}–${lasts[at]}`)).join(", ");
+}
+
 /** @param {number} [value] */
 export function bytes(value = 0) {
   const power = Math.min(Math.floor(Math.log2(Math.max(value, 1)) / 10), 4);

@@ -23,6 +23,7 @@ import { empty } from "./parts.js";
  * @property {(Column<T> | false)[]} columns
  * @property {(item: T) => unknown[]} identity
  * @property {string} none what to say in place of no rows
+ * @property {string} [fields] all that is needed of each item, where the whole may be large
  * @property {(item: T) => unknown[]} [searched] what a search looks at, if that is more than the field `name`
  */
 
@@ -136,10 +137,10 @@ export async function list(route, shape, prefix = "") {
   const size = prefix ? 10 : 50;
   /** @type {Record<string, string>} */
   const order = sort ? { sort: sort.replace(/^-/, ""), sort_reverse: String(sort.startsWith("-")) } : {};
+  const query = { ...order, ...(name && { name }), ...(shape.fields && { columns: shape.fields }) };
   /** @type {(page: number) => Promise<Paged<T>>} */
-  const load = (page) =>
-    get(route, { ...order, ...(name && { name }), page: String(page), page_size: String(size) });
-  const page = Math.max(Number.parseInt(parameter(`${prefix}page`), 10) || 1, 1);
+  const load = (page) => get(route, { ...query, page: String(page), page_size: String(size) });
+  const page = pageNumber(prefix);
   const found =
     name && shape.searched
       ? search(await get(route, order), name, shape.searched, page, size)
@@ -157,6 +158,22 @@ export async function list(route, shape, prefix = "") {
   };
 }
 
+/** @param {string} prefix */
+const pageNumber = (prefix) => Math.max(Number.parseInt(parameter(`${prefix}page`), 10) || 1, 1);
+
+/**
+ * The same for items that are at hand, which only their numbers sort.
+ * @template T
+ * @param {string} prefix @param {T[]} all @param {Table<T>} shape
+ */
+export function pagedTable(prefix, all, shape) {
+  const [sort, size] = [parameter(`${prefix}sort`), 16];
+  const [field, sign] = [/** @type {keyof T} */ (sort.replace(/^-/, "")), sort.startsWith("-") ? -1 : 1];
+  const sorted = [...all].sort((one, other) => sign * (Number(one[field]) - Number(other[field])) || 0);
+  const found = cut(sorted, pageNumber(prefix), size);
+  return [table(found.items, shape, prefix), pager(found, size, prefix)];
+}
+
 /**
  * The broker filters by the field `name` alone, so any other search goes through the whole list here.
  * @template T
@@ -166,10 +183,15 @@ export async function list(route, shape, prefix = "") {
  */
 function search(all, text, searched, wanted, size) {
   const found = all.filter((item) => searched(item).join("\n").toLowerCase().includes(text.toLowerCase()));
-  const pages = Math.ceil(found.length / size);
+  return { ...cut(found, wanted, size), total_count: all.length };
+}
+
+/** @template T @param {T[]} all @param {number} wanted @param {number} size @returns {Paged<T>} */
+function cut(all, wanted, size) {
+  const pages = Math.ceil(all.length / size);
   const page = wanted <= pages ? wanted : 1;
-  const items = found.slice((page - 1) * size, page * size);
-  return { items, page, page_count: pages, filtered_count: found.length, total_count: all.length };
+  const items = all.slice((page - 1) * size, page * size);
+  return { items, page, page_count: pages, filtered_count: all.length, total_count: all.length };
 }
 
 /** @param {Paged<unknown>} paged @param {number} size @param {string} prefix */

@@ -97,6 +97,9 @@ export const named = (text, segments, query) => h("a.name", { href: link(segment
 export const queueLink = (vhost, name) => named(name, ["queues", vhost, name]);
 
 /** @param {string} vhost @param {string} name */
+export const streamLink = (vhost, name) => named(name, ["streams", vhost, name]);
+
+/** @param {string} vhost @param {string} name */
 export const exchangeLink = (vhost, name) =>
   named(exchangeName(name), ["exchanges", vhost, exchangeInPath(name)]);
 
