@@ -4,7 +4,7 @@ use serde_json::{Map, Value as Json};
 
 use super::error::{Context, Result, error};
 use super::values;
-use crate::model::{MESSAGE_KEY, TableBuf};
+use crate::model::{FILTER_VALUE, MESSAGE_KEY, TableBuf};
 
 pub type Field = (String, Json);
 
@@ -16,13 +16,14 @@ const EXCHANGES: [&str; 2] = ["alternate-exchange", "dead-letter-exchange"];
 /// Others that hold a name, even one that looks like a number.
 const NAMES: [&str; 3] = ["dead-letter-routing-key", "hash-header", "hash-property"];
 /// Those in milliseconds, which may be given with a unit instead.
-const DURATIONS: [&str; 6] = [
+const DURATIONS: [&str; 7] = [
     "consumer-timeout",
     "deduplication-window",
     "delayed-retry-max",
     "delayed-retry-min",
     "expires",
     "message-ttl",
+    "tombstone-ttl",
 ];
 /// Those that may have a fraction, however it is written.
 const FRACTIONS: [&str; 2] = ["delayed-retry-multiplier", "max-delivery-rate"];
@@ -30,7 +31,9 @@ const FRACTIONS: [&str; 2] = ["delayed-retry-multiplier", "max-delivery-rate"];
 pub fn header(pair: &str) -> Result<Field> {
     let (key, text) = split(pair)?;
     let value = match (key.as_str(), typed(text)) {
-        (MESSAGE_KEY | "x-deduplication-header", value) => value.as_str().unwrap_or(text).into(),
+        (MESSAGE_KEY | FILTER_VALUE | "x-deduplication-header", value) => {
+            value.as_str().unwrap_or(text).into()
+        }
         (DELIVER_AFTER | "x-delay", value) if value == text => values::ttl(text)?.into(),
         (DELIVER_AT, value) if value == text => values::moment(text)?.into(),
         (_, value) => value,
@@ -58,6 +61,7 @@ pub fn argument(pair: &str) -> Result<Field> {
         }
         value if NAMES.contains(&setting) => value.as_str().unwrap_or(text).into(),
         Json::String(text) if DURATIONS.contains(&setting) => values::ttl(&text)?.into(),
+        Json::String(text) if setting == "max-age" => values::interval(&text)?.into(),
         Json::String(text) if FRACTIONS.contains(&setting) => values::number(&text)?.into(),
         value => value,
     };
@@ -82,6 +86,11 @@ fn typed(text: &str) -> Json {
         Ok(Json::Null) | Err(_) => text.into(),
         Ok(value) => value,
     }
+}
+
+/// Those of a command's flags that are not null.
+pub fn given<const N: usize>(flags: [(&str, Json); N]) -> impl Iterator<Item = Field> {
+    flags.into_iter().filter(|(_, value)| !value.is_null()).map(|(key, value)| (key.to_owned(), value))
 }
 
 /// Gathers fields, of which no two may have the same key.
@@ -142,6 +151,10 @@ mod tests {
         assert_eq!(value("deduplication-window=1h"), json!(3_600_000));
         assert_eq!(value("x-delayed-retry-multiplier=1.50"), json!(1.5));
         assert_eq!(value("max-delivery-rate=.5"), json!(0.5));
+        assert_eq!(value("x-tombstone-ttl=1h"), json!(3_600_000));
+        for (pair, age) in [("max-age=7d", "7D"), ("x-max-age=1h30m", "90m"), ("x-max-age=24h", "24h")] {
+            assert_eq!(value(pair), json!(age));
+        }
         assert_eq!(value("other=a=b"), json!("a=b"));
     }
 
@@ -154,6 +167,7 @@ mod tests {
         assert_eq!(value("x-deliver-at=1970-01-02T00:00:00.5Z"), json!(86_400_500));
         assert_eq!(value("x-deliver-at=7"), json!(7));
         assert_eq!(value("x-message-key=7"), json!("7"));
+        assert_eq!(value("x-stream-filter-value=7"), json!("7"));
         assert_eq!(value("x-deduplication-header=true"), json!("true"));
     }
 

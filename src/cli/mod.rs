@@ -63,6 +63,10 @@ enum Command {
     Exchange(admin::Exchanges),
     /// Declare, change, pause and delete queues, and look at, move and export their messages
     Queue(admin::Queues),
+    /// Declare, list, show and read streams
+    Stream(admin::Streams),
+    /// List, show, reset and delete the consumer groups of streams
+    Group(admin::Groups),
     /// Delete chosen messages from a queue or a delayed exchange
     Message(admin::Messages),
     /// Route messages from an exchange to a queue
@@ -75,7 +79,7 @@ enum Command {
     Binding(admin::Bindings),
     /// Send a message, a file, or a message per line of stdin
     Publish(publish::Publish),
-    /// Print a queue's messages, or run a command for each
+    /// Print the messages of a queue or a stream, or run a command for each
     Consume(consume::Consume),
     /// Measure any AMQP 0-9-1 broker under load, and check that every message arrives
     Bench(bench::Bench),
@@ -139,6 +143,8 @@ impl Command {
             Self::Serve(serve) => block_on(runtime::Builder::new_multi_thread(), serve.run()),
             Self::Exchange(exchanges) => exchanges.run(),
             Self::Queue(queues) => queues.run(),
+            Self::Stream(streams) => streams.run(),
+            Self::Group(groups) => groups.run(),
             Self::Message(messages) => messages.run(),
             Self::Bind(binding) => binding.bind(),
             Self::Unbind(binding) => binding.unbind(),

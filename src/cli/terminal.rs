@@ -31,7 +31,11 @@ fn escape(bytes: &[u8], allowed: &[char]) -> String {
 
 /// `text` on one line.
 pub fn printable(text: &str) -> String {
-    escape(text.as_bytes(), &[])
+    printable_bytes(text.as_bytes())
+}
+
+pub fn printable_bytes(bytes: &[u8]) -> String {
+    escape(bytes, &[])
 }
 
 /// A body with its lines and tabs.

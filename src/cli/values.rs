@@ -2,8 +2,12 @@
 
 use std::time::{Duration, UNIX_EPOCH};
 
+use bytesize::ByteSize;
+
 use super::error::{Result, error};
-use crate::model::{DEFAULT_EXCHANGE, MAX_SHORT, check_ttl};
+use crate::model::{
+    self, DEFAULT_EXCHANGE, MAX_PARTITIONS, MAX_SHORT, PartitionNumber, Sequence, Start, Timestamp, check_ttl,
+};
 
 /// Text that travels as a short string.
 pub fn short(text: &str) -> Result<String> {
@@ -49,6 +53,66 @@ pub fn moment(text: &str) -> Result<u64> {
     since
         .map(|since| since.as_millis() as u64)
         .ok_or_else(|| error!("a time is in Unix milliseconds, or in UTC as 2031-05-17T09:30:00Z"))
+}
+
+pub fn size(text: &str) -> Result<i64> {
+    let bytes = text.parse().ok().and_then(|ByteSize(bytes)| i64::try_from(bytes).ok());
+    bytes
+        .filter(|bytes| (1..i64::MAX).contains(bytes))
+        .ok_or_else(|| error!("a size is 1 or more bytes, such as 65536, 500MB or 10GiB"))
+}
+
+pub fn partition(text: &str) -> Result<PartitionNumber> {
+    let number = text.parse().ok().filter(|number| usize::from(*number) < MAX_PARTITIONS);
+    number.ok_or_else(|| error!("a partition is a number from 0 to {}", MAX_PARTITIONS - 1))
+}
+
+/// A duration in the form that streams take. One that has it already stays as it is, to match a client's.
+pub fn interval(text: &str) -> Result<String> {
+    if model::interval(text).is_some() { Ok(text.to_owned()) } else { seconds(text).map(spell_interval) }
+}
+
+fn seconds(text: &str) -> Result<Duration> {
+    let duration =
+        Some(duration(text)?).filter(|duration| !duration.is_zero() && duration.subsec_nanos() == 0);
+    duration.ok_or_else(|| error!("a stream counts whole seconds, 1 or more"))
+}
+
+fn spell_interval(interval: Duration) -> String {
+    let seconds = interval.as_secs();
+    let units = [(86_400, 'D'), (3600, 'h'), (60, 'm')];
+    let (length, unit) =
+        units.into_iter().find(|(length, _)| seconds.is_multiple_of(*length)).unwrap_or((1, 's'));
+    format!("{}{unit}", seconds / length)
+}
+
+/// Where to begin in a stream.
+pub fn start(text: &str) -> Result<Start> {
+    let offset = || Some(Start::Offset(Sequence(text.parse::<i64>().ok()?.try_into().ok()?)));
+    let time = || moment(text).ok().map(|time| Start::Time(Timestamp::from_unix_milliseconds(time)));
+    match Start::from_word(text).or_else(offset).or_else(time) {
+        Some(start) => Ok(start),
+        None if duration(text).is_ok() => seconds(text).map(Start::Ago),
+        None => Err(error!(
+            "it must be first, last, next, an offset, how long ago such as 90s or 7d, or a time in UTC such as \
+             2031-05-17T09:30:00Z"
+        )),
+    }
+}
+
+/// As the broker reads it.
+pub fn spell_start(start: Start) -> String {
+    match start {
+        Start::First => "first".into(),
+        Start::Last => "last".into(),
+        Start::Next => "next".into(),
+        Start::Offset(offset) => offset.0.to_string(),
+        Start::Ago(interval) => spell_interval(interval),
+        Start::Time(time) => {
+            humantime::format_rfc3339_millis(UNIX_EPOCH + Duration::from_millis(time.unix_milliseconds()))
+                .to_string()
+        }
+    }
 }
 
 /// A time to live or a delay, in the milliseconds that the broker counts.

@@ -11,6 +11,7 @@ use crate::cli::error::{Error, error};
 use crate::cli::terminal;
 
 const LARGE_BODY: usize = 1 << 20;
+pub(super) const NOT_FOR_STREAMS: &str = " not supported by stream queues ";
 
 /// Why the broker does not take a request's body.
 #[derive(Debug, thiserror::Error)]
@@ -64,11 +65,21 @@ impl Api {
             (StatusCode::UNAUTHORIZED, _) if reason.contains("access") => {
                 &format!("`hutchmq permission list --user {user}` shows what is allowed")
             }
+            _ if reason.starts_with("inequivalent arg 'x-partitions'") => {
+                "the number of partitions can only grow"
+            }
             _ if reason.starts_with("inequivalent") => {
                 "declare it with the settings it has, or delete it first"
             }
             _ if reason.starts_with("unknown exchange type") => {
                 "`hutchmq exchange declare --help` names the types"
+            }
+            _ if reason.starts_with("queue.purge") && reason.contains(NOT_FOR_STREAMS) => {
+                "to skip its messages, use `hutchmq group reset --to next`; to drop them, `hutchmq queue set --arg \
+                 x-max-age=DURATION`"
+            }
+            _ if reason.contains(NOT_FOR_STREAMS) => {
+                "a stream keeps its messages: `hutchmq stream tail` reads them"
             }
             _ if reason.ends_with("not empty") => "leave out --if-empty to delete it with its messages",
             _ if reason.ends_with("in use") => "leave out --if-unused to delete it all the same",
@@ -116,6 +127,12 @@ impl Api {
             self.url.scheme.source
         )
     }
+}
+
+pub fn not_a_stream(name: &str) -> Error {
+    error!(
+        "queue '{name}' is not a stream (`hutchmq queue show`, `queue peek` and plain `consume` are for queues)"
+    )
 }
 
 pub fn missing(kind: &str, name: &str) -> Error {

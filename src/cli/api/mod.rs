@@ -13,7 +13,8 @@ use serde_json::Value as Json;
 use ureq::http::{Method, Request, Response, StatusCode, header, request};
 use ureq::{Agent, Body, Proxy};
 
-pub use self::failure::{Rejection, missing};
+use self::failure::NOT_FOR_STREAMS;
+pub use self::failure::{Rejection, missing, not_a_stream};
 pub use self::route::Route;
 use super::error::{Context, Result, error};
 use super::tls::Roots;
@@ -88,9 +89,31 @@ impl Api {
         Err(error!("{feature} needs a HutchMQ, and the broker at {address} is not one (check {source})"))
     }
 
+    /// A stream with its partitions and groups, or only these `columns` of it.
+    pub fn stream(&self, vhost: &str, name: &str, columns: Option<&str>) -> Result<Json> {
+        let route = Route::one("stream", vhost, name);
+        let route = if let Some(columns) = columns { route.parameter("columns", columns) } else { route };
+        self.get(&route).or_else(|failure| {
+            self.require_hutchmq("looking at a stream's offsets")?;
+            match self.get(&Route::one("queue", vhost, name)) {
+                Ok(queue) if queue["type"] != "stream" => Err(not_a_stream(name)),
+                _ => Err(failure),
+            }
+        })
+    }
+
     /// Whether it is new.
     pub fn put(&self, route: &Route, body: &Json) -> Result<bool> {
-        let (status, _) = self.request(Method::PUT, route, Some(body.to_string().as_bytes()))?;
+        self.creates(Method::PUT, route, body)
+    }
+
+    /// Whether the request has made something new.
+    pub fn post_creates(&self, route: &Route, body: &Json) -> Result<bool> {
+        self.creates(Method::POST, route, body)
+    }
+
+    fn creates(&self, method: Method, route: &Route, body: &Json) -> Result<bool> {
+        let (status, _) = self.request(method, route, Some(body.to_string().as_bytes()))?;
         Ok(status == StatusCode::CREATED)
     }
 
@@ -112,7 +135,9 @@ impl Api {
             return serde_json::from_slice(response.body()).map(Ok).context("the broker's answer is odd");
         }
         match (response.status(), json(&response)["reason"].take()) {
-            (StatusCode::BAD_REQUEST, Json::String(reason)) => Ok(Err(Rejection::Invalid(reason))),
+            (StatusCode::BAD_REQUEST, Json::String(reason)) if !reason.contains(NOT_FOR_STREAMS) => {
+                Ok(Err(Rejection::Invalid(reason)))
+            }
             (StatusCode::PAYLOAD_TOO_LARGE, _) => Ok(Err(Rejection::TooLarge)),
             _ => Err(self.failure(&response, route)),
         }

@@ -27,6 +27,10 @@ impl Route {
         Self::all(kind, vhost).about(kind, name)
     }
 
+    pub fn group(vhost: &str, stream: &str, name: &str) -> Self {
+        Self::all("group", vhost).join([stream]).about("group", name)
+    }
+
     /// A user, a virtual host or a connection, whose names are unique in the whole broker.
     pub fn global(kind: &'static str, name: &str) -> Self {
         Self::at(&format!("{kind}s")).about(kind, name)

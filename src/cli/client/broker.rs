@@ -43,15 +43,21 @@ pub struct Broker {
 impl Broker {
     /// Opens a connection and its channel. Operators see the connection under `name`.
     pub async fn connect(&self, name: &str) -> Result<Connection> {
+        self.dialer().await?.connect(&self.vhost().await?, name).await
+    }
+
+    async fn dialer(&self) -> Result<&Dialer> {
         let make = async || Dialer::new(Url::parse(&self.amqp_url, &AMQP)?, self.ca_file.as_deref());
-        let dialer = self.dialer.get_or_try_init(make).await?;
-        let vhost = match (&self.vhost, dialer.url.vhost()) {
+        self.dialer.get_or_try_init(make).await
+    }
+
+    pub async fn vhost(&self) -> Result<String> {
+        Ok(match (&self.vhost, self.dialer().await?.url.vhost()) {
             (Some(vhost), _) => vhost.clone(),
             (None, None) => DEFAULT_VHOST.to_owned(),
             (None, Some(name)) => {
                 values::short(&name).context(format_args!("bad vhost in {}", AMQP.source))?
             }
-        };
-        dialer.connect(&vhost, name).await
+        })
     }
 }

@@ -1,26 +1,29 @@
-//! `hutchmq consume`.
+//! `hutchmq consume` and `hutchmq stream tail`.
 
+mod end;
 mod family;
 mod format;
 mod handler;
+mod reading;
 mod stdout;
 mod subscription;
+mod tail;
 mod worker;
 
 use std::ffi::OsString;
-use std::io::{self, IsTerminal};
 use std::time::Duration;
 
 use clap::Args;
 use tokio::time::sleep;
 
-use self::format::Format;
+use self::format::{Format, Layout, Place};
 use self::handler::Handler;
-use self::subscription::{Subscription, Verdict};
+use self::reading::Reading;
+use self::subscription::Verdict;
+pub use self::tail::Tail;
 use self::worker::Worker;
-use super::client::{Broker, Delivery};
+use super::client::Broker;
 use super::error::{Result, error};
-use super::signals::Signals;
 use super::terminal::{self, messages};
 use super::values;
 
@@ -31,6 +34,7 @@ const PRINT_PREFETCH: u16 = 1000;
 const SIGNAL_LAG: Duration = Duration::from_millis(10);
 const RETRY_ADVICE: &str = " (one that always fails holds up the queue; to give up on it, use --no-requeue, or \
                             declare the queue with --arg x-delivery-limit=N)";
+const STREAM_ADVICE: &str = " (if it is from a stream, it comes again only with --group)";
 
 #[derive(Args)]
 #[command(after_help = "\
@@ -38,6 +42,8 @@ A message is acked once it is printed, or once its handler exits with 0.
 A message whose handler always fails is retried for ever and holds up those behind it, unless you use
 --no-requeue or declare the queue with --arg x-delivery-limit=N. Both dead-letter the message, which
 drops it unless the queue is set up as `hutchmq queue declare --help` shows.
+A stream keeps its messages and gives those that come from now on, unless --from or --group says otherwise.
+Only with --group does it remember acks and retry failures.
 Ctrl-C, SIGTERM and SIGHUP finish what is in hand and then stop; another Ctrl-C or SIGTERM stops at once.
 
 Examples:
@@ -45,9 +51,10 @@ Examples:
   hutchmq consume billing --count 1 --json            # one message with its properties
   hutchmq consume scans --count 1 --no-newline > scan.pdf
   hutchmq consume billing -- ./handle.sh              # the body is on its stdin
-  hutchmq consume billing --no-requeue -- jq -e .id   # dead-letter what fails")]
+  hutchmq consume billing --no-requeue -- jq -e .id   # dead-letter what fails
+  hutchmq consume events --group mailer --from first -- ./send.sh")]
 pub struct Consume {
-    /// The queue
+    /// The queue or the stream
     #[arg(value_parser = values::name)]
     queue: String,
     /// A command to run for each message, in place of printing it
@@ -70,6 +77,8 @@ pub struct Consume {
     #[arg(long, requires = "handler", conflicts_with_all = ["requeue_after", "no_newline"])]
     no_requeue: bool,
     #[command(flatten)]
+    reading: Reading,
+    #[command(flatten)]
     broker: Broker,
 }
 
@@ -79,50 +88,38 @@ impl Consume {
             self.handler.split_first().map(|(program, rest)| Handler::find(program, rest)).transpose()?;
         let prefetch = if handler.is_some() { 1 } else { PRINT_PREFETCH };
         let connection = self.broker.connect("hutchmq consume").await?;
-        let signals = Signals::install()?;
-        let subscription = Subscription::open(connection, &self.queue, prefetch, self.count).await?;
-        let mut worker = Worker::new(subscription, signals);
+        let mut worker =
+            Worker::subscribe(connection, &self.queue, &self.reading, prefetch, self.count).await?;
         let outcome = match &handler {
             Some(handler) => self.handle_all(&mut worker, handler).await,
-            None => self.print_all(&mut worker).await,
+            None => {
+                let ending: &[u8] = if self.no_newline { b"" } else { b"\n" };
+                let layout = Layout { format: Format::for_stdout(self.json), has_place: false, ending };
+                stdout::print_all(&mut worker, layout)
+                    .await
+                    .and_then(|written| written.map_err(stdout::explain))
+            }
         };
 
         let Worker { taken, failed, .. } = worker;
         outcome.and(worker.close().await)?;
+        check_count(taken, self.count)?;
         match self.count {
-            Some(count) if taken < count => Err(error!("stopped after {taken} of {}", messages(count))),
             Some(count) if failed > 0 => Err(error!("the handler failed on {failed} of {}", messages(count))),
             _ => Ok(()),
         }
     }
 
-    async fn print_all(&self, worker: &mut Worker) -> Result<()> {
-        let format = match (self.json, io::stdout().is_terminal()) {
-            (true, _) => Format::Json,
-            (false, true) => Format::Printable,
-            (false, false) => Format::Exact,
-        };
-        let ending: &[u8] = if self.no_newline { b"" } else { b"\n" };
-        let stopping = worker.stopping.clone();
-        loop {
-            let batch = worker.take().await?;
-            let (count, Some(&Delivery { tag, .. })) = (batch.len(), batch.last()) else { return Ok(()) };
-            worker.attend(stdout::print(batch, format, ending, &stopping)).await??;
-            worker.settle(count, tag, Verdict::Ack);
-        }
-    }
-
     async fn handle_all(&self, worker: &mut Worker, handler: &Handler<'_>) -> Result<()> {
         let stopping = worker.stopping.clone();
+        let (format, ending): (_, &[u8]) =
+            if self.json { (Format::Json, b"\n") } else { (Format::Exact, b"") };
+        let layout = Layout { format, has_place: false, ending };
         // A prefetch of one makes every batch a single delivery.
         while let Some(delivery) = worker.take().await?.pop().filter(|_| !stopping.is_cancelled()) {
             let tag = delivery.tag;
-            let input = if self.json {
-                [Format::Json.render(delivery), b"\n".to_vec()].concat()
-            } else {
-                Format::Exact.render(delivery)
-            };
-            let status = worker.attend(handler.run(input)).await??;
+            let may_be_passed = self.reading.group.is_none() && Place::of(&delivery).is_some();
+            let status = worker.attend(handler.run(layout.render(delivery))).await??;
             if !status.success() {
                 worker.attend(sleep(SIGNAL_LAG)).await?;
             }
@@ -136,7 +133,12 @@ impl Consume {
                 Verdict::Reject
             } else {
                 let pause = humantime::format_duration(self.requeue_after);
-                let advice = if worker.failed == 0 { RETRY_ADVICE } else { "" };
+                let advice = match worker.failed {
+                    _ if may_be_passed => STREAM_ADVICE,
+                    0 if self.reading.group.is_none() => RETRY_ADVICE,
+                    0 => " (one that always fails holds up the group; to give up on it, use --no-requeue)",
+                    _ => "",
+                };
                 terminal::note(format_args!(
                     "the handler failed ({status}); requeueing its message in {pause}{advice}"
                 ));
@@ -146,6 +148,13 @@ impl Consume {
             worker.settle(1, tag, verdict);
         }
         Ok(())
+    }
+}
+
+fn check_count(taken: u64, wanted: Option<u64>) -> Result<()> {
+    match wanted {
+        Some(count) if taken < count => Err(error!("stopped after {taken} of {}", messages(count))),
+        _ => Ok(()),
     }
 }
 

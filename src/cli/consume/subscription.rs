@@ -6,6 +6,7 @@ use std::future::pending;
 use crate::amqp::wire::Method;
 use crate::cli::client::{Connection, Delivery, Event};
 use crate::cli::error::{Error, Result, error};
+use crate::model::Table;
 
 const TAG: &str = "hutchmq-consume";
 /// The socket is left unread while the bodies that wait their turn add up to this.
@@ -44,11 +45,12 @@ impl Subscription {
     pub async fn open(
         mut connection: Connection,
         queue: &str,
+        arguments: Table<'_>,
         prefetch: u16,
         quota: Option<u64>,
     ) -> Result<Self> {
         let prefetch = quota.map_or(prefetch, |quota| quota.min(prefetch.into()) as u16);
-        connection.consume(queue, TAG, Some(prefetch)).await?;
+        connection.consume_with(queue, TAG, Some(prefetch), arguments).await?;
         Ok(Self {
             connection,
             queue: queue.to_owned(),
@@ -105,6 +107,8 @@ impl Subscription {
             self.pump().await;
         }
         self.waiting_bytes = 0;
+        // RabbitMQ's streams and quorum queues ignore a window that shrinks.
+        self.waiting.truncate(self.quota.map_or(usize::MAX, |quota| quota as usize));
         self.waiting.drain(..).collect()
     }
 
@@ -132,9 +136,13 @@ impl Subscription {
         });
     }
 
+    pub fn is_active(&self) -> bool {
+        self.state == State::Active
+    }
+
     /// Asks for no more deliveries. Those on their way still come.
     pub fn cancel(&mut self) {
-        if self.state == State::Active {
+        if self.is_active() {
             self.connection.send(Method::BasicCancel { consumer_tag: TAG, nowait: false });
             self.state = State::Cancelling;
         }

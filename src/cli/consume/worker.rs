@@ -4,8 +4,9 @@ use std::pin::pin;
 
 use tokio_util::sync::CancellationToken;
 
+use super::reading::Reading;
 use super::subscription::{Subscription, Verdict};
-use crate::cli::client::Delivery;
+use crate::cli::client::{Connection, Delivery};
 use crate::cli::error::{Result, error};
 use crate::cli::signals::Signals;
 use crate::cli::terminal;
@@ -15,13 +16,25 @@ pub struct Worker {
     signals: Signals,
     /// Cancelled by the first signal.
     pub stopping: CancellationToken,
+    /// Cancel it to ask for no more deliveries, with no hurry for those in hand.
+    pub finishing: CancellationToken,
     pub taken: u64,
     pub failed: u64,
 }
 
 impl Worker {
-    pub fn new(subscription: Subscription, signals: Signals) -> Self {
-        Self { subscription, signals, stopping: CancellationToken::new(), taken: 0, failed: 0 }
+    pub async fn subscribe(
+        connection: Connection,
+        queue: &str,
+        reading: &Reading,
+        prefetch: u16,
+        quota: Option<u64>,
+    ) -> Result<Self> {
+        let (arguments, signals) = (reading.arguments(&connection)?, Signals::install()?);
+        let subscription = Subscription::open(connection, queue, arguments.as_table(), prefetch, quota).await;
+        let subscription = subscription.map_err(|refusal| reading.explain(queue, refusal))?;
+        let [stopping, finishing] = [CancellationToken::new(), CancellationToken::new()];
+        Ok(Self { subscription, signals, stopping, finishing, taken: 0, failed: 0 })
     }
 
     pub async fn close(mut self) -> Result<()> {
@@ -36,6 +49,7 @@ impl Worker {
             tokio::select! {
                 biased;
                 () = self.signals.next() => self.stop()?,
+                () = self.finishing.cancelled(), if self.subscription.is_active() => self.subscription.cancel(),
                 batch = self.subscription.take() => return Ok(batch),
             }
         }

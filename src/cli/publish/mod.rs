@@ -34,6 +34,7 @@ Examples:
   hutchmq publish --key scans --file scan.pdf --content-type application/pdf --header pages=3
   hutchmq publish --key reminders --id order-7 --header x-deliver-after=2h 'still there?'
   hutchmq publish --key billing --header x-message-key=ann '{\"id\": 8}'
+  hutchmq publish --key events --header x-stream-partition=2 --header x-stream-filter-value=eu 'signed up'
   hutchmq publish --key billing < jobs.jsonl          # a message per line")]
 pub struct Publish {
     /// The message. If it is - or left out, each line of stdin that is not blank is a message

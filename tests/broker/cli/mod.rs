@@ -17,5 +17,7 @@ mod run;
 mod serve;
 mod setup;
 mod signals;
+mod streams;
+mod tail;
 mod tls;
 mod usage;

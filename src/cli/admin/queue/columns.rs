@@ -7,7 +7,7 @@ pub const UNACKED: Column = ("Unacked", |queue| view::text(&queue["messages_unac
 pub const CONSUMERS: Column = ("Consumers", |queue| view::text(&queue["consumers"]));
 const SCHEDULED: Column = ("Scheduled", |queue| view::text(&queue["messages_scheduled"]));
 const RETRYING: Column = ("Retrying", |queue| view::text(&queue["messages_retrying"]));
-const STATE: Column =
+pub const STATE: Column =
     ("State", |queue| if queue["paused"] == true { "paused".into() } else { view::text(&queue["state"]) });
 const FEATURES: Column = ("Features", view::features);
 
@@ -20,15 +20,14 @@ pub const LIST: &[Column] =
 pub const LISTED: &str = "name,messages_ready,messages_unacknowledged,messages_scheduled,messages_retrying,\
                           consumers,state,paused,type,durable,auto_delete,exclusive,policy";
 
-pub const DETAILS: &[Column] = &[
-    NAME,
-    TYPE,
-    STATE,
-    FEATURES,
+pub const SETTINGS: &[Column] = &[
     ("Arguments", |queue| view::text(&queue["arguments"])),
     POLICY,
     ("Operator policy", |queue| view::text(&queue["operator_policy"])),
     ("Set by policy", |queue| view::text(&queue["effective_policy_definition"])),
+];
+
+const COUNTS: &[Column] = &[
     READY,
     UNACKED,
     SCHEDULED,
@@ -38,6 +37,10 @@ pub const DETAILS: &[Column] = &[
     ("Size", |queue| view::size(&queue["message_bytes"])),
     CONSUMERS,
 ];
+
+pub fn details() -> Vec<Column> {
+    [&[NAME, TYPE, STATE, FEATURES], SETTINGS, COUNTS].concat()
+}
 
 pub const CONSUMER: &[Column] = &[
     ("Tag", |consumer| view::text(&consumer["consumer_tag"])),

@@ -5,8 +5,9 @@ mod settings;
 
 use clap::{Args, Subcommand};
 
-use self::columns::{CONSUMER, DETAILS, LIST, LISTED};
-pub use self::columns::{CONSUMERS, READY, UNACKED};
+use self::columns::{CONSUMER, LIST, LISTED};
+pub use self::columns::{CONSUMERS, READY, SETTINGS, STATE, UNACKED};
+pub use self::settings::declare;
 use self::settings::{Declare, Set};
 use super::message::{Export, Import, Move, Peek, Redrive};
 use super::{Common, binding, view};
@@ -113,7 +114,11 @@ impl Queues {
             Action::Show { name } => common.print(&api.get(&route(&name))?, |queue| {
                 let bindings = binding::table(api.get(&route(&name).join(["bindings"]))?);
                 let consumers = view::table(&queue["consumer_details"], CONSUMER);
-                Ok(view::details(queue, DETAILS, [("Bindings", bindings), ("Consumers", consumers)]))
+                Ok(view::details(
+                    queue,
+                    &columns::details(),
+                    [("Bindings", bindings), ("Consumers", consumers)],
+                ))
             }),
             Action::Pause { name } => switch(&name, "pause", "paused"),
             Action::Resume { name } => switch(&name, "resume", "resumed"),

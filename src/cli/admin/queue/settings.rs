@@ -4,16 +4,18 @@ use clap::Args;
 use serde_json::{Map, Value as Json, json};
 
 use crate::cli::admin::Common;
-use crate::cli::api::{Api, Route};
+use crate::cli::api::{Api, Route, items};
 use crate::cli::error::{Result, error};
 use crate::cli::fields::{self, Field};
 use crate::cli::{terminal, values};
+use crate::model::{COMPACT, PARTITIONS};
 
 #[derive(Args)]
 #[command(after_help = "\
 Examples:
   hutchmq queue declare scratch --transient --max-priority 9 --message-ttl 1h
   hutchmq queue declare ledger --arg x-queue-type=quorum
+  hutchmq queue declare events --arg x-queue-type=stream      # or `hutchmq stream declare`
   hutchmq queue declare inbox --arg x-max-length=1000 --arg x-overflow=reject-publish
   hutchmq queue declare mail --arg x-delayed-retry-min=1s --arg x-delayed-retry-multiplier=2
   hutchmq queue declare accounts --arg x-ordered-by-key=true --arg x-deduplication-window=10m
@@ -82,8 +84,7 @@ impl Arguments {
             ("x-dead-letter-exchange", json!(self.dead_letter_exchange)),
             ("x-dead-letter-routing-key", json!(self.dead_letter_routing_key)),
         ];
-        let given = flags.into_iter().filter(|(_, value)| !value.is_null());
-        fields::to_map(given.map(|(key, value)| (key.to_owned(), value)).chain(self.others).chain(more))
+        fields::to_map(fields::given(flags).chain(self.others).chain(more))
     }
 }
 
@@ -93,10 +94,24 @@ impl Declare {
             self.arguments.with(self.max_priority.map(|most| ("x-max-priority".into(), most.into())))?;
         let definition =
             json!({ "durable": !self.transient, "auto_delete": self.auto_delete, "arguments": arguments });
-        let result = api.declare(&Route::one("queue", common.vhost(), &self.name), &definition)?;
+        let result = declare(api, common.vhost(), &self.name, &definition)?;
         check_dead_letter_route(api, common.vhost(), &definition["arguments"]);
         common.report(result, "queue", &self.name)
     }
+}
+
+/// Declares a queue of any type, and says what became of it.
+pub fn declare(api: &Api, vhost: &str, name: &str, definition: &Json) -> Result<&'static str> {
+    let arguments = &definition["arguments"];
+    if let Some(key) = [PARTITIONS, COMPACT].into_iter().find(|key| arguments.get(key).is_some()) {
+        api.require_hutchmq(key)?;
+    }
+    let grows = arguments[PARTITIONS].as_u64().is_some_and(|wanted| {
+        let stream = api.get(&Route::one("stream", vhost, name).parameter("columns", "partitions.partition"));
+        stream.is_ok_and(|stream| wanted > items(&stream["partitions"]).len() as u64)
+    });
+    let result = api.declare(&Route::one("queue", vhost, name), definition)?;
+    Ok(if grows { "grown" } else { result })
 }
 
 impl Set {
