@@ -132,8 +132,11 @@ impl Engine {
             Command::Ack(tags) if is_open => self.ack_each(origin, tags),
             Command::Call(call) => {
                 let is_heard = is_open || !call.needs_channel();
+                let has_searched = matches!(*call, Call::Subscribe(_) | Call::ChangeGroup { .. });
                 let outcome = if is_heard { self.answer(origin, request.label, *call) } else { Ok(()) };
-                self.searches.remove(&connection);
+                if has_searched {
+                    self.searches.remove(&connection);
+                }
                 outcome
             }
             _ => Ok(()),
