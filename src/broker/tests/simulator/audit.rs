@@ -22,7 +22,7 @@ pub struct Audit {
     pub drained: Vec<(Timestamp, Vec<(Queue, Delivery)>)>,
 }
 
-fn list(rig: &mut Rig, query: Lookup) -> Listing {
+pub fn list(rig: &mut Rig, query: Lookup) -> Listing {
     let Reply::Listing(listing) = rig.call(1, look_up(query)) else { panic!("not a listing") };
     listing
 }

@@ -7,7 +7,8 @@ use fastrand::Rng;
 use super::act::{Act, Channel, Defined, Taker};
 use super::mix::{Mix, pick};
 use super::plan::{DEAD, EXCHANGE, Queue};
-use super::process::{NO_ACK, News, Process};
+use super::process::News;
+use super::queues::{NO_ACK, Process};
 use super::walk::{Deed, Walk};
 use crate::model::{ChannelNumber, DeliveryTag, State, Timestamp, TransactionStep, Verdict};
 
@@ -41,6 +42,16 @@ const URGES: [(Urge, usize); 11] = [
     (Urge::Walk, 6),
 ];
 
+/// What a life draws from: `always`, and each of the others more or less often than is usual.
+pub fn urges<T: Copy>(always: T, usual: &[(T, usize)], random: &mut Rng) -> Vec<T> {
+    let mut urges = vec![always];
+    usual.iter().for_each(|(urge, usual)| urges.extend(vec![*urge; usual * pick(random, &[0, 1, 1, 4])]));
+    if random.bool() {
+        urges.extend([pick(random, usual).0; 25]);
+    }
+    urges
+}
+
 struct Client {
     channel: Channel,
     transactional: bool,
@@ -71,13 +82,7 @@ impl<'a> Clients<'a> {
         defined: &BTreeSet<Defined>,
         process: &mut Process<'_>,
     ) -> Self {
-        let mut urges = vec![Urge::Get];
-        URGES
-            .iter()
-            .for_each(|(urge, usual)| urges.extend(vec![*urge; usual * pick(&mut random, &[0, 1, 1, 4])]));
-        if random.bool() {
-            urges.extend([pick(&mut random, &URGES).0; 25]);
-        }
+        let urges = urges(Urge::Get, &URGES, &mut random);
         let no_ack = pick(&mut random, &[0.0, 0.0, 0.1, 0.5]);
         let (clients, consumers) = Default::default();
         let mut this = Self { mix, random, urges, no_ack, clients, consumers, channels: 0, published };
@@ -119,6 +124,7 @@ impl<'a> Clients<'a> {
                 }
                 News::Got(NO_ACK, _) => {}
                 News::Delivered(_, tag) | News::Got(_, tag) => self.clients[at].unacked.push(tag),
+                News::Streamed(..) => panic!("a queue delivers like a stream"),
                 News::Closed => self.reopen(at, process),
             }
         }

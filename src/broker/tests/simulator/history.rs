@@ -4,13 +4,13 @@ use std::fmt;
 
 use super::act::{Act, Channel};
 use crate::broker::tests::rig::number;
-use crate::model::{Browsed, Delivery, EventKind, Reply, Timestamp};
+use crate::model::{Browsed, Delivery, EventKind, Reply, Streamed, Timestamp};
 
 /// One call of the engine. A journal batch holds whole steps, so a crash falls between two.
-pub struct Step {
+pub struct Step<A = Act> {
     pub now: Timestamp,
     /// The request that was served, if any. The step's deliveries to consumers came before its effect.
-    pub request: Option<(Channel, Act)>,
+    pub request: Option<(Channel, A)>,
     pub events: Vec<Said>,
 }
 
@@ -39,13 +39,22 @@ fn describe(kind: &EventKind, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let shown: Vec<_> = peeked.iter().map(|one| (number(&one.message), one.state)).collect();
         return write!(f, "{count} done and {skipped} skipped, {shown:?}, next {next:?}");
     }
+    if let EventKind::Streamed(streamed) = kind {
+        let Streamed { consumer, first_tag, portion } = &**streamed;
+        let offsets: Vec<_> = portion.messages.iter().map(|(offset, _)| offset.0).collect();
+        return write!(
+            f,
+            "{offsets:?} of partition {} for {consumer}, from {first_tag:?}",
+            portion.partition
+        );
+    }
     write!(f, "{kind:?}")
 }
 
-impl fmt::Display for Step {
+impl<A: fmt::Debug> fmt::Display for Step<A> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "at {}", self.now.0)?;
-        if let Some((channel, act)) = self.request {
+        if let Some((channel, act)) = &self.request {
             write!(f, " {channel:?} asks {act:?}")?;
         }
         for Said { channel, kind, heard } in &self.events {

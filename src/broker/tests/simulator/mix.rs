@@ -50,12 +50,18 @@ pub fn pick<T: Copy>(random: &mut Rng, from: &[T]) -> T {
     from[random.usize(..from.len())]
 }
 
+pub fn limits(random: &mut Rng) -> Limits {
+    Limits {
+        write_buffer: pick(random, &[1000, 2000, 6000, 30_000]),
+        journal: pick(random, &[1500, 3000, 20_000]),
+        uncommitted: pick(random, &[1500, 20_000]),
+        cache: pick(random, &[600, 20_000]),
+    }
+}
+
 impl Mix {
     pub fn new(random: &mut Rng) -> Self {
-        let mut limits = Limits::default();
-        (limits.write_buffer, limits.journal) =
-            (pick(random, &[1000, 2000, 6000, 30_000]), pick(random, &[1500, 3000, 20_000]));
-        (limits.uncommitted, limits.cache) = (pick(random, &[1500, 20_000]), pick(random, &[600, 20_000]));
+        let limits = limits(random);
         let share = pick(random, &[0.15, 0.5, 0.8]);
         let [has_limits, schedules, delays, retries, keys, duplicates, walks] =
             array::from_fn(|_| random.f64() < share);

@@ -3,6 +3,7 @@
 //!
 //! `world` takes a broker through several lives. In each, `clients` make requests, and `process` serves
 //! them and writes a `history`. The `model` reads that, and judges what the `audit` of the next start finds.
+//! That is the story of `queues`. `streams` has another, with clients, a model and an audit of its own.
 
 mod act;
 mod audit;
@@ -13,22 +14,28 @@ mod model;
 mod plan;
 mod post;
 mod process;
+mod queues;
+mod streams;
 mod time;
+mod timeline;
 mod walk;
 mod world;
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::panic::catch_unwind;
 
-use world::{Place, Report, simulate};
+use world::{Place, Report};
 
 use super::jobs::{JOBS, Job};
-use crate::store::memory::{Fault, Operation};
+use crate::store::memory::{Fault, Operation, Site};
 
-const SEEDS: Range<u64> = 0..200;
+/// Runs a seed without the syncs of a site, and perhaps aloud.
+type Simulate = fn(u64, Option<Site>, bool) -> Report;
 
-/// `SIMULATOR_SEEDS` gives others: a range such as `0..10000`, or one seed, whose story is then printed.
+const STORIES: [Simulate; 2] = [queues::simulate, streams::simulate];
+
+/// `SIMULATOR_SEEDS` gives others: a range such as `0..6000`, or one seed, whose story is then printed.
 fn chosen_seeds() -> Option<Range<u64>> {
     let text = std::env::var("SIMULATOR_SEEDS").ok()?;
     let number = |text: &str| text.parse::<u64>().expect("SIMULATOR_SEEDS is a seed, or a range of them");
@@ -39,18 +46,28 @@ fn chosen_seeds() -> Option<Range<u64>> {
 }
 
 #[test]
-fn promises_hold_whatever_the_disk_and_the_clock_do() {
-    let seeds = chosen_seeds().unwrap_or(SEEDS);
+fn promises_hold_for_queues_whatever_the_disk_and_the_clock_do() {
+    run_seeds("queues", queues::simulate, 0..200);
+}
+
+#[test]
+fn promises_hold_for_streams_whatever_the_disk_and_the_clock_do() {
+    run_seeds("streams", streams::simulate, 0..60);
+}
+
+/// The `usual` seeds are enough for everything to happen.
+fn run_seeds(story: &str, simulate: Simulate, usual: Range<u64>) {
+    let seeds = chosen_seeds().unwrap_or(usual.clone());
     let (mut total, aloud) = (Report::default(), seeds.clone().count() == 1);
     for seed in seeds.clone() {
         let Ok(report) = catch_unwind(|| simulate(seed, None, aloud)) else {
-            panic!("replay this with: SIMULATOR_SEEDS={seed} cargo test --lib promises_hold");
+            panic!("replay this with: SIMULATOR_SEEDS={seed} cargo test --lib promises_hold_for_{story}");
         };
         total.add(report);
     }
     println!("seeds {seeds:?}\n{total}");
 
-    if seeds.count() >= SEEDS.count() {
+    if seeds.count() >= usual.count() {
         let struck = |place, fault| total.faults.keys().any(|key| (key.0, key.1) == (place, fault));
         for place in JOBS.map(Place::Job).into_iter().chain([Place::Recovery, Place::Stop]) {
             assert!(struck(place, Fault::Crash), "no crash came in {place:?}");
@@ -72,17 +89,24 @@ fn promises_hold_whatever_the_disk_and_the_clock_do() {
 
 #[test]
 fn seed_replays_exactly() {
-    for seed in 0..8 {
+    for (seed, simulate) in (0..8).flat_map(|seed| STORIES.map(|story| (seed, story))) {
         assert_eq!(simulate(seed, None, false), simulate(seed, None, false), "seed {seed}");
     }
 }
 
 #[test]
 fn removal_of_any_sync_is_caught() {
-    let sites: BTreeSet<_> = (0..20).flat_map(|seed| simulate(seed, None, false).sites).collect();
-    assert!(sites.iter().all(|site| !site.file().ends_with("/folder.rs")), "a wrapper hides its callers");
+    // Each is left to the first story that reaches it.
+    let mut sites = BTreeMap::new();
+    for simulate in STORIES {
+        for site in (0..20).flat_map(|seed| simulate(seed, None, false).sites) {
+            sites.entry(site).or_insert(simulate);
+        }
+    }
+    assert!(sites.keys().all(|site| !site.file().ends_with("/folder.rs")), "a wrapper hides its callers");
+    assert!(sites.keys().any(|site| site.file().ends_with("/compactor.rs")), "no seed compacts");
     let mut missed = Vec::new();
-    for site in sites {
+    for (site, simulate) in sites {
         let Some(seed) = (0..2000).find(|seed| catch_unwind(|| simulate(*seed, Some(site), false)).is_err())
         else {
             missed.push(site.to_string());

@@ -3,12 +3,11 @@
 //! An event may wait in its outbox long after the step that caused it. So every step ends with a ping
 //! on each connection, and the answers to those show which step an event belongs to.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
+use std::fmt::Debug;
 
-use super::act::{Act, Channel};
+use super::act::Channel;
 use super::history::{Said, Step, delivery};
-use super::mix::Mix;
-use super::walk::Walk;
 use crate::broker::tests::jobs::Jobs;
 use crate::broker::tests::rig::singly;
 use crate::engine::Engine;
@@ -20,9 +19,23 @@ const PINGS: ChannelNumber = 0;
 /// The first connection of each life is an operator's. This channel only looks, and each walk has another.
 pub const INSPECTOR: Channel = (0, 1);
 
-#[derive(Default)]
-struct Connection {
-    requests: VecDeque<(ChannelNumber, Act)>,
+/// Puts what clients ask for in the engine's terms.
+pub trait Script {
+    type Act: Copy + Debug;
+    const OPEN: Self::Act;
+    /// A look at the broker, at a moment when it has nothing left to do.
+    const INSPECT: Self::Act;
+
+    fn request(&self, channel: Channel, act: Self::Act) -> (Label, Command);
+
+    /// What a reply leads to on its channel.
+    fn follow_up(&mut self, _: Channel, _: &Reply) -> Option<Self::Act> {
+        None
+    }
+}
+
+struct Connection<A> {
+    requests: VecDeque<(ChannelNumber, A)>,
     /// The step that its next event belongs to.
     step: usize,
     /// The step in which it was closed. It stays until it has given up its events.
@@ -34,52 +47,43 @@ struct Connection {
 pub enum News {
     Delivered(Name, DeliveryTag),
     Got(Label, DeliveryTag),
+    /// The first tag, and how many there are.
+    Streamed(DeliveryTag, u64),
     Closed,
 }
 
-pub struct Process<'a> {
-    mix: &'a Mix,
+pub struct Process<S: Script> {
+    pub script: S,
     pub engine: Engine,
     pub jobs: Jobs,
     pub news: Vec<(Channel, News)>,
-    connections: Vec<Connection>,
-    history: Vec<Step>,
-    /// Each with how far it has got.
-    walks: BTreeMap<Channel, (Walk, Option<Bookmark>)>,
+    connections: Vec<Connection<S::Act>>,
+    history: Vec<Step<S::Act>>,
     stopping: bool,
 }
-
-/// The label of a get that needs no ack.
-pub const NO_ACK: Label = Label(1);
 
 fn id(connection: usize) -> ConnectionId {
     ConnectionId(connection as u64)
 }
 
-impl<'a> Process<'a> {
-    pub fn new(mix: &'a Mix, engine: Engine, jobs: Jobs) -> Self {
-        let (news, connections, history, walks) = Default::default();
-        let mut this = Self { mix, engine, jobs, news, connections, history, walks, stopping: false };
+impl<S: Script> Process<S> {
+    pub fn new(script: S, engine: Engine, jobs: Jobs) -> Self {
+        let (news, connections, history) = Default::default();
+        let mut this = Self { script, engine, jobs, news, connections, history, stopping: false };
         this.connect();
-        this.send(INSPECTOR, Act::Open);
+        this.send(INSPECTOR, S::OPEN);
         this
     }
 
     pub fn connect(&mut self) -> usize {
         self.engine.connect_for_test(id(self.connections.len()));
-        self.connections.push(Connection { step: self.history.len(), ..Connection::default() });
+        let (requests, step) = (VecDeque::new(), self.history.len());
+        self.connections.push(Connection { requests, step, closed_in: None, gone: false });
         self.connections.len() - 1
     }
 
-    pub fn send(&mut self, (connection, channel): Channel, act: Act) {
+    pub fn send(&mut self, (connection, channel): Channel, act: S::Act) {
         self.connections[connection].requests.push_back((channel, act));
-    }
-
-    /// Starts a walk, which goes on as each step is answered.
-    pub fn walk(&mut self, walk: Walk) {
-        let channel = (INSPECTOR.0, INSPECTOR.1 + 1 + self.walks.len() as ChannelNumber);
-        self.walks.insert(channel, (walk, None));
-        [Act::Open, Act::Walk(walk)].into_iter().for_each(|act| self.send(channel, act));
     }
 
     pub fn backlog(&self) -> usize {
@@ -117,16 +121,16 @@ impl<'a> Process<'a> {
         for at in 0..self.connections.len() {
             while let Some(&(channel, act)) = self.connections[at].requests.front().filter(|_| !self.stopping)
             {
-                let label = if matches!(act, Act::Get(taker) if taker.no_ack) { NO_ACK } else { Label(0) };
-                let from = self.walks.get(&(at, channel)).and_then(|(_, from)| from.clone());
-                let request = Request { channel, label, command: act.command(self.mix, from) };
+                let (label, command) = self.script.request((at, channel), act);
+                let is_last = matches!(&command, Command::Call(call) if matches!(**call, Call::Control(Control::CloseConnection)));
+                let request = Request { channel, label, command };
                 if self.engine.handle_request(id(at), request).is_err() {
                     self.end_step(None);
                     break;
                 }
                 self.end_step(Some(((at, channel), act)));
                 self.connections[at].requests.pop_front();
-                if matches!(act, Act::Disconnect) {
+                if is_last {
                     self.connections[at].closed_in = Some(self.history.len() - 1);
                 }
             }
@@ -134,7 +138,7 @@ impl<'a> Process<'a> {
         self.backlog() < waiting
     }
 
-    fn end_step(&mut self, request: Option<(Channel, Act)>) {
+    fn end_step(&mut self, request: Option<(Channel, S::Act)>) {
         self.history.push(Step { now: self.engine.now(), request, events: Vec::new() });
         for at in (0..self.connections.len()).filter(|at| self.connections[*at].closed_in.is_none()) {
             let ping = Request { channel: PINGS, label: Label(0), command: Control::Ping.into() };
@@ -158,13 +162,12 @@ impl<'a> Process<'a> {
                     }
                     (EventKind::Replied(label, _), Some(delivery)) => Some(News::Got(*label, delivery.tag)),
                     (EventKind::Replied(_, reply), _) => {
-                        if let Reply::Browsed(Browsed { next, .. }) = &**reply {
-                            let (walk, from) = self.walks.get_mut(&channel).unwrap();
-                            from.clone_from(next);
-                            let act = if next.is_some() { Act::Walk(*walk) } else { Act::Close };
-                            connection.requests.push_back((event.channel, act));
-                        }
+                        let act = self.script.follow_up(channel, reply);
+                        connection.requests.extend(act.map(|act| (event.channel, act)));
                         None
+                    }
+                    (EventKind::Streamed(streamed), _) => {
+                        Some(News::Streamed(streamed.first_tag, streamed.portion.messages.len() as u64))
                     }
                     (EventKind::Refused(..), _) => Some(News::Closed),
                     _ => None,
@@ -187,7 +190,7 @@ impl<'a> Process<'a> {
     }
 
     /// The history, with the events that never got out, and the store for the caller to close or drop.
-    pub fn end(mut self) -> (Vec<Step>, Jobs) {
+    pub fn end(mut self) -> (Vec<Step<S::Act>>, Jobs) {
         self.stopping = true;
         self.engine.handle_committed(Index(u64::MAX));
         self.take_events(false);

@@ -7,17 +7,12 @@ use std::{fmt, mem};
 
 use fastrand::Rng;
 
-use super::act::{Act, Defined, Taker};
-use super::audit::audit;
-use super::clients::Clients;
-use super::mix::{Mix, pick};
-use super::model::Model;
-use super::plan::LONGEST_WAIT;
-use super::process::{INSPECTOR, Process};
+use super::history::Step;
+use super::mix::pick;
+use super::process::{INSPECTOR, Process, Script};
 use super::time::{LATER, Time};
-use super::walk::Walk;
 use crate::broker::tests::jobs::{JOBS, Job, Jobs};
-use crate::engine::Engine;
+use crate::engine::{Engine, Limits};
 use crate::store::StoreError;
 use crate::store::memory::{Fault, Memory, Operation, Site};
 
@@ -65,12 +60,42 @@ impl fmt::Display for Report {
     }
 }
 
-struct World<'a> {
-    mix: &'a Mix,
-    random: Rng,
-    disk: Memory,
-    time: Time,
-    model: Model<'a>,
+/// What the clients of a seed do, and the model that judges what comes of it.
+pub trait Story: Sized {
+    type Script: Script;
+    type Clients;
+    /// So many turns pass between two inspections, on average.
+    const INSPECTS_EVERY: u32;
+
+    fn limits(&self) -> Limits;
+    fn script(&self) -> Self::Script;
+    /// Judges what a start finds, by a `copy` of its disk.
+    fn restart(&mut self, copy: Memory);
+    fn connect(&self, random: Rng, process: &mut Process<Self::Script>) -> Self::Clients;
+    fn listen(clients: &mut Self::Clients, process: &mut Process<Self::Script>);
+    fn act(clients: &mut Self::Clients, process: &mut Process<Self::Script>);
+    /// Time that passes in a turn, beyond the usual few milliseconds.
+    fn lull(_: &mut Rng) -> Duration {
+        Duration::ZERO
+    }
+    fn before_inspection(&self, _: &mut Process<Self::Script>) {}
+    /// Ends the last life.
+    fn drain(world: &mut World<Self>, process: &mut Process<Self::Script>, clients: &mut Self::Clients);
+    /// A life has ended. Each of its steps is judged next.
+    fn look_back(&mut self, clients: Self::Clients, history: &[Step<<Self::Script as Script>::Act>]);
+    fn judge(&mut self, step: &Step<<Self::Script as Script>::Act>);
+    /// A clean stop has written its last checkpoint.
+    fn all_is_safe(&mut self);
+    fn crash(&mut self);
+    /// How often each kind of thing has been judged.
+    fn seen(self) -> BTreeMap<&'static str, u64>;
+}
+
+pub struct World<S> {
+    pub story: S,
+    pub random: Rng,
+    pub disk: Memory,
+    pub time: Time,
     report: Report,
     aloud: bool,
     /// The fault that lies in wait, and the threads that faults have ended in this life.
@@ -79,40 +104,33 @@ struct World<'a> {
     /// The disk has been full since the queues were last inspected.
     was_full: bool,
     was_killed: bool,
-    published: u32,
 }
 
 /// Panics if a promise is broken. The syncs at the `skipped` site do nothing.
-pub fn simulate(seed: u64, skipped: Option<Site>, aloud: bool) -> Report {
-    let mut random = Rng::with_seed(seed);
-    let mix = &Mix::new(&mut random);
+pub fn simulate(story: impl Story, mut random: Rng, skipped: Option<Site>, aloud: bool) -> Report {
     let mut world = World {
-        mix,
+        story,
         disk: Memory::new(random.u64(..), skipped),
         random,
         time: Time::new(),
-        model: Model::new(mix),
         report: Report::default(),
         aloud,
         threat: None,
         failed: BTreeSet::new(),
         was_full: false,
         was_killed: false,
-        published: 0,
     };
-    world.say(format_args!("{mix:?}"));
     (1..=LIVES).for_each(|life| world.live(life == LIVES));
     world.start();
-    world.report.count("messages published", world.published.into());
-    mem::take(&mut world.model.seen).into_iter().for_each(|(what, count)| world.report.count(what, count));
+    world.story.seen().into_iter().for_each(|(what, count)| world.report.count(what, count));
     Report { sites: world.disk.sites(), fingerprint: world.disk.fingerprint(), ..world.report }
 }
 
-fn until_timer(process: &Process<'_>) -> Option<Duration> {
+pub fn until_timer(process: &Process<impl Script>) -> Option<Duration> {
     process.engine.poll_timeout().map(|time| time.since(process.engine.now()))
 }
 
-impl<'a> World<'a> {
+impl<S: Story> World<S> {
     fn say(&self, what: fmt::Arguments<'_>) {
         if self.aloud {
             println!("{what}");
@@ -145,36 +163,32 @@ impl<'a> World<'a> {
     }
 
     /// Starts the broker as often as it takes, and has the model judge what it finds.
-    fn start(&mut self) -> Process<'a> {
+    fn start(&mut self) -> Process<S::Script> {
         loop {
             self.threat = None;
             if self.one_in(3) {
                 self.threaten(Place::Recovery);
             }
             let (disk, copy, mut engine) =
-                (self.disk.clone(), self.disk.copy(), Engine::new(self.mix.limits));
+                (self.disk.clone(), self.disk.copy(), Engine::new(self.story.limits()));
             let Some(store) = self.attempt(Place::Recovery, || disk.open(&mut engine)) else {
                 self.crash();
                 continue;
             };
             self.say(format_args!("the broker starts, at {} or later", engine.now().0));
-            let audit = audit(copy, self.mix);
-            self.report.count("messages audited", audit.messages.len() as u64);
-            self.model.restart(&audit);
+            self.story.restart(copy);
             self.time.start(engine.now());
             self.threat = None;
             self.failed.clear();
             self.was_full = false;
-            return Process::new(self.mix, engine, Jobs::new(store));
+            return Process::new(self.story.script(), engine, Jobs::new(store));
         }
     }
 
-    /// The `last` life ends by draining every queue.
     fn live(&mut self, last: bool) {
         let mut process = self.start();
         let torn = self.torn_copies();
-        let (random, defined) = (self.random.fork(), self.model.defined());
-        let mut clients = Clients::new(self.mix, random, self.published, defined, &mut process);
+        let mut clients = self.story.connect(self.random.fork(), &mut process);
         let pace = JOBS.map(|_| pick(&mut self.random, &[0.03, 0.3, 0.9, 0.9]));
 
         // What a kill has left unsynced is soon made safe, so only a short life can show that it was not.
@@ -182,21 +196,20 @@ impl<'a> World<'a> {
         let turns = if is_cut_short { 3 } else { pick(&mut self.random, &[3, 20, 20, 40, 120]) };
         (0..self.random.u32(1..=turns)).for_each(|_| self.turn(&mut process, &mut clients, &pace));
         match self.random.u8(..10) {
-            _ if last => self.drain(&mut process, &mut clients),
+            _ if last => S::drain(self, &mut process, &mut clients),
             draw if draw == 0 || is_cut_short => {}
             1..4 => self.stop(&mut process),
             _ => self.run_into_faults(&mut process, &mut clients, &pace),
         }
 
-        self.published = clients.published;
         let is_stopped = process.engine.is_stopped();
         let (history, jobs) = process.end();
-        self.model.foresee(&history);
+        self.story.look_back(clients, &history);
         for (number, step) in history.iter().enumerate() {
             if step.request.is_some() || !step.events.is_empty() {
                 self.say(format_args!("{number:>5} {step}"));
             }
-            self.model.step(step);
+            self.story.judge(step);
         }
         if is_stopped && self.failed.is_empty() {
             self.close(jobs);
@@ -213,7 +226,7 @@ impl<'a> World<'a> {
     }
 
     /// A little of everything. Each kind of job gets on at its own `pace`.
-    fn turn(&mut self, process: &mut Process<'_>, clients: &mut Clients<'_>, pace: &[f64]) {
+    fn turn(&mut self, process: &mut Process<S::Script>, clients: &mut S::Clients, pace: &[f64]) {
         for _ in 0..2 * JOBS.len() {
             let at = self.random.usize(..JOBS.len());
             if self.random.f64() < pace[at] {
@@ -222,22 +235,20 @@ impl<'a> World<'a> {
         }
         self.pass_time(process);
         while !self.one_in(4) && process.jobs.answer(&mut process.engine) {}
-        clients.listen(process);
+        S::listen(clients, process);
         let acts = if process.backlog() < 30 { self.random.u8(..4) } else { 0 };
-        (0..acts).for_each(|_| clients.act(process));
+        (0..acts).for_each(|_| S::act(clients, process));
         process.turn();
         if self.one_in(10) {
             self.disk.make_room();
         }
-        if self.one_in(40) {
-            if self.mix.features.walks {
-                self.mix.sources().for_each(|source| process.walk(Walk::through(source)));
-            }
+        if self.one_in(S::INSPECTS_EVERY) {
+            self.story.before_inspection(process);
             self.inspect(process);
         }
     }
 
-    fn pass_time(&mut self, process: &mut Process<'_>) {
+    fn pass_time(&mut self, process: &mut Process<S::Script>) {
         match self.random.u8(..100) {
             0 => self.time.jump(&mut self.random),
             1 => self.time.pass(until_timer(process).unwrap_or_default()),
@@ -245,11 +256,12 @@ impl<'a> World<'a> {
             10..40 => self.time.pass(Duration::from_millis(self.random.u64(..10))),
             _ => {}
         }
+        self.time.pass(S::lull(&mut self.random));
         process.engine.handle_time(self.time.now());
     }
 
     /// Returns whether there was such a job, and it was done.
-    fn run(&mut self, process: &mut Process<'_>, job: Job) -> bool {
+    fn run(&mut self, process: &mut Process<S::Script>, job: Job) -> bool {
         if self.failed.contains(&job.thread()) {
             return false;
         }
@@ -262,7 +274,7 @@ impl<'a> World<'a> {
     }
 
     /// Runs until neither engine nor disk has anything to do. Returns false if a fault prevents that.
-    fn rest(&mut self, process: &mut Process<'_>) -> bool {
+    pub fn rest(&mut self, process: &mut Process<S::Script>) -> bool {
         self.disk.make_room();
         for _ in 0..10_000 {
             process.engine.handle_time(self.time.now());
@@ -281,21 +293,21 @@ impl<'a> World<'a> {
         panic!("the engine never comes to rest");
     }
 
-    fn inspect(&mut self, process: &mut Process<'_>) {
+    pub fn inspect(&mut self, process: &mut Process<S::Script>) {
         // What has found the disk full is tried again only after a pause.
         if mem::take(&mut self.was_full) && self.rest(process) {
             self.time.pass(LATER);
         }
         if self.rest(process) && !self.was_full {
             assert_eq!(process.backlog(), 0, "a request waits for nothing");
-            process.send(INSPECTOR, Act::Inspect);
+            process.send(INSPECTOR, S::Script::INSPECT);
             process.turn();
         }
     }
 
     /// A thread that a fault has struck stands still while the others go on for a little, and may be
     /// struck in their turn. So a crash can find several jobs half done.
-    fn run_into_faults(&mut self, process: &mut Process<'_>, clients: &mut Clients<'_>, pace: &[f64]) {
+    fn run_into_faults(&mut self, process: &mut Process<S::Script>, clients: &mut S::Clients, pace: &[f64]) {
         for turn in 0..40 {
             if self.threat.is_none() || turn % 8 == 0 {
                 let job = pick(&mut self.random, &JOBS);
@@ -308,7 +320,7 @@ impl<'a> World<'a> {
         }
     }
 
-    fn stop(&mut self, process: &mut Process<'_>) {
+    fn stop(&mut self, process: &mut Process<S::Script>) {
         if self.one_in(3) {
             let job = pick(&mut self.random, &JOBS);
             self.threaten(Place::Job(job));
@@ -319,28 +331,9 @@ impl<'a> World<'a> {
         }
     }
 
-    fn drain(&mut self, process: &mut Process<'_>, clients: &mut Clients<'_>) {
-        clients.leave(process);
-        self.inspect(process);
-        for queue in 0..self.mix.queues.len() {
-            process.send(INSPECTOR, Act::Define(Defined::Queue(queue)));
-            process.send(INSPECTOR, Act::Subscribe(u32::MAX - queue as u32, Taker { queue, no_ack: true }));
-        }
-        // For all that is scheduled or retrying, and the ids. The broker's clock may be running slow.
-        self.inspect(process);
-        self.time.pass(Duration::from_millis(2 * LONGEST_WAIT));
-        // The runs that a merge has read go with a later checkpoint.
-        for _ in 0..2 {
-            self.inspect(process);
-            self.time.pass(LATER);
-        }
-        self.inspect(process);
-        assert!(self.disk.files("run").is_empty(), "drained queues keep no run");
-    }
-
     /// Ends a clean stop, whose last checkpoint has been written.
     fn close(&mut self, jobs: Jobs) {
-        self.model.all_is_safe();
+        self.story.all_is_safe();
         if self.one_in(3) {
             self.threaten(Place::Stop);
         }
@@ -353,7 +346,7 @@ impl<'a> World<'a> {
     }
 
     fn crash(&mut self) {
-        self.model.mark_all();
+        self.story.crash();
         let how = self.go_down();
         self.report.count(how, 1);
     }

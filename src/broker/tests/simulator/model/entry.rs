@@ -9,8 +9,8 @@ use std::time::Duration;
 use super::super::mix::Mix;
 use super::super::plan::{DEAD, Queue};
 use super::super::post::Post;
+use super::super::timeline::Timeline;
 use super::state::{Span, Stage, State, gone};
-use super::timeline::Timeline;
 use crate::model::{Peeked, Timestamp};
 
 /// A message's number, and if the exchange has copied it, the queue that this copy is for.

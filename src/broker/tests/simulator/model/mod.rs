@@ -10,7 +10,6 @@ mod publishes;
 mod requests;
 mod restart;
 mod state;
-mod timeline;
 mod unseen;
 mod walks;
 
@@ -19,7 +18,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use entry::{Entry, Key};
 use publishes::Accepted;
 use state::{Instant, Stage, State, include};
-use timeline::{Moment, Timeline};
 use walks::Progress;
 
 use super::act::{Channel, Defined, Taker};
@@ -27,6 +25,7 @@ use super::history::Step;
 use super::mix::Mix;
 use super::plan::{DEAD, Queue};
 use super::post::Post;
+use super::timeline::{Moment, Timeline};
 use crate::broker::tests::rig::number;
 use crate::model::{DeliveryTag, EventKind, Message, Timestamp, Value, Verdict};
 

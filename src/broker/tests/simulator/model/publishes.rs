@@ -5,10 +5,10 @@ use std::time::Duration;
 use super::super::act::Defined;
 use super::super::plan::{DEAD, EXCHANGE, Queue};
 use super::super::post::{Post, Wait};
+use super::super::timeline::{Moment, Timeline};
 use super::Model;
 use super::entry::Entry;
 use super::state::{Span, State, gone};
-use super::timeline::{Moment, Timeline};
 use crate::model::Timestamp;
 
 /// What a queue remembers of a `message-id`.

@@ -4,10 +4,10 @@ use std::mem;
 
 use super::super::act::{Act, Channel, Defined};
 use super::super::plan::{EXCHANGE, Queue};
+use super::super::timeline::Moment;
 use super::entry::Key;
 use super::publishes::Accepted;
 use super::state::{Span, Stage, State, gone};
-use super::timeline::Moment;
 use super::{Model, Session, Transaction};
 use crate::model::{EventKind, Listing, QueueStatus, Reply, TransactionStep, Verdict};
 

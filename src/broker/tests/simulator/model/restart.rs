@@ -5,12 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::super::act::Taker;
 use super::super::audit::Audit;
 use super::super::plan::Queue;
+use super::super::timeline::{Moment, Timeline};
 use super::Model;
 use super::deliveries::Handed;
 use super::entry::{Entry, Key};
 use super::publishes::Accepted;
 use super::state::{Span, Stage, State, gone, include};
-use super::timeline::{Moment, Timeline};
 use crate::model::{Delivery, Peeked, Timestamp};
 
 /// Where an audit has found each message that it has.

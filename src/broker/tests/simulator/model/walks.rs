@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 
 use super::super::act::{Channel, Defined};
 use super::super::plan::{DEAD, EXCHANGE, Queue};
+use super::super::timeline::Moment;
 use super::super::walk::{Deed, Walk};
 use super::Model;
 use super::entry::{Entry, Key, Standing};
 use super::state::{Stage, State, gone};
-use super::timeline::Moment;
 use crate::broker::tests::rig::number;
 use crate::model::{self, Browsed, Message, Peeked};
 
