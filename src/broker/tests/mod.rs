@@ -10,6 +10,7 @@ mod deduplication;
 mod delivery;
 mod expiry;
 mod fuzz;
+mod groups;
 mod jobs;
 mod keys;
 mod merges;
