@@ -84,7 +84,8 @@ impl Engine {
         use crate::model::{DEFAULT_VHOST, Entity, Permission, User};
 
         let (user, vhost, all) = (Name::from("tester"), Name::from(DEFAULT_VHOST), || ".*".to_owned());
-        self.install_entity(Entity::User(User { name: user.clone(), password: None, tags: Vec::new() }));
+        let tags = vec![User::ADMINISTRATOR.into()];
+        self.install_entity(Entity::User(User { name: user.clone(), password: None, tags }));
         let permission = Permission {
             user: user.clone(),
             vhost: vhost.clone(),

@@ -8,6 +8,7 @@ pub mod journal;
 #[cfg(test)]
 mod properties;
 pub mod runs;
+pub mod segments;
 mod stock;
 
 use memchr::memmem;

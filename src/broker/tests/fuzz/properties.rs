@@ -3,15 +3,19 @@
 use proptest::prelude::*;
 use proptest::sample::select;
 
-use super::{frames, journal, runs};
+use super::{frames, journal, runs, segments};
 use crate::testing::{damaged, seeded};
 
 /// Were a sample turned away at the door, its mutations would test nothing.
 #[test]
 fn samples_get_as_far_as_deliveries() {
     assert_eq!(Vec::from_iter(frames::samples().iter().map(|sample| frames::run(sample))), [3, 4, 5, 1, 1]);
-    assert_eq!(Vec::from_iter(journal::samples().iter().map(|sample| journal::run(sample).unwrap())), [13]);
+    assert_eq!(
+        Vec::from_iter(journal::samples().iter().map(|sample| journal::run(sample).unwrap())),
+        [13, 22]
+    );
     assert_eq!(Vec::from_iter(runs::samples().iter().map(|sample| runs::run(sample).unwrap())), [15, 15]);
+    assert_eq!(segments::run(&segments::samples()[0]).unwrap(), 13);
 }
 
 #[test]
@@ -38,5 +42,10 @@ proptest! {
     #[test]
     fn any_run_is_served_or_refused(input in damaged(select(runs::samples()))) {
         let _ = runs::run(&input);
+    }
+
+    #[test]
+    fn any_segment_is_served_or_refused(input in damaged(select(segments::samples()))) {
+        let _ = segments::run(&input);
     }
 }
