@@ -84,3 +84,18 @@ fn first_start_that_is_cut_short_and_repeated_leaves_a_durable_copy_of_the_defin
         disk.check_definitions();
     }
 }
+
+#[test]
+fn segment_that_was_compacted_before_a_restart_takes_no_more() {
+    let mut rig = Rig::new(Limits::default());
+    let kind = (QUEUE_TYPE, Value::text("stream"));
+    rig.declare("log", [kind, (COMPACT, Value::Bool(true)), (MAX_AGE, Value::text("400s"))]);
+    (0..4).for_each(|number| rig.publish("log", persistent(number)));
+    rig.pass(35_000);
+    let mut rig = rig.restart(0);
+    rig.publish("log", persistent(4));
+    rig.pass(100_000);
+    rig.publish("log", persistent(5));
+    rig.pass(350_000);
+    assert_eq!(rig.status("log").ready, 1);
+}

@@ -92,6 +92,11 @@ impl Stream {
     pub fn recovered(&mut self, sealed: bool, storage: &mut Storage) {
         for partition in &mut self.partitions {
             (partition.committed, partition.rolled) = (partition.next, None);
+            // What has been compacted is counted as such, and so must not grow.
+            partition.is_closed = partition
+                .segments
+                .back()
+                .is_some_and(|last| last.offsets.end <= partition.cleaning.compacted_below);
             partition.count_clean_bytes();
         }
         for id in self.names.values().copied().collect::<Vec<_>>() {
