@@ -118,3 +118,25 @@ fn body_that_queues_share_is_stored_once_after_a_merge() {
     assert!(bytes_in_runs(&rig) < 5 * SHARED_FROM);
     assert_eq!(["a", "b", "c"].map(|queue| rig.drain(queue)), [[0, 1, 2, 3]; 3]);
 }
+
+#[test]
+fn page_that_is_read_during_a_compaction_brings_back_nothing_that_it_has_dropped() {
+    let mut rig = Rig::new(Limits::default());
+    rig.declare("log", [(QUEUE_TYPE, Value::text("stream")), (COMPACT, Value::Bool(true))]);
+    (0..3)
+        .for_each(|number| rig.publish_with("log", persistent(number), None, &[(MESSAGE_KEY, Value::U8(1))]));
+    let mut rig = rig.restart(0);
+    rig.call(1, Control::SetPrefetch { count: 10, scope: PrefetchScope::NewConsumers });
+    let (queue, tag, arguments) =
+        ("log".into(), "reader".into(), [(STREAM_OFFSET, Value::text("first"))].into_iter().collect());
+    let (no_ack, exclusive, creates_queue) = (false, false, false);
+    rig.now = rig.now + std::time::Duration::from_secs(60);
+    rig.send(1, Call::Subscribe(Subscription { queue, tag, no_ack, exclusive, creates_queue, arguments }));
+    while rig.try_job(Job::Merge).unwrap() {}
+    assert_eq!(rig.status("log").ready, 1);
+    rig.finish();
+    let Some(EventKind::Streamed(streamed)) = rig.events.pop().map(|event| event.kind) else {
+        panic!("no delivery")
+    };
+    assert_eq!(Vec::from_iter(streamed.portion.messages.iter().map(|(offset, _)| offset.0)), [2]);
+}

@@ -239,7 +239,9 @@ impl Storage {
         match loaded {
             Loaded::Page(page) => {
                 let from = Place { lane: page.lane, sequence: page.sequences.start };
-                self.cache.insert(page);
+                if !self.reads.stale.contains(&from) {
+                    self.cache.insert(page);
+                }
                 self.reads.finish(Some(from))
             }
             Loaded::Deadlines { run, deadlines, next } => {

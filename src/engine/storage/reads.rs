@@ -1,7 +1,8 @@
 //! The reads that the engine wants from runs.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::mem;
+use std::ops::Range;
 
 use crate::model::{LARGE, LaneId, Place, Read, Sequence};
 
@@ -22,6 +23,8 @@ pub struct Reads {
     bytes_in_flight: u64,
     /// By the first place of each page that has been asked for: where it should end, and about its size.
     pages: BTreeMap<Place, (Sequence, u64)>,
+    /// Those of them that are from a segment that has gone since.
+    pub(super) stale: BTreeSet<Place>,
 }
 
 impl Reads {
@@ -45,6 +48,11 @@ impl Reads {
     /// For one that is for no page.
     pub fn want(&mut self, read: Read) {
         self.wanted.push_back(read);
+    }
+
+    /// The pages that have been asked for among these places are not to be used.
+    pub fn spoil(&mut self, places: Range<Place>) {
+        self.stale.extend(self.pages.range(places).map(|(from, _)| *from));
     }
 
     /// Whether no read waits for its turn, so that there is room for some that are not needed yet.
@@ -76,6 +84,7 @@ impl Reads {
     /// Ends a read, of the page from a place or of something else, and returns the lane that waits for it.
     pub fn finish(&mut self, page: Option<Place>) -> Option<LaneId> {
         self.in_flight -= 1;
+        self.stale.remove(&page?);
         self.bytes_in_flight -= self.pages.remove(&page?)?.1;
         page.map(|from| from.lane)
     }

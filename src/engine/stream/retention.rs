@@ -79,7 +79,10 @@ impl Partition {
     pub(super) fn let_go(&mut self, segment: &Segment, storage: &mut Storage) {
         self.load.subtract(segment.load);
         self.cleaning.forget(segment);
-        storage.cache.forget(self.place(segment.offsets.start)..self.place(segment.offsets.end));
+        // An old page could show a value whose tombstone has been compacted away.
+        let places = self.place(segment.offsets.start)..self.place(segment.offsets.end);
+        storage.reads.spoil(places.clone());
+        storage.cache.forget(places);
         storage.changes.delete(ItemKey::Segment(segment.run));
         storage.release(segment.run, Load::default());
     }
