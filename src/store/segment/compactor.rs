@@ -1,10 +1,13 @@
 //! Carrying out a step of a compaction.
 
+use std::mem;
+
+use super::FIRST_BLOCK;
 use super::file::Open;
 use super::writer::Writer;
 use crate::model::{
-    Compacted, Compaction, CompactionStep, Kept, LaneId, Latest, Queued, RunId, Segment, SegmentFile,
-    Sequence, Timestamp,
+    Compacted, Compaction, CompactionStep, Kept, LaneId, Latest, Malformed, Queued, RunId, Segment,
+    SegmentFile, Sequence, Timestamp,
 };
 use crate::store::error::Result;
 use crate::store::folder::Folder;
@@ -49,8 +52,13 @@ impl Sieve<'_> {
         }
         let mut kept = Kept::default();
         let mut writer = Writer::open(self.folder, SegmentFile { run: output, size: 0 }, lane)?;
+        let mut next = Sequence(0);
         for input in inputs {
-            Open::new(self.folder, *input)?.all(|offset, queued| {
+            let input = Open::new(self.folder, *input)?;
+            input.all(|offset, queued| {
+                if offset < mem::replace(&mut next, offset + 1) {
+                    return Err(input.file.damaged(FIRST_BLOCK, Malformed("offsets go back")));
+                }
                 if self.keeps(offset, &queued, &mut kept) {
                     writer.add(offset, &queued)?;
                 }
