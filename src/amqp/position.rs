@@ -20,7 +20,7 @@ pub struct Stamper {
 
 impl Stamper {
     pub fn new(partition: PartitionNumber) -> Self {
-        let stamp = [(STREAM_PARTITION, Value::I32(partition.into())), (STREAM_OFFSET, Value::I64(0))];
+        let stamp = [(STREAM_PARTITION, Value::I64(partition.into())), (STREAM_OFFSET, Value::I64(0))];
         Self { stamp: TableBuf::from_iter(stamp).as_table().as_bytes().into(), properties: Vec::new() }
     }
 
