@@ -7,11 +7,10 @@ use std::sync::Arc;
 
 use crate::model::{LARGE, LaneId, Page, Place, Queued, Sequence};
 
-/// A larger page is one huge message, and its neighbour is not worth holding beside it.
-const READ_AHEAD_BELOW: usize = LARGE;
-
 const SMALLEST_PAGE: usize = if cfg!(test) { 512 } else { 2 << 10 };
 const LARGEST_PAGE: usize = 256 << 10;
+/// A stream's reader has one read under way at a time, and smaller ones would leave it waiting for each.
+const LARGEST_PAGE_OF_STREAM: usize = 1 << 20;
 
 struct Entry {
     page: Arc<Page>,
@@ -83,12 +82,13 @@ impl Cache {
     /// The weight of the messages to read at once. With many readers it is small, or each would evict
     /// another's page before that has been used.
     pub fn page_size(&self) -> u64 {
-        self.page_size_among(1)
+        self.page_size_among(1).min(LARGEST_PAGE as u64)
     }
 
-    /// The same where so many may read one lane.
+    /// The same for a stream with so many readers.
     pub fn page_size_among(&self, readers: usize) -> u64 {
-        (self.limit / (4 * self.lanes.len().max(readers).max(1))).clamp(SMALLEST_PAGE, LARGEST_PAGE) as u64
+        (self.limit / (4 * self.lanes.len().max(readers).max(1))).clamp(SMALLEST_PAGE, LARGEST_PAGE_OF_STREAM)
+            as u64
     }
 
     pub fn contains(&self, place: Place) -> bool {
@@ -102,7 +102,9 @@ impl Cache {
         let slots = page.messages.capacity() * size_of::<(Sequence, Queued)>();
         let contents: usize = page.messages.iter().map(|(_, queued)| queued.message.footprint()).sum();
         let bytes = 2 * size_of::<(Place, Entry, Page)>() + slots + contents;
-        self.entries.insert(last, Entry { page: Arc::new(page), wants_read_ahead: bytes < READ_AHEAD_BELOW });
+        // A page ends with a huge message, and its neighbour is not worth holding beside that.
+        let wants_read_ahead = page.messages.last().is_none_or(|(_, last)| last.message.footprint() < LARGE);
+        self.entries.insert(last, Entry { page: Arc::new(page), wants_read_ahead });
         *self.lanes.entry(last.lane).or_default() += 1;
         self.order.push_back((last, bytes));
         self.bytes += bytes;

@@ -2,7 +2,7 @@
 
 use super::partition::{Partition, Slot, file_of};
 use crate::engine::storage::Storage;
-use crate::model::{ConnectionId, Read, Search, Sequence, Start, Timestamp};
+use crate::model::{ConnectionId, LARGE, Read, Search, Sequence, Start, Timestamp};
 
 /// All the messages that there are from some offset up to `end`, and perhaps some more.
 pub struct Window<'a> {
@@ -77,7 +77,8 @@ impl Partition {
             let (each, page) = (segment.load.share(1), storage.cache.page_size_among(readers));
             let bytes = page * each.bytes / each.weight().max(1);
             let read = Read::Segment { file: file_of(segment, storage), from: self.place(from), end, bytes };
-            storage.reads.want_page(read, from + 1, page.max(each.bytes));
+            // Only a large message is to be read alone.
+            storage.reads.want_page(read, from + 1, page.min(LARGE as u64 - 1).max(each.bytes));
         }
     }
 

@@ -10,7 +10,7 @@ use crate::store::folder::Folder;
 
 const MAX_BOOKMARKS: usize = 16 << 10;
 /// The system is asked to have so many further pages ready for a reader that goes on in order.
-const PAGES_AHEAD: u64 = 8;
+const PAGES_AHEAD: u64 = 4;
 
 #[derive(Default)]
 pub struct SegmentReader {
