@@ -46,7 +46,7 @@ async fn experiment(connection: &Connection, partitions: i32, is_keyed: bool) ->
             .properties
             .headers()
             .as_ref()
-            .and_then(|headers| headers.inner().get("x-stream-partition")?.as_long_int());
+            .and_then(|headers| headers.inner().get("x-stream-partition")?.as_long_long_int());
         let body = str::from_utf8(&delivery.data)?;
         by_partition
             .entry(partition.ok_or("the broker has no partitions")?)

@@ -117,6 +117,7 @@ interface Cursor {
   lag: number;
   unacked: number;
   consumer_tag: string | null;
+  moving_to: string | null;
 }
 
 interface Exchange extends Resource {

@@ -55,7 +55,10 @@ impl Describe for Group {
             out.put("next_offset", stream.partitions[number].offsets.end.0);
             out.put("lag", cursor.lag);
             out.put("unacked", cursor.unacked);
-            out.put("consumer_tag", cursor.member.map(|index| &members[index].tag));
+            let tag = |index: Option<usize>| index.map(|index| &members[index].tag);
+            let is_moving = cursor.unacked > 0 && cursor.holder != cursor.member;
+            out.put("consumer_tag", tag(if is_moving { cursor.holder } else { cursor.member }));
+            out.put("moving_to", tag(cursor.member.filter(|_| is_moving)));
         });
     }
 }

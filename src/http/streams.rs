@@ -37,6 +37,7 @@ fn describe_partition((number, partition): (usize, &PartitionStatus), out: &mut 
     out.put("segments", partition.segments);
     out.put("oldest", partition.arrivals.map(|(oldest, _)| oldest.unix_milliseconds()));
     out.put("newest", partition.arrivals.map(|(_, newest)| newest.unix_milliseconds()));
+    out.put("last_offset", partition.last.map(|last| last.0));
     out.put("copied_offset", partition.copied_below.0);
 }
 

@@ -217,9 +217,12 @@ impl Message {
 
     /// A copy with one header set.
     pub fn with_header(&self, key: &str, value: Value<'_>) -> Self {
-        let headers = TableBuf::from_iter(iter::once((key.as_bytes(), value)).chain(self.headers().iter()));
-        let headers = headers.as_table().sorted();
-        let properties = Properties { headers: Some(headers.as_table()), ..self.properties() }.to_bytes();
+        self.with_headers(self.headers().with(key, value).as_table())
+    }
+
+    pub fn with_headers(&self, headers: Table<'_>) -> Self {
+        let headers = Some(headers).filter(|headers| !headers.is_empty());
+        let properties = Properties { headers, ..self.properties() }.to_bytes();
         Self::build(self.notes(), Parts { properties: &properties, ..self.parts() })
     }
 

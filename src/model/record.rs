@@ -71,8 +71,12 @@ pub enum Record<'a> {
     Roll(LaneId, RunId),
     /// Retention has dropped the segments that end here or before.
     Trim(Place),
-    /// The messages before this offset in another broker's stream have been copied to the partition.
-    Copied(Place),
+    /// The messages before this offset in another broker's stream have been copied to the partition, whose next
+    /// message gets `next` or a later one.
+    Copied {
+        below: Place,
+        next: Sequence,
+    },
     /// The group starts anew from here.
     Reset(Name, Place),
     /// The group has taken all before `next`, and has `settled` these since its last record.

@@ -17,7 +17,7 @@ use super::{LaneId, Load, Page, Queued, RunId, RunInfo, Sequence, Timestamp};
 pub struct Segment {
     pub run: RunId,
     pub lane: LaneId,
-    /// Compaction leaves these and the times as they are.
+    /// There is a message just before the end. Compaction leaves the start and its time as they are.
     pub offsets: Range<Sequence>,
     pub oldest: Timestamp,
     pub newest: Timestamp,
@@ -51,8 +51,15 @@ pub struct PartitionState {
     pub copied_below: Sequence,
     /// No key has two messages before this.
     pub compacted_below: Sequence,
-    /// When the oldest tombstone among those arrived.
-    pub oldest_tombstone: Option<Timestamp>,
+    pub tombstones: Option<Tombstones>,
+}
+
+/// The tombstones that go next. Their time counts from when the messages that they delete had gone, since a reader
+/// may have got one of those until then.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Tombstones {
+    pub below: Sequence,
+    pub since: Timestamp,
 }
 
 /// A segment's file, and how much of it has been written and synced. Whatever follows that is void.
@@ -83,11 +90,11 @@ pub struct Compaction {
 #[derive(Debug)]
 pub enum CompactionStep {
     Learn(SegmentFile),
-    /// Copies what stays of neighbouring segments to a new one. Tombstones from before `expired_before` go.
+    /// Copies what stays of neighbouring segments to a new one. The tombstones before `expired_below` go.
     Rewrite {
         inputs: Vec<SegmentFile>,
         output: RunId,
-        expired_before: Timestamp,
+        expired_below: Sequence,
     },
 }
 
@@ -104,7 +111,10 @@ pub enum Compacted {
 #[derive(Debug, Default)]
 pub struct Kept {
     pub load: Load,
-    pub oldest_tombstone: Option<Timestamp>,
+    /// The offset after the last message, and when that arrived.
+    pub end: Sequence,
+    pub newest: Timestamp,
+    pub has_tombstones: bool,
 }
 
 /// For each key, the latest of some neighbouring offsets that has it.

@@ -29,6 +29,8 @@ pub const MATCH_UNFILTERED: &str = "x-stream-match-unfiltered";
 /// The other headers of a message.
 pub const MESSAGE_KEY: &str = "x-message-key";
 pub const FILTER_VALUE: &str = "x-stream-filter-value";
+/// A diverted publish with this stands for an offset that has no message.
+pub const STREAM_GAP: &str = "x-stream-gap";
 
 /// Where to begin in a partition.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -110,6 +112,7 @@ pub struct StreamStatus {
 pub struct PartitionStatus {
     /// No message is before the start, and the next one gets the end.
     pub offsets: Range<Sequence>,
+    pub last: Option<Sequence>,
     /// The messages that are retained, with their whole sizes.
     pub load: Load,
     pub segments: usize,
@@ -146,4 +149,6 @@ pub struct CursorStatus {
     pub unacked: u64,
     /// The index of the member that the partition is assigned to.
     pub member: Option<usize>,
+    /// That of the member that has the unacked messages, unless it has been cancelled. Another one waits for it.
+    pub holder: Option<usize>,
 }

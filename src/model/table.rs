@@ -256,6 +256,11 @@ impl<'a> Table<'a> {
         TableBuf(self.0.to_vec())
     }
 
+    /// A [`sorted`](Self::sorted) copy with one field set.
+    pub fn with(self, key: &str, value: Value<'a>) -> TableBuf {
+        TableBuf::from_iter(iter::once((key.as_bytes(), value)).chain(self.iter())).as_table().sorted()
+    }
+
     /// A copy in order of keys, with only the first value of each.
     pub fn sorted(self) -> TableBuf {
         let mut fields: Vec<_> = self.iter().collect();

@@ -1,7 +1,7 @@
 //! `hutchmq group`.
 
 use clap::{Args, Subcommand};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::Common;
 use super::view::{self, Column, NAME, USER};
@@ -85,8 +85,17 @@ const LIST: &[Column] = &[STREAM, NAME, MEMBERS, LAG, UNACKED];
 /// What those columns read.
 const LISTED: &str = "stream,name,members.channel,lag,unacked";
 
-const CURSOR: &[Column] =
-    &[PARTITION, ("Offset", |cursor| view::text(&cursor["offset"])), NEXT_OFFSET, LAG, UNACKED, CONSUMER];
+const CURSOR: &[Column] = &[
+    PARTITION,
+    ("Offset", |cursor| view::text(&cursor["offset"])),
+    NEXT_OFFSET,
+    LAG,
+    UNACKED,
+    ("Consumer", |cursor| match &cursor["moving_to"] {
+        Value::Null => view::text(&cursor["consumer_tag"]),
+        next => format!("{}, moving to {}", view::text(&cursor["consumer_tag"]), view::text(next)),
+    }),
+];
 
 const MEMBER: &[Column] = &[
     CONSUMER,

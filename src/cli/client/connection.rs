@@ -275,7 +275,8 @@ impl Connection {
     }
 
     fn decode(&mut self) -> Result<Option<Frames>> {
-        FrameCodec { frame_max: FRAME_MAX }.decode(&mut self.input).context("the broker sent a bad frame")
+        // A broker adds headers to a message, such as its offset, and a header frame cannot be split.
+        FrameCodec { frame_max: 2 * FRAME_MAX }.decode(&mut self.input).context("the broker sent a bad frame")
     }
 
     fn receive_all(&mut self) -> Result<()> {

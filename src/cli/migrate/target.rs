@@ -5,12 +5,15 @@ use bytes::Bytes;
 use crate::amqp::wire::Method;
 use crate::cli::client::{Connection, Delivery, Event, GARBLED, Ledger};
 use crate::cli::error::{Context, Result};
-use crate::model::{DIVERT, PartitionNumber, Properties, STREAM_OFFSET, STREAM_PARTITION, TableBuf, Value};
+use crate::model::{
+    DIVERT, PartitionNumber, Properties, STREAM_GAP, STREAM_OFFSET, STREAM_PARTITION, TableBuf, Value,
+};
 
 /// A queue with a delivery limit adds it to a message as it hands it out.
 const DELIVERY_COUNT: &str = "x-delivery-count";
 
 /// A message as it was published, and as the old broker knows it.
+#[derive(Default)]
 pub struct Parcel {
     pub tag: u64,
     /// How often it had been requeued before this delivery.
@@ -50,6 +53,19 @@ impl Parcel {
         let headers: TableBuf = others.chain(place).collect();
         delivery.properties = Properties { headers: Some(headers.as_table()), ..parsed }.to_bytes();
         Self::new(delivery, false)
+    }
+
+    /// Says that an offset of a stream has no message, so that the next one comes after it.
+    pub fn gap(partition: PartitionNumber, offset: Value<'_>) -> Self {
+        let place = [
+            (STREAM_PARTITION, Value::I32(partition.into())),
+            (STREAM_OFFSET, offset),
+            (STREAM_GAP, Value::Bool(true)),
+        ];
+        let properties =
+            Properties { headers: Some(TableBuf::from_iter(place).as_table()), ..Properties::default() }
+                .to_bytes();
+        Self { properties, ..Self::default() }
     }
 }
 

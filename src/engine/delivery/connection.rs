@@ -190,8 +190,12 @@ impl Taker<'_> {
 
     /// For a consumer that acks.
     pub fn room(&self) -> Room {
-        let own = self.channel.consumers[&self.who.id].prefetch.room();
-        Room { count: own.min(self.channel.prefetch.room()).min(*self.credit), weight: self.outbox.room() }
+        let own = self.channel.consumers[&self.who.id].prefetch;
+        Room {
+            prefetch: own.limit,
+            count: own.room().min(self.channel.prefetch.room()).min(*self.credit),
+            weight: self.outbox.room(),
+        }
     }
 
     /// Sends a portion of a stream, whose settling is journalled if it is `durable`. Returns when that must have

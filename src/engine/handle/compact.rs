@@ -57,10 +57,6 @@ impl Engine {
         let waiting = &mut self.compactions.waiting;
         while waiting.pop_front_if(|lane| !self.streams.contains_key(&lane.queue())).is_some() {}
         let lane = *waiting.front()?;
-        self.streams
-            .get_mut(&lane.queue())?
-            .partition(lane)?
-            .begin_pass(self.now)
-            .inspect(|_| _ = waiting.pop_front())
+        self.streams.get_mut(&lane.queue())?.begin_pass(lane, self.now).inspect(|_| _ = waiting.pop_front())
     }
 }

@@ -126,6 +126,7 @@ impl Engine {
         let consumer = channel.consumers.swap_remove(&who.id).expect("a consumer is removed once");
         channel.tags.remove(&consumer.tag);
         if let Some((queue, stream)) = halves(&mut self.queues, &mut self.streams, consumer.queue) {
+            self.effort += stream.partitions.len();
             stream.leave(who, &mut queue.consumers);
         }
         self.queue(consumer.queue).consumers.remove(who);

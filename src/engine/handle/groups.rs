@@ -9,9 +9,13 @@ use crate::engine::arguments::Arguments;
 use crate::engine::delivery::ConsumerRef;
 use crate::engine::stream::{MAX_CURSORS, Position, Reading, Stream};
 use crate::model::{
-    AT_ONCE, Call, ConnectionId, GroupChange, Index, LaneId, Name, QueueId, Refusal, Reply, Search, Sequence,
-    Start, TableBuf, Timestamp,
+    AT_ONCE, Call, ConnectionId, GroupChange, Index, LaneId, Name, PartitionNumber, QueueId, Refusal, Reply,
+    Search, Sequence, Start, TableBuf, Timestamp,
 };
+
+/// Where to start, in one partition or in each.
+type Wish = (Start, Option<PartitionNumber>);
+type Offsets = Vec<(PartitionNumber, Sequence)>;
 
 /// What the call that a connection waits with has asked of the disk.
 pub struct Searches {
@@ -24,7 +28,7 @@ impl Engine {
     /// Returns whether a call on stream `id` must wait for offsets.
     pub(super) fn awaits_offsets(&mut self, by: ConnectionId, id: QueueId, call: &Call) -> bool {
         let start = match call {
-            Call::ChangeGroup { change: GroupChange::Reset { to, .. }, .. } => Some(*to),
+            Call::ChangeGroup { change: GroupChange::Reset { to, partition }, .. } => Some((*to, *partition)),
             Call::Subscribe(subscription) => self
                 .reading(id, &subscription.arguments)
                 .ok()
@@ -35,22 +39,26 @@ impl Engine {
         start.is_some_and(|start| self.offsets(by, id, start).is_none())
     }
 
-    /// The offset for `start` in each partition. Those that are not known yet are asked for.
-    fn offsets(&mut self, by: ConnectionId, id: QueueId, start: Start) -> Option<Vec<Sequence>> {
+    /// The offsets that are not known yet are asked for.
+    fn offsets(&mut self, by: ConnectionId, id: QueueId, (start, only): Wish) -> Option<Offsets> {
         let searches =
             self.searches.entry(by).or_insert(Searches { began: self.now, found: BTreeMap::new() });
-        let offsets = self.streams.get(&id)?.partitions.iter().map(|partition| {
-            match partition.position(start, searches.began, by, &self.storage) {
-                Position::Known(offset) => Some(offset),
-                Position::OnDisk(search, read) => {
-                    let ask = || {
-                        self.storage.reads.want(read);
-                        (search.time, None)
-                    };
-                    searches.found.entry(search.lane).or_insert_with(ask).1
-                }
-            }
-        });
+        let partitions = (0..).zip(&self.streams.get(&id)?.partitions);
+        let offsets = partitions.filter(|(number, _)| only.is_none_or(|only| only == *number)).map(
+            |(number, partition)| {
+                let offset = match partition.position(start, searches.began, by, &self.storage) {
+                    Position::Known(offset) => Some(offset),
+                    Position::OnDisk(search, read) => {
+                        let ask = || {
+                            self.storage.reads.want(read);
+                            (search.time, None)
+                        };
+                        searches.found.entry(search.lane).or_insert_with(ask).1
+                    }
+                };
+                offset.map(|offset| (number, offset))
+            },
+        );
         offsets.collect::<Vec<_>>().into_iter().collect()
     }
 
@@ -76,8 +84,12 @@ impl Engine {
     }
 
     /// None if its group has offsets already.
-    fn start_for(&self, id: QueueId, reading: &Reading) -> Option<Start> {
-        reading.group.as_ref().is_none_or(|name| !self.streams[&id].has_group(name)).then_some(reading.start)
+    fn start_for(&self, id: QueueId, reading: &Reading) -> Option<Wish> {
+        reading
+            .group
+            .as_ref()
+            .is_none_or(|name| !self.streams[&id].has_group(name))
+            .then_some((reading.start, reading.only()))
     }
 
     /// Checks that a consumer with these arguments may read queue `id`, if that is a stream.
@@ -88,7 +100,9 @@ impl Engine {
     ) -> Result<Option<Reading>, Refusal> {
         let Some(reading) = self.reading(id, arguments)? else { return Ok(None) };
         match &reading.group {
-            _ if self.start_for(id, &reading).is_some() => self.admit_group(id, reading.group.is_some())?,
+            _ if self.start_for(id, &reading).is_some() => {
+                self.admit_group(id, reading.group.is_some(), reading.only().is_none())?
+            }
             Some(name) if !self.streams[&id].agrees_with(&reading) => {
                 return Err(Refusal::OtherFilter(self.queues[&id].resource(), name.clone()));
             }
@@ -97,11 +111,11 @@ impl Engine {
         Ok(Some(reading))
     }
 
-    fn admit_group(&self, id: QueueId, is_named: bool) -> Result<(), Refusal> {
+    fn admit_group(&self, id: QueueId, is_named: bool, is_wide: bool) -> Result<(), Refusal> {
         if let Some(alarm) = self.storage.alarms.exhausted(is_named) {
             return Err(Refusal::Exhausted(alarm));
         }
-        self.check_cursors(id, self.streams[&id].partitions.len(), 1)
+        self.check_cursors(id, self.streams[&id].partitions.len(), is_wide.into())
     }
 
     pub(super) fn check_cursors(
@@ -128,12 +142,13 @@ impl Engine {
         }
         let (queue, stream) =
             halves(&mut self.queues, &mut self.streams, id).expect("the stream was just looked up");
+        self.effort += stream.partitions.len();
         stream.join(who, reading, starts.unwrap_or_default(), &mut queue.consumers, &mut self.storage);
         if is_named { self.storage.journal.defined_at } else { AT_ONCE }
     }
 
-    fn found_offsets(&mut self, by: ConnectionId, id: QueueId, start: Start) -> Vec<Sequence> {
-        self.offsets(by, id, start).expect("the call has waited for them")
+    fn found_offsets(&mut self, by: ConnectionId, id: QueueId, wish: Wish) -> Offsets {
+        self.offsets(by, id, wish).expect("the call has waited for them")
     }
 
     /// The reply waits for the returned index.
@@ -161,20 +176,16 @@ impl Engine {
             }
             GroupChange::Reset { to, partition } => {
                 if created {
-                    self.admit_group(id, true)?;
+                    self.admit_group(id, true, true)?;
                 }
-                let offsets = self.found_offsets(origin.connection, id, to);
+                let offsets = self.found_offsets(origin.connection, id, (to, partition));
                 let stream = self.streams.get_mut(&id).expect("the stream was just looked up");
-                for (offset, number) in offsets
+                offsets
                     .into_iter()
-                    .zip(0..)
-                    .filter(|(_, number)| partition.is_none_or(|only| only == *number))
-                {
-                    let end = stream.partitions[usize::from(number)].back().sequence;
-                    stream.reset(group, number, offset.min(end), &mut self.storage);
-                }
+                    .for_each(|(number, offset)| stream.reset(group, number, offset, &mut self.storage));
             }
         }
+        self.effort += count;
         Ok((Reply::Put { created }, self.storage.journal.note_definition()))
     }
 }

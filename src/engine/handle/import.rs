@@ -7,7 +7,7 @@ use crate::engine::Engine;
 use crate::engine::host::HostId;
 use crate::model::{
     Declaration, Definition, Entity, Import, Imported, PARTITIONS, QueueDefinition, RESERVED, Refusal,
-    TableBuf, TopicPermission, Value,
+    TopicPermission, Value,
 };
 
 struct Staged {
@@ -82,9 +82,7 @@ impl Engine {
         let Some(count) = self.queues[&id].definition.arguments.get(PARTITIONS).filter(has_more) else {
             return queue;
         };
-        // Of two with one name, the first counts.
-        let arguments = [(PARTITIONS.as_bytes(), count)].into_iter().chain(queue.arguments.as_table().iter());
-        QueueDefinition { arguments: TableBuf::from_iter(arguments).as_table().sorted(), ..queue }
+        QueueDefinition { arguments: queue.arguments.as_table().with(PARTITIONS, count), ..queue }
     }
 
     fn undo(&mut self, Staged { definition, replaced, .. }: Staged) {

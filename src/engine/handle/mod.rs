@@ -2,6 +2,7 @@
 
 mod admin;
 mod admit;
+mod append;
 mod authorize;
 mod bindings;
 mod browse;

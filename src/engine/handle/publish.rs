@@ -52,9 +52,8 @@ impl Engine {
         let outcome = if mandatory && self.route.is_empty() {
             self.give_back(origin, message);
             TAKEN
-        } else if is_diverted && self.is_copied_already(&message) {
-            // The first copy may not have been synced yet.
-            Outcome { accepted: true, safe_at: self.storage.journal.sync() }
+        } else if is_diverted && let Some(safe_at) = self.copy_to_stream(&message) {
+            Outcome { accepted: true, safe_at }
         } else if self.route.iter().all(|id| self.queues[id].takes_unseen(message.body_size())) {
             Outcome { accepted: true, safe_at: self.enqueue(message) }
         } else {

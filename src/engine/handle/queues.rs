@@ -68,10 +68,10 @@ impl Engine {
         let Some(stream) = self.streams.get(&id) else { return Ok(()) };
         if asked.as_integer().is_some_and(|asked| asked > stream.partitions.len() as i64) {
             let Queue { definition, settings, .. } = &*self.queues[&id];
-            let arguments = TableBuf::from_iter(
-                [(PARTITIONS.as_bytes(), asked)].into_iter().chain(definition.arguments.as_table().iter()),
-            );
-            let grown = QueueDefinition { arguments: arguments.as_table().sorted(), ..definition.clone() };
+            let grown = QueueDefinition {
+                arguments: definition.arguments.as_table().with(PARTITIONS, asked),
+                ..definition.clone()
+            };
             settings.check_equivalent(&grown, wanted)?;
             self.redefine(id, grown)?;
         }

@@ -99,9 +99,8 @@ impl Recover for Engine {
             Record::Trim(end) => {
                 partition(streams, end.lane).map(|partition| partition.trim(end.sequence, storage))
             }
-            Record::Copied(end) => {
-                partition(streams, end.lane).map(|partition| partition.replay_copied(end.sequence, storage))
-            }
+            Record::Copied { below, next } => partition(streams, below.lane)
+                .map(|partition| partition.note_copied(below.sequence, next, storage)),
             Record::Reset(group, to) => stream(streams, to.lane.queue())?.replay_reset(&group, to, storage),
             Record::Advance { group, next, settled } => {
                 stream(streams, next.lane.queue())?.replay_advance(&group, next, &settled, storage)

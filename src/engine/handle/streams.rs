@@ -1,11 +1,9 @@
 //! A stream's turn: its consumers get what has committed, and its partitions are trimmed.
 
 use crate::engine::queue::Queue;
-use crate::engine::stream::{Stream, named_partition};
+use crate::engine::stream::Stream;
 use crate::engine::{Engine, IdMap, SLICE};
-use crate::model::{
-    Index, LaneId, Message, QueueId, Queued, Refusal, STREAM_OFFSET, STREAM_PARTITION, Sequence,
-};
+use crate::model::{Index, LaneId, QueueId};
 
 /// Both halves of a stream, unless it has gone or is a queue of another type.
 #[inline]
@@ -86,47 +84,5 @@ impl Engine {
                 .for_each(|stream| stream.journal_progress(&mut self.storage));
             self.storage.journal.sync_soon(self.now);
         }
-    }
-
-    /// Checks that the streams of the current route have the partition that a client's message names.
-    #[inline]
-    pub(super) fn check_partition(&self, message: &Message) -> Result<(), Refusal> {
-        let streams = self.route.iter().filter_map(|id| Some((self.streams.get(id)?.partitions.len(), id)));
-        let Some((count, id)) = streams.min() else { return Ok(()) };
-        match message.headers().get(STREAM_PARTITION) {
-            Some(value) if named_partition(value, count).is_none() => Err(Refusal::NoSuchPartition {
-                resource: self.queues[id].resource(),
-                value: value.to_string(),
-                count,
-            }),
-            _ => Ok(()),
-        }
-    }
-
-    /// For a diverted publish, which may say where it stands in another broker's stream. Returns whether it has been
-    /// copied to the current route before. If not, it must be enqueued next.
-    pub(super) fn is_copied_already(&mut self, message: &Message) -> bool {
-        let mut admit = || {
-            let (stream, headers) = (self.streams.get_mut(self.route.first()?)?, message.headers());
-            let number = named_partition(headers.get(STREAM_PARTITION)?, stream.partitions.len())?;
-            // Half of the offsets are left for what follows.
-            let offset = u64::try_from(headers.get(STREAM_OFFSET)?.as_integer()?)
-                .ok()
-                .filter(|offset| *offset < Sequence::LAST.0 / 2)?;
-            Some(stream.partitions[number].admit_copy(Sequence(offset), &mut self.storage))
-        };
-        admit() == Some(false)
-    }
-
-    /// Adds a message that joins nothing else to a stream. It is safe once the returned index has committed.
-    pub(super) fn append_to_stream(&mut self, id: QueueId, message: Message) -> Index {
-        let stream = self.streams.get_mut(&id).expect("the stream was just looked up");
-        let (partition, storage) =
-            (stream.prepare_for(&message, self.now, &mut self.storage), &mut self.storage);
-        storage.admit(&message, 1);
-        let queued = Queued { message, arrived: self.now };
-        let safe_at = storage.journal.enqueue(&[partition.back()], &queued);
-        partition.push(queued, storage);
-        safe_at
     }
 }

@@ -53,7 +53,7 @@ impl Engine {
                 self.give_back(origin, message);
                 continue;
             }
-            if is_diverted && self.is_copied_already(&message) {
+            if is_diverted && self.copy_to_stream(&message).is_some() {
                 is_durable = true;
                 continue;
             }

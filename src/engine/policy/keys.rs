@@ -4,7 +4,7 @@ use std::ops::RangeBounds;
 
 use crate::engine::arguments::{boolean, milliseconds, name, one_of};
 use crate::engine::queue::{LOCATORS, delivery_interval, retry};
-use crate::engine::stream::max_age;
+use crate::engine::stream::{LARGEST_SEGMENT, max_age};
 use crate::model::{Author, QueueKind, TableBuf, Value};
 
 pub struct Key {
@@ -60,7 +60,7 @@ static KEYS: &[Key] = {
         key("x-message-deduplication", BOTH, Choice, |value| boolean(value).is_ok()),
         key("max-delivery-rate", BOTH, Limit, |value| delivery_interval(value).is_ok()).for_operators(),
         key("max-age", STREAMS, Choice, |value| max_age(value).is_ok()),
-        key("stream-max-segment-size-bytes", STREAMS, Choice, |value| is_in(value, 0..=3_000_000_000)),
+        key("stream-max-segment-size-bytes", STREAMS, Choice, |value| is_in(value, 0..=LARGEST_SEGMENT as i64)),
         key("compact", STREAMS, Choice, |value| boolean(value).is_ok()),
         key("tombstone-ttl", STREAMS, Choice, |value| milliseconds(value).is_ok()),
         key("alternate-exchange", ALL, NoneOnQueues, |value| name(value).is_ok()),

@@ -16,8 +16,9 @@ impl Group {
             self.free.iter().take(self.cursors.len()).map(|who| (*who, Vec::new())).collect();
         let mut orphans = Vec::new();
         for (at, cursor) in self.cursors.iter_mut().enumerate() {
-            let asking = self.pinned.range((at as PartitionNumber, ConsumerRef::FIRST)..).next();
-            match (asking.filter(|(number, _)| usize::from(*number) == at), cursor.owner) {
+            let number = self.first + at as PartitionNumber;
+            let asking = self.pinned.range((number, ConsumerRef::FIRST)..).next();
+            match (asking.filter(|(asked, _)| *asked == number), cursor.owner) {
                 (Some((_, who)), _) => cursor.owner = Some(*who),
                 (None, Some(owner)) if self.free.contains(&owner) => {
                     shares.entry(owner).or_default().push(at)
@@ -45,8 +46,12 @@ impl Group {
             shares.entry(taker).or_default().push(at);
             by_load.insert((least + 1, taker));
         }
-        let moved =
-            self.cursors.iter().zip(before).zip(0..).filter(|((cursor, before), _)| cursor.owner != *before);
+        let moved = self
+            .cursors
+            .iter()
+            .zip(before)
+            .zip(self.first..)
+            .filter(|((cursor, before), _)| cursor.owner != *before);
         moved.map(|(_, number)| number).collect()
     }
 }

@@ -12,6 +12,7 @@ use super::{Stream, StreamSettings};
 use crate::engine::storage::Storage;
 use crate::model::{
     Compacted, Compaction, CompactionStep, Item, LaneId, Latest, Load, RunId, Segment, Sequence, Timestamp,
+    Tombstones,
 };
 
 /// How long new messages wait for their segment to fill, once there are enough of them for a pass.
@@ -23,7 +24,7 @@ const REST: Duration = Duration::from_secs(1);
 pub struct Cleaning {
     /// As in [`PartitionState`](crate::model::PartitionState).
     pub compacted_below: Sequence,
-    pub oldest_tombstone: Option<Timestamp>,
+    pub tombstones: Option<Tombstones>,
     /// The size of the segments that end at `compacted_below` or before.
     clean_bytes: u64,
     /// Where the pass ends that is waiting or under way. The segments before that are closed.
@@ -48,7 +49,9 @@ pub struct Pass {
     latest: Option<Latest>,
     /// The segments before this have been rewritten.
     rewritten_below: Sequence,
-    oldest_tombstone: Option<Timestamp>,
+    /// The tombstones that it drops, and whether it has kept any.
+    expired: Option<Tombstones>,
+    has_tombstones: bool,
     /// The segments that the step under way reads, and all that it holds.
     inputs: Vec<Segment>,
     holds: Vec<RunId>,
@@ -73,7 +76,7 @@ impl Partition {
 
     /// Asks for a pass if one is due, or else returns when one will be. Until a tombstone's time is up, it waits for
     /// the partition to double, so that all passes together cost in proportion to what is published.
-    pub(super) fn plan_compaction(
+    pub(super) fn ask_for_pass_if_due(
         &mut self,
         settings: &StreamSettings,
         now: Timestamp,
@@ -85,14 +88,14 @@ impl Partition {
         else {
             return Timestamp::NEVER;
         };
-        let Cleaning { compacted_below, oldest_tombstone, clean_bytes, rests_until, .. } = self.cleaning;
+        let Cleaning { compacted_below, tombstones, clean_bytes, rests_until, .. } = self.cleaning;
         let oldest_new = self.segments.get(self.segment_at(compacted_below)).map(|segment| segment.oldest);
         let new_bytes = self.load.bytes - clean_bytes;
         let wait = if new_bytes >= clean_bytes { ttl.min(PATIENCE) } else { ttl };
         let for_all = oldest_new
             .map(|oldest| oldest + wait)
             .into_iter()
-            .chain(oldest_tombstone.map(|oldest| oldest + ttl))
+            .chain(tombstones.map(|next| next.since + ttl))
             .min();
         let for_closed = (new_bytes.saturating_sub(last.load.bytes) > clean_bytes).then_some(now);
         let due = for_all.into_iter().chain(for_closed).min().unwrap_or(Timestamp::NEVER).max(rests_until);
@@ -108,21 +111,6 @@ impl Partition {
         }
         compact(self.lane);
         Timestamp::NEVER
-    }
-
-    /// None until all that the pass is for has been written.
-    pub fn begin_pass(&self, now: Timestamp) -> Option<Pass> {
-        let goal = self.cleaning.goal.filter(|goal| *goal <= self.stored_below())?;
-        Some(Pass {
-            lane: self.lane,
-            began: now,
-            goal,
-            latest: Some(Latest::starting_at(self.cleaning.compacted_below)),
-            rewritten_below: Sequence(0),
-            oldest_tombstone: None,
-            inputs: Vec::new(),
-            holds: Vec::new(),
-        })
     }
 
     /// The indexes of the segments that have offsets in a range.
@@ -167,6 +155,26 @@ impl Partition {
 }
 
 impl Stream {
+    /// None until all that the pass is for has been written.
+    pub fn begin_pass(&mut self, lane: LaneId, now: Timestamp) -> Option<Pass> {
+        let (ttl, partition) = (self.settings.tombstone_ttl, self.partition(lane)?);
+        let goal = partition.cleaning.goal.filter(|goal| *goal <= partition.stored_below())?;
+        Some(Pass {
+            lane,
+            began: now,
+            goal,
+            latest: Some(Latest::starting_at(partition.cleaning.compacted_below)),
+            rewritten_below: Sequence(0),
+            expired: partition
+                .cleaning
+                .tombstones
+                .filter(|next| ttl.is_some_and(|ttl| next.since + ttl <= now)),
+            has_tombstones: false,
+            inputs: Vec::new(),
+            holds: Vec::new(),
+        })
+    }
+
     /// The next step of a pass that is not busy. With none, the pass is over.
     pub fn next_step(
         &mut self,
@@ -176,10 +184,11 @@ impl Stream {
     ) -> Option<Compaction> {
         let (settings, lane) = (self.settings, pass.lane);
         let (partition, latest) = (self.partition(lane)?, pass.latest.take()?);
-        let Some(ttl) = settings.tombstone_ttl else {
+        if settings.tombstone_ttl.is_none() {
             self.end_pass(pass, now);
             return None;
-        };
+        }
+
         let unlearned = partition.segments_in(latest.offsets.end..pass.goal);
         let step = if let Some(segment) = partition.segments.range(unlearned).next() {
             pass.inputs = vec![segment.clone()];
@@ -190,7 +199,10 @@ impl Stream {
             if pass.inputs.is_empty() {
                 partition.touch(storage);
                 partition.cleaning.compacted_below = partition.cleaning.compacted_below.max(pass.goal);
-                partition.cleaning.oldest_tombstone = pass.oldest_tombstone;
+                // Those that it has seen first wait for the next batch, so that there is one pass for each.
+                let waiting = partition.cleaning.tombstones.filter(|_| pass.expired.is_none());
+                let kept = Tombstones { below: pass.goal, since: now };
+                partition.cleaning.tombstones = pass.has_tombstones.then(|| waiting.unwrap_or(kept));
                 self.end_pass(pass, now + now.since(pass.began).max(REST));
                 return None;
             } else if !storage.alarms.admits_merge(pass.inputs.iter().map(|input| input.load.bytes).sum()) {
@@ -205,7 +217,7 @@ impl Stream {
             CompactionStep::Rewrite {
                 inputs,
                 output,
-                expired_before: Timestamp(pass.began.0 + 1).before(ttl),
+                expired_below: pass.expired.map_or(Sequence(0), |expired| expired.below),
             }
         };
         pass.holds.extend(pass.inputs.iter().map(|input| input.run));
@@ -245,8 +257,8 @@ impl Stream {
             _ if partition.segments.get(at).is_none_or(|segment| segment.run != first.run) => None,
             Compacted::Unchanged(kept) => Some(kept),
             Compacted::Rewritten(run, kept) => {
-                let offsets = first.offsets.start..last.offsets.end;
-                let output = Segment { run: run.id, offsets, newest: last.newest, load: kept.load, ..first };
+                let offsets = first.offsets.start..kept.end;
+                let output = Segment { run: run.id, offsets, newest: kept.newest, load: kept.load, ..first };
                 storage.changes.put(Item::Run(run));
                 partition.replace(at, pass, output, storage);
                 storage.checkpoint_by = storage.checkpoint_by.min(now + REST);
@@ -255,7 +267,7 @@ impl Stream {
         };
         if let Some(kept) = kept {
             pass.rewritten_below = last.offsets.end;
-            pass.oldest_tombstone = pass.oldest_tombstone.or(kept.oldest_tombstone);
+            pass.has_tombstones |= kept.has_tombstones;
         }
         pass.latest = Some(latest);
         true

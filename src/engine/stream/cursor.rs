@@ -13,6 +13,8 @@ use crate::model::{Delivery, Marks, Portion, Progress, Sequence};
 pub struct Room {
     pub count: usize,
     pub weight: usize,
+    /// All that it takes at once. Zero is no limit.
+    pub prefetch: u16,
 }
 
 #[derive(Default)]
@@ -60,6 +62,8 @@ impl Cursor {
     #[inline]
     pub fn pick(&self, window: Window<'_>, filter: Option<&Filter>, room: Room, most: usize) -> Taken {
         let (front, redelivered) = self.front();
+        // What the group has taken before, under whatever filter, only a member can settle.
+        let filter = filter.filter(|_| self.returned.is_empty());
         let (mut end, mut scanned) = (front.end.min(window.end), 0);
         let mut portion = Portion { redelivered, ..Portion::default() };
         let messages = &window.messages[..window.messages.partition_point(|(offset, _)| *offset < end)];

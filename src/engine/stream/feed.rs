@@ -6,8 +6,8 @@ use crate::engine::queue::Consumers;
 use crate::engine::storage::Storage;
 use crate::model::{Place, Portion, Verdict};
 
-/// A member goes on to its next partition after so many messages. To change at each would leave a page of every
-/// partition half read.
+/// A member goes on to its next partition after going through so many messages, or after getting as many as its
+/// prefetch. To change at each would leave a page of every partition half read.
 const STINT: usize = if cfg!(test) { 4 } else { 512 };
 
 impl Stream {
@@ -23,7 +23,7 @@ impl Stream {
         let done = if member.stint.0 == number { member.stint.1 } else { 0 };
         let (group_id, at) = (member.group, usize::from(number));
         let group = self.groups.get_mut(&group_id).expect("a group goes after its members");
-        let cursor = &mut group.cursors[at];
+        let cursor = &mut group.cursors[usize::from(number - group.first)];
         if cursor.reader() != Some(id) {
             member.due.remove(&number);
             return Some((Portion::default(), 1));
@@ -43,7 +43,9 @@ impl Stream {
                 return None;
             }
         };
-        let (count, done) = (taken.portion.messages.len() as u64, done + taken.scanned);
+        let count = taken.portion.messages.len() as u64;
+        let share = if room.prefetch == 0 { 1 } else { STINT.div_ceil(room.prefetch.into()) };
+        let done = done + taken.scanned.max(count as usize * share);
         member.stint = if done < STINT { (number, done) } else { (number + 1, 0) };
         member.unacked += count;
         cursor.hold(id, count);
@@ -76,7 +78,7 @@ impl Stream {
         member.unacked -= count;
         let (group_id, offsets) = (member.group, first.sequence..first.sequence + count);
         let group = self.group(group_id);
-        let cursor = &mut group.cursors[usize::from(number)];
+        let cursor = &mut group.cursors[usize::from(number - group.first)];
         cursor.release(count);
         if group.name.is_some() {
             let is_returned = matches!(verdict, Verdict::Requeue | Verdict::Fail);

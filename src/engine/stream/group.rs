@@ -14,8 +14,10 @@ pub struct GroupId(pub u64);
 pub struct Group {
     /// Without one, it keeps no account of what is settled, and goes with its only member.
     pub name: Option<Name>,
-    /// One for each partition.
+    /// One for each partition from the `first` on. A nameless group whose member asks for a partition has only that.
     pub cursors: Vec<Cursor>,
+    pub first: PartitionNumber,
+    pub is_narrow: bool,
     /// What one member passes over no other would get, so all have the same.
     pub filter: Option<Filter>,
     /// The members that have asked for a partition, and those that take any, in order of arrival.
@@ -26,8 +28,17 @@ pub struct Group {
 }
 
 impl Group {
-    pub fn new(name: Option<Name>, cursors: Vec<Cursor>) -> Self {
-        Self { name, cursors, filter: None, pinned: BTreeSet::new(), free: BTreeSet::new(), users: 0 }
+    pub fn new(name: Option<Name>, only: Option<PartitionNumber>, cursors: Vec<Cursor>) -> Self {
+        Self {
+            name,
+            cursors,
+            first: only.unwrap_or(0),
+            is_narrow: only.is_some(),
+            filter: None,
+            pinned: BTreeSet::new(),
+            free: BTreeSet::new(),
+            users: 0,
+        }
     }
 
     pub fn members(&self) -> impl Iterator<Item = ConsumerRef> {

@@ -48,12 +48,22 @@ impl Stream {
         group.is_none_or(|group| group.members().next().is_none() || group.filter == reading.filter)
     }
 
-    pub(super) fn add_group(&mut self, name: Option<Name>, cursors: Vec<Cursor>) -> GroupId {
+    pub(super) fn add_group(
+        &mut self,
+        name: Option<Name>,
+        only: Option<PartitionNumber>,
+        cursors: Vec<Cursor>,
+    ) -> GroupId {
+        self.wide_groups += usize::from(only.is_none());
         self.groups_made += 1;
         let id = GroupId(self.groups_made);
         self.names.extend(name.clone().map(|name| (name, id)));
-        self.groups.insert(id, Group::new(name, cursors));
+        self.groups.insert(id, Group::new(name, only, cursors));
         id
+    }
+
+    pub(super) fn remove_group(&mut self, id: GroupId) {
+        self.wide_groups -= usize::from(self.groups.remove(&id).is_some_and(|group| !group.is_narrow));
     }
 
     /// Adds a consumer that is in its queue's line. `starts` are the offsets for its group, if that is new.
@@ -61,17 +71,19 @@ impl Stream {
         &mut self,
         who: ConsumerRef,
         reading: Reading,
-        starts: Vec<Sequence>,
+        starts: Vec<(PartitionNumber, Sequence)>,
         line: &mut Consumers,
         storage: &mut Storage,
     ) {
         let Reading { partition: pin, group: name, filter, .. } = reading;
         let id = match name {
-            None => self.add_group(None, starts.into_iter().map(Progress::at).map(Cursor::at).collect()),
+            None => self.add_group(
+                None,
+                pin,
+                starts.into_iter().map(|(_, start)| Cursor::at(Progress::at(start))).collect(),
+            ),
             Some(name) => {
-                self.numbers()
-                    .zip(starts)
-                    .for_each(|(number, start)| self.reset(&name, number, start, storage));
+                starts.into_iter().for_each(|(number, start)| self.reset(&name, number, start, storage));
                 self.names[&name]
             }
         };
@@ -108,7 +120,7 @@ impl Stream {
             self.members.remove(&member);
             self.group(id).users -= 1;
             if self.group(id).name.is_none() {
-                self.groups.remove(&id);
+                self.remove_group(id);
             }
         }
     }
@@ -136,7 +148,8 @@ impl Stream {
 
     /// Tells of a partition whichever member of a group may read it now.
     pub(super) fn offer(&mut self, id: GroupId, number: PartitionNumber, line: &mut Consumers) {
-        let reader = self.groups[&id].cursors[usize::from(number)].reader();
+        let group = &self.groups[&id];
+        let reader = group.cursors[usize::from(number - group.first)].reader();
         reader
             .and_then(|reader| self.members.get_mut(&reader))
             .into_iter()

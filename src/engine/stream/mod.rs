@@ -30,14 +30,14 @@ pub use membership::MemberId;
 pub use partition::Partition;
 pub use partitioner::named_partition;
 pub use reading::{READING_ARGUMENTS, Reading};
-pub use settings::{StreamSettings, max_age};
+pub use settings::{LARGEST_SEGMENT, StreamSettings, max_age};
 pub use window::Position;
 
 use super::IdMap;
 use super::storage::Storage;
 use crate::model::{LaneId, Load, Message, Name, PartitionNumber, QueueId, Timestamp};
 
-/// The most partitions times groups, nameless ones included.
+/// The most partitions times groups that read them all, nameless ones included.
 pub const MAX_CURSORS: usize = 1_000_000;
 
 pub struct Stream {
@@ -51,6 +51,8 @@ pub struct Stream {
     groups: IdMap<GroupId, Group>,
     names: BTreeMap<Name, GroupId>,
     groups_made: u64,
+    /// Those that have a cursor in every partition.
+    wide_groups: usize,
     members: IdMap<MemberId, Member>,
     /// The members to tell when a partition has more for them.
     waiting: BTreeSet<(PartitionNumber, MemberId)>,
@@ -70,6 +72,7 @@ impl Stream {
             groups: IdMap::default(),
             names: BTreeMap::new(),
             groups_made: 0,
+            wide_groups: 0,
             members: IdMap::default(),
             waiting: BTreeSet::new(),
             unjournalled: BTreeSet::new(),
@@ -90,12 +93,13 @@ impl Stream {
             .extend(new.map(|number| Partition::new(LaneId::of_partition(id, number as PartitionNumber))));
         self.groups
             .values_mut()
+            .filter(|group| !group.is_narrow)
             .for_each(|group| group.cursors.resize_with(self.partitions.len(), Default::default));
     }
 
     /// Whether it may have so many partitions, with so many groups more.
     pub fn has_cursors_for(&self, partitions: usize, more_groups: usize) -> bool {
-        partitions * (self.groups.len() + more_groups) <= MAX_CURSORS
+        partitions * (self.wide_groups + more_groups) <= MAX_CURSORS
     }
 
     #[inline]
@@ -112,6 +116,18 @@ impl Stream {
         storage: &mut Storage,
     ) -> &mut Partition {
         let number = partitioner::pick(message, self.partitions.len(), &mut self.spread);
+        self.prepare_at(number, message, now, storage)
+    }
+
+    /// The same for a message that goes to the partition of this number.
+    #[inline]
+    pub fn prepare_at(
+        &mut self,
+        number: usize,
+        message: &Message,
+        now: Timestamp,
+        storage: &mut Storage,
+    ) -> &mut Partition {
         let partition = &mut self.partitions[number];
         partition.roll_if_due(message, now, &self.settings, storage);
         partition

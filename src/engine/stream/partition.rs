@@ -77,6 +77,11 @@ impl Partition {
         self.segments.front().map_or(self.next, |segment| segment.offsets.start)
     }
 
+    /// The offset of the newest message.
+    pub(super) fn last(&self) -> Option<Sequence> {
+        self.segments.back().map(|segment| Sequence(segment.offsets.end.0 - 1))
+    }
+
     /// The messages before this are in files, and the others in memory.
     pub(super) fn stored_below(&self) -> Sequence {
         self.frozen.as_ref().map_or(self.buffer_start, |page| page.sequences.start)
@@ -127,6 +132,12 @@ impl Partition {
             storage.alarms.spend(size as u64);
         }
         self.insert(self.next, queued, storage);
+        self.await_commit(storage);
+    }
+
+    /// Its end has moved in the journal's open batch.
+    #[inline]
+    fn await_commit(&mut self, storage: &mut Storage) {
         let batch = storage.journal.open();
         match self.uncommitted.back_mut() {
             Some((index, end)) if *index == batch => *end = self.next,
@@ -159,15 +170,22 @@ impl Partition {
         self.uncommitted.pop_front().into_iter().for_each(|(_, end)| self.committed = end);
     }
 
-    /// Gets ready for the message that has `offset` in another broker's stream, so that it keeps that if it can.
-    /// Returns false if it has been copied before.
-    pub fn admit_copy(&mut self, offset: Sequence, storage: &mut Storage) -> bool {
-        let is_new = offset >= self.copied_below;
-        if is_new {
-            (self.copied_below, self.next) = (offset + 1, self.next.max(offset));
-            storage.journal.write(&Record::Copied(self.place(self.copied_below)));
+    /// Notes that `offset` has been copied from another broker's stream, where it may be a gap. Returns whether a message
+    /// is to be pushed for it, which then keeps that offset if it can.
+    pub fn admit_copy(&mut self, offset: Sequence, is_gap: bool, storage: &mut Storage) -> bool {
+        if offset < self.copied_below {
+            return false;
         }
-        is_new
+        let (below, next) = (self.place(offset + 1), offset + u64::from(is_gap));
+        storage.journal.write(&Record::Copied { below, next });
+        self.note_copied(below.sequence, next, storage);
+        self.await_commit(storage);
+        !is_gap
+    }
+
+    pub fn note_copied(&mut self, below: Sequence, next: Sequence, storage: &mut Storage) {
+        self.touch(storage);
+        (self.copied_below, self.next) = (below, self.next.max(next).min(Sequence::LAST));
     }
 }
 

@@ -36,7 +36,7 @@ impl Stream {
     /// A group by its name. One that is not there is made, at the start of each partition.
     pub(super) fn named(&mut self, name: &Name) -> GroupId {
         self.names.get(name).copied().unwrap_or_else(|| {
-            self.add_group(Some(name.clone()), self.numbers().map(|_| Cursor::default()).collect())
+            self.add_group(Some(name.clone()), None, self.numbers().map(|_| Cursor::default()).collect())
         })
     }
 
@@ -45,9 +45,9 @@ impl Stream {
         self.names.get(name).is_some_and(|id| self.groups[id].users > 0)
     }
 
-    /// Starts a group that is not in use anew from an offset.
+    /// Starts a group that is not in use anew from an offset. Beyond the end it would skip messages and show no lag.
     pub fn reset(&mut self, name: &Name, number: PartitionNumber, offset: Sequence, storage: &mut Storage) {
-        let id = self.named(name);
+        let (id, offset) = (self.named(name), offset.min(self.partitions[usize::from(number)].next));
         self.group(id).cursors[usize::from(number)] = Cursor::at(Progress::at(offset));
         self.note_progress(id, number, storage);
         storage
@@ -58,7 +58,7 @@ impl Stream {
     /// Deletes a group that is not in use.
     pub fn disband(&mut self, name: &Name, storage: &mut Storage) {
         let Some(id) = self.names.remove(name) else { return };
-        self.groups.remove(&id);
+        self.remove_group(id);
         self.partitions
             .iter()
             .for_each(|partition| storage.changes.delete(ItemKey::Progress(partition.lane, name.clone())));

@@ -27,6 +27,11 @@ pub struct Filter {
 }
 
 impl Reading {
+    /// The one partition that it needs a start in, if it does not need one in each.
+    pub fn only(&self) -> Option<PartitionNumber> {
+        self.partition.filter(|_| self.group.is_none())
+    }
+
     /// For a stream with so many `partitions`.
     pub fn parse(arguments: &Arguments<'_>, partitions: usize) -> Result<Self, Refusal> {
         let partition = |value: Value<'_>| {
@@ -34,7 +39,9 @@ impl Reading {
             named_partition(value, partitions).map(|number| number as PartitionNumber).ok_or_else(missing)
         };
         let group = |value| {
-            Some(name(value)?).filter(|name| !name.is_empty()).ok_or_else(|| "\"expected a name\"".into())
+            Some(name(value)?)
+                .filter(|name| !name.is_empty() && !name.contains(char::is_control))
+                .ok_or_else(|| "\"expected a name without control characters\"".into())
         };
         let matches_unfiltered = arguments.get(MATCH_UNFILTERED, boolean)?.unwrap_or(false);
         Ok(Self {

@@ -40,7 +40,7 @@ impl Stream {
                 partition.trim(end, storage);
                 budget -= 1;
             }
-            let next = partition.plan_compaction(&self.settings, now, storage, &mut compact);
+            let next = partition.ask_for_pass_if_due(&self.settings, now, storage, &mut compact);
             let next = next.min(partition.trim_due_at(&self.settings));
             self.tend_by(number, next);
         }

@@ -10,7 +10,7 @@ use crate::model::{
 const DEFAULT_SEGMENT: u64 = 128 << 20;
 const SMALLEST_SEGMENT: u64 = if cfg!(any(test, fuzzing)) { 32 } else { 4 << 10 };
 /// As in RabbitMQ.
-const LARGEST_SEGMENT: u64 = 3_000_000_000;
+pub const LARGEST_SEGMENT: u64 = 3_000_000_000;
 /// A segment has at most one part in so many of the size or the age that is retained, since it goes whole.
 const RETENTION_STEPS: u32 = 8;
 const DEFAULT_TOMBSTONE_TTL: Duration = Duration::from_secs(24 * 3600);

@@ -1,9 +1,11 @@
 //! What an operator sees of a stream.
 
-use super::Stream;
+use std::collections::BTreeMap;
+
 use super::cursor::Cursor;
 use super::group::Group;
 use super::partition::Partition;
+use super::{MemberId, Stream};
 use crate::engine::delivery::ConsumerRef;
 use crate::model::{CursorStatus, GroupStatus, MemberStatus, Name, PartitionStatus, StreamStatus};
 
@@ -17,10 +19,11 @@ impl Stream {
         let group = |(name, group): (&Name, &Group)| {
             let mut members: Vec<_> = group.members().collect();
             members.sort_unstable();
+            let indexes = members.iter().map(|who| MemberId::from(*who)).zip(0..).collect();
             let cursors = group.cursors.iter().zip(&self.partitions);
             GroupStatus {
                 name: name.clone(),
-                partitions: cursors.map(|(cursor, partition)| cursor.status(partition, &members)).collect(),
+                partitions: cursors.map(|(cursor, partition)| cursor.status(partition, &indexes)).collect(),
                 members: members.into_iter().map(&describe).collect(),
             }
         };
@@ -38,6 +41,7 @@ impl Partition {
         let ends = self.segments.front().zip(self.segments.back());
         PartitionStatus {
             offsets: self.first()..self.next,
+            last: self.last(),
             load: self.load,
             segments: self.segments.len(),
             arrivals: ends.map(|(first, last)| (first.oldest, last.newest)),
@@ -47,13 +51,14 @@ impl Partition {
 }
 
 impl Cursor {
-    fn status(&self, partition: &Partition, members: &[ConsumerRef]) -> CursorStatus {
+    fn status(&self, partition: &Partition, indexes: &BTreeMap<MemberId, usize>) -> CursorStatus {
         let offset = self.progress.offset().max(partition.first());
         CursorStatus {
             offset,
             lag: partition.next.0.saturating_sub(offset.0),
             unacked: self.unacked(),
-            member: self.owner.and_then(|owner| members.binary_search(&owner).ok()),
+            holder: self.held.and_then(|(holder, _)| indexes.get(&holder).copied()),
+            member: self.owner.and_then(|owner| indexes.get(&owner.into()).copied()),
         }
     }
 }

@@ -70,7 +70,6 @@ impl Stream {
     }
 
     pub fn replay_reset(&mut self, name: &Name, to: Place, storage: &mut Storage) -> Result<(), Malformed> {
-        require(to.sequence <= Sequence::LAST)?;
         self.number_of(to.lane).map(|number| self.reset(name, number, to.sequence, storage))
     }
 
@@ -128,11 +127,10 @@ impl Partition {
 
     fn checkpoint(&mut self, storage: &mut Storage) -> Vec<Append> {
         let (next, copied_below) = (self.next, self.copied_below);
-        let (compacted_below, oldest_tombstone) =
-            (self.cleaning.compacted_below, self.cleaning.oldest_tombstone);
+        let (compacted_below, tombstones) = (self.cleaning.compacted_below, self.cleaning.tombstones);
         storage.changes.put(Item::Partition(
             self.lane,
-            PartitionState { next, copied_below, compacted_below, oldest_tombstone },
+            PartitionState { next, copied_below, compacted_below, tombstones },
         ));
         let page = Arc::new(self.drain(storage));
         let append = |segment: &Segment| {
@@ -171,8 +169,7 @@ impl Partition {
         let end = self.segments.back().map_or(Sequence(0), |last| last.offsets.end);
         require([end.max(state.compacted_below), state.next, Sequence::LAST].is_sorted())?;
         (self.buffer_start, self.next, self.copied_below) = (state.next, state.next, state.copied_below);
-        (self.cleaning.compacted_below, self.cleaning.oldest_tombstone) =
-            (state.compacted_below, state.oldest_tombstone);
+        (self.cleaning.compacted_below, self.cleaning.tombstones) = (state.compacted_below, state.tombstones);
         Ok(())
     }
 
@@ -190,10 +187,5 @@ impl Partition {
         let has_segment = self.rolled.is_some() || !self.segments.is_empty();
         require(has_segment && (self.next..Sequence::LAST).contains(&offset))
             .map(|()| self.insert(offset, queued, storage))
-    }
-
-    pub fn replay_copied(&mut self, below: Sequence, storage: &mut Storage) {
-        self.touch(storage);
-        self.copied_below = below;
     }
 }

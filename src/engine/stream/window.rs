@@ -86,7 +86,7 @@ impl Partition {
     pub fn position(&self, start: Start, now: Timestamp, by: ConnectionId, storage: &Storage) -> Position {
         Position::Known(match start {
             Start::First => self.first(),
-            Start::Last => Sequence(self.next.0.saturating_sub(1)).max(self.first()),
+            Start::Last => self.last().unwrap_or(self.next),
             Start::Next => self.next,
             Start::Offset(offset) => offset.max(self.first()),
             Start::Time(time) => return self.position_at(time, by, storage),

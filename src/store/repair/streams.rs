@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::model::{
     Definition, Item, LaneId, PARTITIONS, PartitionState, Progress, QueueId, Queued, RunId, Segment,
-    SegmentFile, Sequence, TableBuf, Value,
+    SegmentFile, Sequence, Value,
 };
 use crate::store::draft::Draft;
 use crate::store::error::Result;
@@ -69,10 +69,7 @@ pub fn widen(definitions: &mut Definitions, widths: &BTreeMap<QueueId, i64>) {
             && let Some(&width) = widths.get(id)
             && queue.arguments.get(PARTITIONS).and_then(Value::as_integer).unwrap_or(1) < width
         {
-            let first = [(PARTITIONS.as_bytes(), Value::I64(width))];
-            queue.arguments = TableBuf::from_iter(first.into_iter().chain(queue.arguments.as_table().iter()))
-                .as_table()
-                .sorted();
+            queue.arguments = queue.arguments.as_table().with(PARTITIONS, Value::I64(width));
         }
     }
 }

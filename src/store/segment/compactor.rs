@@ -7,7 +7,7 @@ use super::file::Open;
 use super::writer::Writer;
 use crate::model::{
     Compacted, Compaction, CompactionStep, Kept, LaneId, Latest, Malformed, Queued, RunId, Segment,
-    SegmentFile, Sequence, Timestamp,
+    SegmentFile, Sequence,
 };
 use crate::store::error::Result;
 use crate::store::folder::Folder;
@@ -23,9 +23,8 @@ pub fn compact(folder: &Folder, Compaction { lane, latest, step }: &mut Compacti
             })?;
             Ok(Compacted::Learned)
         }
-        CompactionStep::Rewrite { inputs, output, expired_before } => {
-            match (Sieve { folder, latest, expired_before: *expired_before }).rewrite(*lane, inputs, *output)
-            {
+        CompactionStep::Rewrite { inputs, output, expired_below } => {
+            match (Sieve { folder, latest, expired_below: *expired_below }).rewrite(*lane, inputs, *output) {
                 Err(error) if error.is_for_want_of_room() => {
                     folder.remove_if_there(&name(*output)).map(|()| Compacted::NoRoom)
                 }
@@ -38,7 +37,7 @@ pub fn compact(folder: &Folder, Compaction { lane, latest, step }: &mut Compacti
 struct Sieve<'a> {
     folder: &'a Folder,
     latest: &'a Latest,
-    expired_before: Timestamp,
+    expired_below: Sequence,
 }
 
 impl Sieve<'_> {
@@ -71,15 +70,16 @@ impl Sieve<'_> {
 
     /// Whether a message stays. If so, it is counted.
     fn keeps(&self, offset: Sequence, queued: &Queued, kept: &mut Kept) -> bool {
-        // A later tombstone must stay, since what it deletes is not known yet.
+        // Later messages are for the next pass.
         if let Some(key) = queued.message.stream_key().filter(|_| offset < self.latest.offsets.end) {
             let is_tombstone = queued.message.body_size() == 0;
-            if self.latest.replaces(offset, &key) || is_tombstone && queued.arrived < self.expired_before {
+            if self.latest.replaces(offset, &key) || is_tombstone && offset < self.expired_below {
                 return false;
             }
-            kept.oldest_tombstone = kept.oldest_tombstone.or(is_tombstone.then_some(queued.arrived));
+            kept.has_tombstones |= is_tombstone;
         }
         kept.load.add(Segment::load_of(queued));
+        (kept.end, kept.newest) = (offset + 1, queued.arrived);
         true
     }
 }

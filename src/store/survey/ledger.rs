@@ -97,7 +97,7 @@ impl Ledger {
             Record::Condemn(place, how) => _ = self.lane(place.lane).condemned.insert(place.sequence, *how),
             Record::Roll(..)
             | Record::Trim(_)
-            | Record::Copied(_)
+            | Record::Copied { .. }
             | Record::Reset(..)
             | Record::Advance { .. }
             | Record::Disband(..) => {}

@@ -80,7 +80,10 @@ impl Logs {
                 log.segments.retain(|segment| segment.offsets.end > end.sequence);
                 log.recent = log.recent.split_off(&end.sequence);
             }
-            (Record::Copied(end), _) => self.log(end.lane).state.copied_below = end.sequence,
+            (Record::Copied { below, next }, _) => {
+                let state = &mut self.log(below.lane).state;
+                (state.copied_below, state.next) = (below.sequence, state.next.max(*next));
+            }
             (Record::Reset(group, to), _) => {
                 _ = self.log(to.lane).groups.insert(group.clone(), Progress::at(to.sequence))
             }

@@ -66,7 +66,7 @@ fn stream_shows_the_offsets_and_size_of_each_partition() {
     assert!(oldest <= newest && now.abs_diff(oldest) < 3_600_000, "{full}");
     let empty = json!({
         "partition": 1, "first_offset": 0, "next_offset": 0, "messages": 0, "bytes": 0, "segments": 0,
-        "oldest": null, "newest": null, "copied_offset": 0,
+        "last_offset": null, "oldest": null, "newest": null, "copied_offset": 0,
     });
     assert_eq!(stream["partitions"][1], empty);
     assert_eq!([api.get("streams").json, api.get("streams/%2F").json], [json!([stream]), json!([stream])]);
@@ -116,7 +116,7 @@ fn group_shows_its_members_their_partitions_and_its_lag() {
         "name": "billing", "stream": "log", "vhost": "/", "lag": 2, "unacked": 2,
         "members": [member(&reader, "reader", &[0]), member(&spare, "spare", &[])],
         "partitions": [
-            { "partition": 0, "offset": 1, "next_offset": 3, "lag": 2, "unacked": 2, "consumer_tag": "reader" },
+            { "partition": 0, "offset": 1, "next_offset": 3, "lag": 2, "unacked": 2, "consumer_tag": "reader", "moving_to": null },
         ],
     });
     wait_for(group.clone(), || api.get("groups/%2F/log/billing").json);
@@ -128,7 +128,7 @@ fn group_shows_its_members_their_partitions_and_its_lag() {
     assert_bad_request(api.delete("groups/%2F/log/billing"), &in_use);
 
     drop((reader, spare));
-    let left = json!({ "partition": 0, "offset": 1, "next_offset": 3, "lag": 2, "unacked": 0, "consumer_tag": null });
+    let left = json!({ "partition": 0, "offset": 1, "next_offset": 3, "lag": 2, "unacked": 0, "consumer_tag": null, "moving_to": null });
     wait_for(json!([left]), || api.get("groups/%2F/log/billing").json["partitions"].take());
     assert_eq!(api.delete("groups/%2F/log/billing").status, 204);
     assert_eq!(api.get("groups").json, json!([]));

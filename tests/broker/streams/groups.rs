@@ -1,8 +1,10 @@
 //! Consumer groups.
 
-use super::{join, position, reader, send_to, set_up};
+use serde_json::json;
+
+use super::{join, position, reader, send_to, set_up, with_header};
 use crate::support::methods::*;
-use crate::support::{Broker, Client, PERSISTENT_ONLY, Process, Raw, table};
+use crate::support::{Broker, Client, PERSISTENT_ONLY, Process, Raw, assert_fields, table};
 
 #[test]
 fn group_goes_on_where_it_stopped_and_others_are_independent() {
@@ -48,7 +50,11 @@ fn partition_moves_once_its_deliveries_are_settled_and_the_rest_never_pause() {
     send_to(&one, 0, "a1");
     assert_eq!(first.take(1), ["a1"]);
     let group = broker.api().get("groups/%2F/log/billing").json;
-    assert_eq!((&group["partitions"][1]["unacked"], &group["partitions"][1]["lag"]), (&1.into(), &2.into()));
+    let [old, new] = [0, 1].map(|member| &group["members"][member]["consumer_tag"]);
+    assert_fields(
+        &group["partitions"][1],
+        json!({ "unacked": 1, "lag": 2, "consumer_tag": old, "moving_to": new }),
+    );
     one.ack(&b0);
     assert_eq!(second.take(1), ["b1"]);
 }
@@ -77,6 +83,27 @@ fn member_that_asks_for_a_partition_gets_it() {
         [pinned.receive(), any.receive(), any.receive()].map(|delivery| position(&delivery).0),
         [0, 1, 2]
     );
+}
+
+#[test]
+fn new_group_does_not_start_beyond_the_end() {
+    let broker = Broker::start();
+    let client = set_up(&broker, table! {});
+    let mut consumer =
+        client.consume_with("log", table! { "x-consumer-group": "billing", "x-stream-offset": i64::MAX });
+    client.send("log", ["a"]);
+    assert_eq!(consumer.take(1), ["a"]);
+}
+
+#[test]
+fn new_filter_does_not_pass_over_what_was_unacked() {
+    let broker = Broker::start();
+    let client = set_up(&broker, table! {});
+    client.send_with("log", "eu", with_header("x-stream-filter-value", "eu"));
+    assert_eq!(join(&client, "billing").take(1), ["eu"]);
+    client.disconnect();
+    let arguments = table! { "x-consumer-group": "billing", "x-stream-filter": "us" };
+    assert_eq!(reader(&broker).consume_with("log", arguments).take(1), ["eu again"]);
 }
 
 #[test]

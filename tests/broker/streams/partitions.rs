@@ -37,6 +37,20 @@ fn messages_without_a_key_spread_evenly_and_each_partition_counts_for_itself() {
 }
 
 #[test]
+fn consumer_with_a_small_prefetch_takes_turns_at_its_partitions() {
+    let broker = Broker::start();
+    let client = set_up(&broker, table! { "x-partitions": 2 });
+    client.send("log", 0..4);
+    client.prefetch(1);
+    let mut consumer = from_first(&client);
+    for partition in [0, 1, 0, 1] {
+        let delivery = consumer.receive();
+        assert_eq!(position(&delivery).0, partition);
+        client.ack(&delivery);
+    }
+}
+
+#[test]
 fn publisher_and_consumer_may_name_a_partition() {
     let broker = Broker::start();
     let client = set_up(&broker, table! { "x-partitions": 3 });

@@ -52,7 +52,7 @@ fn of_a_stream() -> Stock {
     rig.call(1, Call::Divert(STREAM.into()));
     for offset in [5, 6] {
         let place = [(STREAM_PARTITION, Value::I64(1)), (STREAM_OFFSET, Value::I64(offset))];
-        rig.publish_with(STREAM, Spec { padding: 240, ..persistent(8) }, None, &place);
+        rig.publish_with(STREAM, Spec { padding: 300, ..persistent(8) }, None, &place);
     }
     Stock::of(rig)
 }

@@ -25,12 +25,26 @@ fn tombstone_deletes_its_key_and_stays_for_its_time() {
     assert_eq!(retained(&mut rig), [0, 1, 2, 3]);
     rig.pass(2000);
     assert_eq!(retained(&mut rig), [2, 3]);
-    let mut rig = rig.restart(568_999);
+    let mut rig = rig.restart(599_999);
     assert_eq!(retained(&mut rig), [2, 3]);
     rig.pass(1);
-    assert_eq!(retained(&mut rig), [2]);
+    assert_eq!((retained(&mut rig), read(&mut rig, Value::text("last"))), (vec![2], vec![2]));
     put(&mut rig, 3, b"next");
     assert_eq!(retained(&mut rig), [2, 4]);
+}
+
+#[test]
+fn old_tombstone_outlasts_what_it_deletes_by_its_whole_time() {
+    let mut rig = Rig::new(TINY);
+    set_up(&mut rig, "log", [(TOMBSTONE_TTL, Value::I64(60_000))]);
+    put(&mut rig, 1, b"doomed");
+    put(&mut rig, 1, b"");
+    rig.pass(3_600_000);
+    rig.change("log", [COMPACTED]);
+    rig.pass(59_000);
+    assert_eq!(retained(&mut rig), [1]);
+    rig.pass(3000);
+    assert_eq!(retained(&mut rig), [0; 0]);
 }
 
 #[test]

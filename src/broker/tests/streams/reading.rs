@@ -36,7 +36,7 @@ fn seeks_are_exact_in_memory_and_on_disk() {
 #[test]
 fn seek_reads_little_however_long_the_segment_is() {
     let reads_for = |count: u32| {
-        let mut rig = Rig::new(Limits::default());
+        let mut rig = Rig::new(Limits { cache: TINY.cache, ..Limits::default() });
         set_up(&mut rig, "log", []);
         (0..count).for_each(|number| rig.publish("log", Spec { number, padding: 100, ..Spec::default() }));
         let mut rig = rig.restart(0);

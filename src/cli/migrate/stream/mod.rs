@@ -13,10 +13,12 @@ use std::time::{Duration, Instant};
 use tokio_util::sync::CancellationToken;
 
 use self::pass::Pass;
+use self::reader::at;
 use self::status::{Partition, Status};
 use super::queue::{Link, NEW, OLD, Queue};
 use super::report::Report;
 use super::side::Side;
+use super::target::Parcel;
 use crate::cli::api::Api;
 use crate::cli::client::Connection;
 use crate::cli::error::{Context, Error, Result, error};
@@ -58,6 +60,12 @@ impl Copier<'_> {
             }
             if self.stop.is_cancelled() {
                 return Ok(());
+            }
+            // Or the offsets after the last message would be given out again here.
+            if from.last_offset < Some(state.1) && state.1 < from.next_offset {
+                let gap = Parcel::gap(from.partition.unwrap_or(0), at(from.next_offset - 1));
+                link.target.publish(vec![gap], &mut Vec::new()).await.context(NEW)?;
+                state.1 = from.next_offset;
             }
             self.queue.finished.insert(number, state);
         }

@@ -39,58 +39,44 @@ impl<'a, 'b> Pass<'a, 'b> {
     /// that the earlier copies have been synced. A stream that is paused here gives nothing to compare it with.
     pub async fn run(mut self, Link { source, target }: &mut Link, is_paused: bool) -> Result<Passed> {
         let (name, here) = (self.copier.queue.name.clone(), self.here);
-        let mut start = here.copied_offset.saturating_sub(1);
-        if here.is_in_step() && here.messages > 0 && !is_paused {
+        let start = here.copied_offset.saturating_sub(1);
+        if here.is_in_step() && here.last_offset == Some(start) && !is_paused {
             let patience = if here.has_holes() { PATIENCE } else { STALL };
             let last = peek(&mut target.connection, &name, here.partition, at(start), patience);
             let last = last.await.context(NEW)?.filter(|(offset, _)| *offset == start);
             self.last_copy = last.map(|(_, delivery)| delivery.body);
         }
-        loop {
-            let reader = Reader::open(source, &name, self.there.partition, at(start), PREFETCH);
-            let mut reader = reader.await.context(OLD)?;
-            let recounted = self.carry(&mut reader, target, start).await?;
-            reader.close().await.context(OLD)?;
-            let Some(there) = recounted else { break };
-            (self.there, start) = (there, 0);
-        }
+        let reader = Reader::open(source, &name, self.there.partition, at(start), PREFETCH);
+        let mut reader = reader.await.context(OLD)?;
+        self.carry(&mut reader, target).await?;
+        reader.close().await.context(OLD)?;
         Ok(Passed { copied_offset: self.here.copied_offset, first_copy: self.first_copy })
     }
 
-    /// The end shows in the last offset. Where compaction has taken that message, it shows only in the number of
-    /// messages from the first on, so this may return the partition as it is now, to be read again from there.
-    async fn carry(
-        &mut self,
-        reader: &mut Reader<'_>,
-        target: &mut Target,
-        start: u64,
-    ) -> Result<Option<Partition>> {
-        let (there, mut count, mut silence) = (self.there, 0, Duration::ZERO);
-        let is_whole = start <= there.first_offset;
+    async fn carry(&mut self, reader: &mut Reader<'_>, target: &mut Target) -> Result<()> {
+        let mut silence = Duration::ZERO;
         while !self.copier.stop.is_cancelled() {
             let batch = tokio::select! {
-                batch = reader.take(PATIENCE) => batch.context(OLD)?,
-                failure = target.connection.hold() => return Err(failure).context(NEW),
+                            batch = reader.take(PATIENCE) => batch.context(OLD)?,
+                            failure = target.connection.hold() => return Err(failure).context(NEW),
             };
             if let Some(&(last, _)) = batch.last() {
-                (count, silence) = (count + batch.len() as u64, Duration::ZERO);
                 self.publish(batch, reader, target).await?;
-                if last + 1 >= there.next_offset || is_whole && count >= there.messages {
+                if Some(last) >= self.there.last_offset {
                     break;
                 }
+                silence = Duration::ZERO;
                 continue;
             }
             silence += PATIENCE;
             match self.look_again()? {
-                Some(now) if now.messages == 0 || now.first_offset >= there.next_offset => break,
-                Some(now) if now.has_holes() && (!is_whole || now.messages < there.messages) => {
-                    return Ok(Some(now));
-                }
+                // Retention or compaction has taken the rest.
+                Some(now) if now.last_offset < Some(self.here.copied_offset) => break,
                 _ if silence >= STALL => return Err(stalled()).context(OLD),
                 _ => {}
             }
         }
-        Ok(None)
+        Ok(())
     }
 
     /// None for RabbitMQ, which always keeps its last messages.

@@ -19,6 +19,7 @@ pub struct Partition {
     /// None in RabbitMQ, whose streams are one log.
     pub partition: Option<PartitionNumber>,
     pub first_offset: u64,
+    pub last_offset: Option<u64>,
     pub next_offset: u64,
     pub messages: u64,
     /// The next offset to copy to it.

@@ -39,7 +39,13 @@ pub async fn survey(
         0
     };
     let messages = next_offset.saturating_sub(first_offset);
-    Ok(Partition { first_offset, next_offset, messages, ..Partition::default() })
+    Ok(Partition {
+        first_offset,
+        last_offset: next_offset.checked_sub(1),
+        next_offset,
+        messages,
+        ..Partition::default()
+    })
 }
 
 /// RabbitMQ's `last` is a whole batch of messages. An ack makes its channel send what there is before it serves the

@@ -88,7 +88,12 @@ function cursorTable(cursors) {
       { title: "Partition", sort: "partition", cell: ({ partition }) => String(partition) },
       {
         title: "Member",
-        cell: ({ consumer_tag: tag }) => (tag === null ? h("span.faint", "none") : h("span.name", tag)),
+        cell: ({ consumer_tag: tag, moving_to: next }) =>
+          h(
+            "span",
+            tag === null ? h("span.faint", "none") : h("span.name", tag),
+            next === null ? "" : h("span.faint", ` moving to ${next}`),
+          ),
         class: "minor",
       },
       countColumn("Offset", "offset"),

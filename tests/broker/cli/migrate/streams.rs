@@ -47,6 +47,22 @@ fn append_large(broker: &Endpoints) {
 }
 
 #[test]
+fn copy_is_no_larger_and_a_stream_that_has_expired_keeps_its_end() {
+    let pair = Pair::start(&[LOG]);
+    append(&pair.old, 0..3);
+    pair.migrate("--messages").succeeds();
+    assert_eq!(status(&pair.new)["bytes"], status(&pair.old)["bytes"]);
+
+    append(&pair.old, 3..5);
+    cli(&pair.old, "queue set log --arg x-max-age=1s").succeeds();
+    wait_until("the messages have expired", || status(&pair.old)["messages"] == 0);
+    pair.migrate("--messages --no-definitions").succeeds();
+    assert_eq!(cli(&pair.new, "stream tail log --from first --to-end").succeeds().lines().count(), 3);
+    append(&pair.new, 5..6);
+    assert_eq!(read(&pair.new, 0).pop(), Some((5, "5".into())));
+}
+
+#[test]
 fn partitions_are_copied_whole_and_a_later_run_adds_only_what_is_new() {
     let pair = Pair::start(&[
         &format!("{LOG} --arg x-partitions=3"),

@@ -160,7 +160,7 @@ impl<'a> Clients<'a> {
                 vec![Act::Control(Control::CloseConnection)]
             }
             Urge::ChangeGroup => {
-                let (to, partition) = (self.start(now), self.partition(stream).map(Into::into));
+                let (to, partition) = (self.start(stream, now), self.partition(stream).map(Into::into));
                 let change = match self.random.u8(..5) {
                     0 => GroupChange::Delete,
                     _ => GroupChange::Reset { to, partition },
@@ -192,11 +192,13 @@ impl<'a> Clients<'a> {
         Act::Publish(self.mix.post(self.published, to, partitions, &mut self.random))
     }
 
-    fn start(&mut self, now: Timestamp) -> Start {
+    fn start(&mut self, stream: Stream, now: Timestamp) -> Start {
         let most = pick(&mut self.random, &[20, 2000, 20_000]);
         let time = Start::Time(now.before(Duration::from_millis(self.random.u64(..most))));
         let offset = Start::Offset(Sequence(self.random.u64(..=u64::from(self.published) / 3)));
-        pick(&mut self.random, &[Start::First, Start::First, Start::Last, Start::Next, offset, time, time])
+        // The model cannot know whether a final tombstone has gone yet.
+        let last = if self.mix.streams[stream].tombstone_ttl.is_some() { Start::Next } else { Start::Last };
+        pick(&mut self.random, &[Start::First, Start::First, last, Start::Next, offset, time, time])
     }
 
     fn partition(&mut self, stream: Stream) -> Option<u8> {
@@ -205,7 +207,7 @@ impl<'a> Clients<'a> {
 
     fn reader(&mut self, stream: Stream, now: Timestamp) -> Reader {
         let group = pick(&mut self.random, &[None, None, Some(0), Some(0), Some(1), Some(2)]);
-        let start = match self.start(now) {
+        let start = match self.start(stream, now) {
             Start::Time(time) => Start::Time(Timestamp::from_unix_milliseconds(time.unix_seconds() * 1000)),
             other => other,
         };

@@ -174,7 +174,12 @@ impl Model<'_> {
         let Stored { id, logs, groups, .. } = self.state.get_mut(&reader.stream).unwrap();
         let starts = || logs.iter().map(|log| log.offset_for(reader.start));
         if let Some(group) = reader.group {
-            let cursors = || starts().map(|offset| Cursor::at(offset, &mut self.ids)).collect();
+            let cursors = || {
+                starts()
+                    .zip(&*logs)
+                    .map(|(offset, log)| Cursor::at(offset.min(log.end()), &mut self.ids))
+                    .collect()
+            };
             groups.entry(group).or_insert_with(cursors);
         }
         let (next, holds) = (starts().enumerate().collect(), BTreeSet::new());
