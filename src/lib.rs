@@ -18,6 +18,7 @@ mod auth;
 mod broker;
 #[doc(hidden)]
 pub mod cli;
+mod cluster;
 mod console;
 mod definitions;
 mod engine;

@@ -6,6 +6,7 @@ use std::mem;
 use tokio::sync::{OwnedMutexGuard, oneshot};
 
 use super::{Broker, Input, StoreError, blocking};
+use crate::cluster::Exported;
 use crate::model::{Index, RunId};
 use crate::store::Export;
 
@@ -47,6 +48,15 @@ impl Broker {
         let (answer, answered) = oneshot::channel();
         self.send(Input::Backup(answer));
         Ok(Backup { export: answered.await.map_err(|_| BackupError::Stopped)??, _turn: turn })
+    }
+
+    /// A snapshot for another node takes its turn as a backup does.
+    pub(super) fn export_for(&self, answer: oneshot::Sender<Result<Exported, String>>) {
+        let broker = self.clone();
+        tokio::spawn(async move {
+            let exported = broker.backup().await.map(|Backup { export, _turn }| (export, Box::new(_turn) as _));
+            let _ = answer.send(exported.map_err(|error| error.to_string()));
+        });
     }
 }
 

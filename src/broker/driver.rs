@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use foldhash::HashMap;
-use tokio::sync::{mpsc, watch};
+use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task;
 use tokio::time::{Instant, sleep_until};
 
@@ -18,8 +18,10 @@ use super::clock::Clock;
 use super::latency::Awaited;
 use super::link::Ticket;
 use super::monitor::{Monitor, return_freed_memory};
-use super::workers::Workers;
+use super::replica::{Replica, Turn};
+use super::workers::{Closed, Workers};
 use super::{StoreError, Vitals, blocking};
+use crate::cluster::News;
 use crate::engine::Engine;
 use crate::model::{
     Alarm, Checkpoint, Compacted, Compaction, ConnectionId, Event, EventKind, Index, Label, Loaded, Refusal,
@@ -52,7 +54,15 @@ pub enum Input {
     Exported(Box<Result<Export, StoreError>>, Answer),
     BackupEnded,
 
+    News(News),
+
     Stop,
+}
+
+/// What a node's engine has that a single broker's has not.
+pub struct Membership {
+    pub replica: Replica,
+    pub elected: Option<oneshot::Sender<()>>,
 }
 
 struct Client {
@@ -66,6 +76,7 @@ pub struct Driver {
     clock: Clock,
     workers: Workers,
     monitor: Monitor,
+    membership: Option<Membership>,
     alarm: watch::Sender<Option<Alarm>>,
     vitals: Arc<Vitals>,
     awaited: Awaited,
@@ -82,6 +93,7 @@ impl Driver {
         engine: Engine,
         workers: Workers,
         monitor: Monitor,
+        membership: Option<Membership>,
         alarm: watch::Sender<Option<Alarm>>,
         vitals: Arc<Vitals>,
     ) -> Self {
@@ -91,6 +103,7 @@ impl Driver {
             clock,
             workers,
             monitor,
+            membership,
             alarm,
             vitals,
             awaited: Awaited::default(),
@@ -102,7 +115,7 @@ impl Driver {
         }
     }
 
-    pub async fn run(mut self, mut receiver: mpsc::UnboundedReceiver<Input>) -> Result<(), StoreError> {
+    pub async fn run(mut self, mut receiver: mpsc::UnboundedReceiver<Input>) -> Result<Closed, StoreError> {
         let outcome = self.turn_until_stopped(&mut receiver).await;
         for events in
             self.clients.values().filter_map(|client| client.events.as_ref()).filter(|_| outcome.is_err())
@@ -111,7 +124,7 @@ impl Driver {
             let _ = events.send(vec![Event { channel: 0, kind }]);
         }
         // This ends the links. Their clients are told while the files are closed.
-        drop((receiver, self.clients));
+        drop((receiver, self.clients, self.membership));
         let sealed = outcome.is_ok();
         let closed = blocking(move || self.workers.close(sealed)).await;
         outcome.and(closed)
@@ -126,6 +139,9 @@ impl Driver {
         loop {
             self.engine.handle_time(self.clock.now());
             inputs.drain(..).try_for_each(|input| self.handle(input))?;
+            if !self.follow_cluster()? {
+                return Ok(());
+            }
             if self.engine.wants_sample() || self.monitor.is_due() {
                 self.sample()?;
             }
@@ -142,6 +158,7 @@ impl Driver {
                 return Ok(());
             }
 
+            busy |= self.membership.as_ref().is_some_and(|member| member.replica.has_work(&self.engine));
             if busy || self.engine.wants_sample() {
                 task::yield_now().await;
                 inputs.extend(std::iter::from_fn(|| receiver.try_recv().ok()).take(INPUTS_PER_TURN));
@@ -160,6 +177,24 @@ impl Driver {
                 () = async { sleep_until(sample_at).await }, if self.engine.awaits_relief() => {}
             }
         }
+    }
+
+    /// Returns whether the engine goes on.
+    fn follow_cluster(&mut self) -> Result<bool, StoreError> {
+        let Some(Membership { replica, elected }) = &mut self.membership else { return Ok(true) };
+        let turn = replica.advance(&mut self.engine)?;
+        self.awaited.commit(replica.committed(), self.engine.now(), &self.vitals.confirm);
+        match turn {
+            // The last leader's clock may have been ahead.
+            Some(Turn::Lead) => {
+                self.clock = Clock::new(self.engine.now());
+                elected.take().into_iter().for_each(|elected| _ = elected.send(()));
+            }
+            Some(Turn::Retire) => self.handle(Input::Stop)?,
+            Some(Turn::End) => return Ok(false),
+            None => {}
+        }
+        Ok(true)
     }
 
     fn sample(&mut self) -> Result<(), StoreError> {
@@ -186,8 +221,9 @@ impl Driver {
             }
             Input::Loaded(loaded) => self.engine.handle_loaded(loaded),
             Input::Checkpointed(index, written) => {
-                self.engine.handle_checkpointed(written.runs);
                 self.workers.trim_journal(index);
+                self.membership.iter().for_each(|member| member.replica.checkpointed());
+                let index = self.engine.handle_checkpointed(written.runs);
                 self.workers.reclaim(written.bytes);
                 if let Some(answer) = self.backups.waiting_for(index) {
                     self.workers.export(answer);
@@ -215,6 +251,7 @@ impl Driver {
             Input::Exported(export, answer) => self.backups.exported(*export, answer),
             Input::BackupEnded => self.backups.end(),
             Input::Failed(error) => return Err(error),
+            Input::News(news) => self.membership.as_mut().expect("only a node has news").replica.hear(news),
 
             // Not even a disconnect counts now, or a stop would take auto-delete queues with it.
             _ if self.stopping => {}
@@ -285,9 +322,15 @@ impl Driver {
     }
 
     fn hand_on(&mut self) {
-        while let Some(batch) = self.engine.poll_batch() {
-            self.awaited.add(&batch, self.engine.now());
-            self.workers.append(batch);
+        let now = self.engine.now();
+        match &mut self.membership {
+            Some(member) => member.replica.send_batches(&mut self.engine, |batch| self.awaited.add(batch, now)),
+            None => {
+                while let Some(batch) = self.engine.poll_batch() {
+                    self.awaited.add(&batch, now);
+                    self.workers.append(batch);
+                }
+            }
         }
         while let Some((id, batch)) = self.engine.poll_events() {
             if let Some(events) = self.clients.get(&id).and_then(|client| client.events.as_ref()) {
@@ -308,7 +351,8 @@ impl Driver {
         if let Some(compaction) = self.engine.poll_compaction() {
             self.workers.compact(compaction);
         }
-        if let Some(checkpoint) = self.engine.poll_checkpoint() {
+        if let Some(mut checkpoint) = self.engine.poll_checkpoint() {
+            self.membership.iter().for_each(|member| member.replica.stamp(&mut checkpoint));
             self.workers.checkpoint(checkpoint);
         }
     }

@@ -45,7 +45,7 @@ pub struct Awaited(VecDeque<(Index, Timestamp)>);
 
 impl Awaited {
     pub fn add(&mut self, batch: &Batch, now: Timestamp) {
-        self.0.extend(batch.awaited.then(|| (batch.last(), now)));
+        self.0.extend(batch.awaited.then(|| (batch.index, now)));
     }
 
     pub fn commit(&mut self, index: Index, now: Timestamp, histogram: &Histogram) {
@@ -62,9 +62,9 @@ mod tests {
     #[test]
     fn each_awaited_batch_counts_once_from_its_own_turn() {
         let (mut awaited, histogram) = (Awaited::default(), Histogram::default());
-        for (first, is_awaited, at) in [(1, true, 0), (2, false, 100), (3, true, 900), (4, true, 950)] {
+        for (index, is_awaited, at) in [(1, true, 0), (2, false, 100), (3, true, 900), (4, true, 950)] {
             let batch = Batch {
-                first: Index(first),
+                index: Index(index),
                 records: Default::default(),
                 awaited: is_awaited,
                 urgent: false,

@@ -12,6 +12,8 @@ pub struct Limits {
     pub quotas: Quotas,
     /// What all connections together have read and the engine has not yet served.
     pub intake: usize,
+    /// The journal that a node keeps for others that are behind.
+    pub catch_up: usize,
 
     pub connections: usize,
     pub channels: usize,
@@ -50,6 +52,7 @@ impl Limits {
             buffers,
             quotas,
             intake: part(512 << 20, 16),
+            catch_up: 256 << 20,
             connections: part(100_000, 12 << 10),
             channels: 2047,
             frame: 128 << 10,

@@ -10,8 +10,10 @@ mod limits;
 mod link;
 mod login;
 mod monitor;
+mod node;
 pub mod offline;
 mod pages;
+mod replica;
 #[cfg(test)]
 mod tests;
 mod vitals;
@@ -32,7 +34,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 pub use backup::{Backup, BackupError};
-use driver::{Driver, Input};
+use driver::{Driver, Input, Membership};
 use intake::Intake;
 pub use intake::Share;
 pub use latency::Histogram;
@@ -41,13 +43,18 @@ pub use link::{CallError, Link};
 use login::Logins;
 use monitor::Monitor;
 pub use monitor::available_memory;
+#[cfg(test)]
+pub(crate) use node::Engines;
+pub use node::Node;
+use workers::{Closed, Workers};
 use tokio::sync::{mpsc, watch};
 use tokio::task::{self, JoinHandle};
 pub use vitals::{Vitals, node_name, open_files};
 
+use crate::cluster::Cluster;
 use crate::engine::Engine;
 use crate::model::{Alarm, ConnectionId};
-use crate::store::DataFolder;
+use crate::store::{DataFolder, Store};
 pub use crate::store::StoreError;
 
 /// The handle that front ends hold.
@@ -64,34 +71,57 @@ struct Shared {
     backing_up: Arc<tokio::sync::Mutex<()>>,
     connections_made: AtomicU64,
     logins: Logins,
+    cluster: Option<Cluster>,
+}
+
+/// What a broker is started with.
+#[derive(Clone)]
+pub struct Options {
+    pub data_dir: PathBuf,
+    pub consumer_timeout: Option<Duration>,
+    pub limits: Limits,
+    pub allows_remote_guest: bool,
+}
+
+impl Options {
+    fn engine(&self) -> Engine {
+        let mut engine = Engine::new(self.limits.buffers);
+        (engine.consumer_timeout, engine.quotas) = (self.consumer_timeout, self.limits.quotas);
+        engine
+    }
 }
 
 impl Broker {
-    /// Recovers from `data_dir` and starts. The task ends once the broker has stopped and closed its files.
-    pub async fn start(
-        data_dir: PathBuf,
-        consumer_timeout: Option<Duration>,
-        limits: Limits,
-        allows_remote_guest: bool,
-    ) -> Result<(Self, JoinHandle<Result<(), StoreError>>), StoreError> {
-        let (engine, folder, store, monitor) = blocking(move || {
-            let mut engine = Engine::new(limits.buffers);
-            (engine.consumer_timeout, engine.quotas) = (consumer_timeout, limits.quotas);
-            let (folder, store) = DataFolder::open(&data_dir, &mut engine)?;
-            Monitor::open(&data_dir).map(|monitor| (engine, folder, store, monitor))
-        })
-        .await?;
+    /// Recovers a single broker, and starts it. The task ends once it has stopped and closed its files.
+    pub async fn start(options: Options) -> Result<(Self, JoinHandle<Result<(), StoreError>>), StoreError> {
+        let (mut engine, path) = (options.engine(), options.data_dir.clone());
+        let open = move || Ok::<_, StoreError>((DataFolder::open(&path, &mut engine)?, Monitor::open(&path)?, engine));
+        let ((folder, Store { journal, archive }), monitor, engine) = blocking(open).await?;
+        let (broker, driver) = Self::new(&options, Arc::new(Vitals::new()), None, |inputs| {
+            (engine, Workers::start(Arc::new(folder), Some(journal), archive, inputs), monitor, None)
+        });
+        Ok((broker, task::spawn(async { driver.await.map(drop) })))
+    }
 
-        let (inputs, receiver) = mpsc::unbounded_channel();
-        let workers = workers::Workers::start(folder, store, &inputs);
-        let (raise, alarm) = watch::channel(None);
-        let vitals = Arc::new(Vitals::new());
-        let task = task::spawn(Driver::new(engine, workers, monitor, raise, vitals.clone()).run(receiver));
+    /// With its driver, which is made of the `parts`.
+    fn new<P: FnOnce(&mpsc::UnboundedSender<Input>) -> (Engine, Workers, Monitor, Option<Membership>)>(
+        &Options { limits, allows_remote_guest, .. }: &Options,
+        vitals: Arc<Vitals>,
+        cluster: Option<Cluster>,
+        parts: P,
+    ) -> (Self, impl Future<Output = Result<Closed, StoreError>> + use<P>) {
+        let ((inputs, receiver), (raise, alarm)) = (mpsc::unbounded_channel(), watch::channel(None));
+        let (engine, workers, monitor, membership) = parts(&inputs);
+        let driver = Driver::new(engine, workers, monitor, membership, raise, vitals.clone());
         let intake = Arc::new(Intake::new(limits.intake));
         let (backing_up, connections_made) = Default::default();
         let logins = Logins::new(allows_remote_guest, limits.quotas.memory);
-        let shared = Shared { inputs, limits, intake, alarm, vitals, backing_up, connections_made, logins };
-        Ok((Self(Arc::new(shared)), task))
+        let shared = Shared { inputs, limits, intake, alarm, vitals, backing_up, connections_made, logins, cluster };
+        (Self(Arc::new(shared)), driver.run(receiver))
+    }
+
+    pub fn cluster(&self) -> Option<&Cluster> {
+        self.0.cluster.as_ref()
     }
 
     pub fn limits(&self) -> &Limits {
@@ -126,6 +156,10 @@ impl Broker {
         self.0.inputs.closed().await;
     }
 
+    pub fn has_stopped(&self) -> bool {
+        self.0.inputs.is_closed()
+    }
+
     /// A broker that has stopped ignores its input. Front ends learn of that as their links end.
     fn send(&self, input: Input) {
         let _ = self.0.inputs.send(input);
@@ -134,5 +168,9 @@ impl Broker {
 
 /// Runs `work` where it may block. A panic in it goes on in the caller.
 pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    task::spawn_blocking(work).await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
+    joined(task::spawn_blocking(work)).await
+}
+
+async fn joined<T>(task: JoinHandle<T>) -> T {
+    task.await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
 }

@@ -4,7 +4,8 @@ use std::io::Read;
 use std::path::Path;
 
 use crate::engine::{Engine, Limits};
-use crate::store::{self, StoreError};
+use crate::model::Position;
+use crate::store::{self, DataFolder, StoreError};
 pub use crate::store::{Checked, Import};
 
 fn engine() -> Engine {
@@ -18,6 +19,11 @@ pub fn check(data_dir: &Path) -> Result<Checked, StoreError> {
 /// Returns the lines of a report, or none if the folder is sound.
 pub fn repair(data_dir: &Path) -> Result<Option<Vec<String>>, StoreError> {
     store::repair(data_dir, engine)
+}
+
+/// Makes a node's folder a single broker's, and returns how far its journal has come.
+pub fn detach(data_dir: &Path, dry_run: bool) -> Result<Position, StoreError> {
+    DataFolder::detach(data_dir, dry_run)
 }
 
 pub fn receive(import: Import, backup: impl Read) -> Result<Checked, StoreError> {

@@ -13,7 +13,7 @@ use super::Input;
 use super::backup::Answer;
 use crate::model::{Batch, Checkpoint, Compaction, Index, Merge, Read, RunId};
 use crate::store::{
-    Checkpointer, DataFolder, JournalWriter, Merger, Reclaimer, RunReader, Store, StoreError,
+    Archive, Checkpointer, DataFolder, JournalWriter, Merger, Reclaimer, RunReader, StoreError,
 };
 
 /// The most that a confirm is put off, and only for a publisher that has more to send meanwhile.
@@ -47,7 +47,8 @@ enum RewriteJob {
 }
 
 pub struct Workers {
-    journal: Worker<JournalJob, JournalWriter>,
+    /// A cluster writes its own.
+    journal: Option<Worker<JournalJob, JournalWriter>>,
     checkpoints: Worker<CatalogJob, Checkpointer>,
     runs: Worker<RunJob, RunReader>,
     merges: Worker<RewriteJob, Merger>,
@@ -55,12 +56,17 @@ pub struct Workers {
     folder: Arc<DataFolder>,
 }
 
+/// What another engine can start from. The catalog closes before the folder is unlocked.
+pub struct Closed {
+    pub checkpointer: Checkpointer,
+    _folder: Arc<DataFolder>,
+}
+
 impl Workers {
-    pub fn start(folder: DataFolder, store: Store, inputs: &UnboundedSender<Input>) -> Self {
-        let folder = Arc::new(folder);
+    pub fn start(folder: Arc<DataFolder>, journal: Option<JournalWriter>, store: Archive, inputs: &UnboundedSender<Input>) -> Self {
         let context = &(inputs.clone(), folder.clone());
         Self {
-            journal: Worker::start("journal", store.journal, context, write_journal),
+            journal: journal.map(|journal| Worker::start("journal", journal, context, write_journal)),
             checkpoints: Worker::start("checkpoint", store.checkpointer, context, serve_catalog),
             runs: Worker::start("runs", store.runs, context, read_runs),
             merges: Worker::start("merge", store.merger, context, rewrite),
@@ -70,11 +76,11 @@ impl Workers {
     }
 
     pub fn append(&self, batch: Batch) {
-        self.journal.send(JournalJob::Append(batch));
+        self.journal.as_ref().expect("only a single broker appends").send(JournalJob::Append(batch));
     }
 
     pub fn trim_journal(&self, checkpoint: Index) {
-        self.journal.send(JournalJob::Trim(checkpoint));
+        self.journal.iter().for_each(|journal| journal.send(JournalJob::Trim(checkpoint)));
     }
 
     pub fn checkpoint(&self, checkpoint: Checkpoint) {
@@ -107,18 +113,17 @@ impl Workers {
     }
 
     /// Waits for the jobs in hand and closes the files. A `sealed` store needs its journal no more.
-    pub fn close(self, sealed: bool) -> Result<(), StoreError> {
-        let journal = self.journal.join();
-        drop((self.checkpoints.join(), self.runs.join(), self.merges.join()));
+    pub fn close(self, sealed: bool) -> Result<Closed, StoreError> {
+        let (journal, checkpointer) = (self.journal.map(Worker::join), self.checkpoints.join());
+        drop((self.runs.join(), self.merges.join()));
         let mut reclaimer = self.reclaims.join();
         reclaimer.owe(u64::MAX);
-        let delete = || {
+        let delete = |journal: JournalWriter| {
             while reclaimer.step()? {}
             journal.delete()
         };
-        let deleted = sealed.then(delete).unwrap_or(Ok(()));
-        drop(self.folder);
-        deleted
+        journal.filter(|_| sealed).map_or(Ok(()), delete)?;
+        Ok(Closed { checkpointer, _folder: self.folder })
     }
 }
 

@@ -7,6 +7,8 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use rustix::thread::disable_transparent_huge_pages;
 use tracing::subscriber::set_global_default;
 use tracing::{Level, warn};
+use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::layer::SubscriberExt;
 
 use super::config::{LogFormat, Options, Paths};
 use super::error::{Context, Result};
@@ -27,6 +29,7 @@ Examples:
   hutchmq serve --definitions rabbit.json                      # with the users and queues of an export
   hutchmq serve --amqps 0.0.0.0:5671 --tls-cert cert.pem --tls-key key.pem
   hutchmq serve --consumer-timeout 30m                         # take messages back from stuck consumers
+  hutchmq serve --node-id 1 --cluster 0.0.0.0:25672 --peers 1=a:25672,2=b:25672,3=c:25672 --cluster-secret-file secret
   hutchmq serve --amqp 127.0.0.1:5673 --http 127.0.0.1:15673   # beside another broker")]
 pub struct Serve {
     #[command(flatten)]
@@ -59,9 +62,12 @@ fn start_logging(level: Level, format: LogFormat) -> Result<()> {
     // Reporting a failed write on a stderr that has closed would panic in whichever thread logs.
     let log = tracing_subscriber::fmt().log_internal_errors(false);
     let log = log.with_writer(io::stderr).with_max_level(level).with_target(false);
+    // openraft reports each call that fails as an error. The node says what follows from that.
+    let of_raft = if level == Level::TRACE { LevelFilter::INFO } else { LevelFilter::OFF };
+    let targets = Targets::new().with_default(level).with_target("openraft", of_raft);
     let started = match format {
-        LogFormat::Text => set_global_default(log.finish()),
-        LogFormat::Json => set_global_default(log.json().flatten_event(true).finish()),
+        LogFormat::Text => set_global_default(log.finish().with(targets)),
+        LogFormat::Json => set_global_default(log.json().flatten_event(true).finish().with(targets)),
     };
     started.context("cannot start logging")
 }

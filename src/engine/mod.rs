@@ -27,7 +27,7 @@ use handle::{Compactions, Errand, Searches};
 use host::Hosts;
 use queue::Queue;
 pub use quotas::Quotas;
-use storage::Storage;
+use storage::{Role, Storage};
 pub use storage::{Limits, Sample};
 use stream::Stream;
 
@@ -47,6 +47,8 @@ enum Phase {
     /// Nothing more happens. The store is sealed once no other checkpoint is under way.
     Stopping,
     Sealing,
+    /// In a cluster nothing is sealed. The engine stops once this has committed.
+    Resigning(Index),
     Stopped,
 }
 
@@ -196,6 +198,9 @@ impl Engine {
             return false;
         }
         self.storage.journal.handle_time(self.now);
+        if self.storage.role == Role::Follower {
+            return self.follow();
+        }
         self.close_overdue_channels();
         self.do_chores();
         self.run_errands();
@@ -208,12 +213,18 @@ impl Engine {
         let more_deadlines = self.expire_deadlines();
         // Dead letters reach waiting consumers at this same instant, which a TTL of zero depends on.
         self.advance_queues();
+        let more_to_plan = self.tend_storage();
+        more_deadlines || more_to_plan || self.agenda.has_work() || !self.clients.eased.is_empty()
+    }
+
+    /// Ends a turn. Returns whether there is more to do at once.
+    fn tend_storage(&mut self) -> bool {
         // Only now, so that a page is used by whoever asked for it, however large it is.
         self.storage.cache.trim();
         let more_to_plan = self.plan_merge();
         self.plan_compaction();
         self.checkpoint_if_due();
-        more_deadlines || more_to_plan || self.agenda.has_work() || !self.clients.eased.is_empty()
+        more_to_plan
     }
 
     /// The next connection with events to hand over.
@@ -245,7 +256,7 @@ impl Engine {
 
     /// A run that no restart can need any more.
     pub fn poll_dead_run(&mut self) -> Option<RunId> {
-        self.storage.runs.poll_dead(self.storage.journal.committed())
+        self.storage.poll_dead_run(self.now)
     }
 
     /// When to call [`handle_time`](Self::handle_time) and [`work`](Self::work) if no input comes first.

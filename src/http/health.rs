@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use axum::extract::State;
-use axum::http::StatusCode;
-use axum::{Extension, Json};
+use axum::http::{StatusCode, header};
+use axum::{Extension, Json, Router};
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
@@ -26,6 +26,12 @@ fn ok(mut details: Value) -> Verdict {
 fn failed(reason: &str, mut details: Value) -> Verdict {
     (details["status"], details["reason"]) = ("failed".into(), reason.into());
     (StatusCode::SERVICE_UNAVAILABLE, Json(details))
+}
+
+/// What a node answers to everything while it has no leader. A new connection may fare better.
+pub fn unavailable(reason: String) -> Router {
+    let answer = failed(&reason, json!({ "error": "service_unavailable" }));
+    Router::new().fallback(async || ([(header::CONNECTION, "close")], answer))
 }
 
 /// Asks the engine, and so shows that it answers.

@@ -36,5 +36,6 @@ mod streams;
 mod users;
 mod vhosts;
 
+pub use health::unavailable;
 pub use routes::routes;
 pub use socket::serve;

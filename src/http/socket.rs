@@ -13,24 +13,25 @@ use hyper_util::service::TowerToHyperService;
 use tokio::time::Instant;
 
 use super::incoming::Drained;
-use crate::broker::Broker;
+use crate::broker::Limits;
 use crate::transport::{Arrival, Stream};
 
-/// Serves one client until it leaves, stalls, or the broker stops.
-pub async fn serve(stream: Stream, arrival: Arrival, routes: Router, broker: Broker) {
-    let (peer, patience) = (arrival.address, broker.limits().http_timeout);
+/// Serves one client until it leaves or stalls, or it is `over`.
+pub async fn serve(stream: Stream, arrival: Arrival, routes: Router, limits: Limits, over: impl Future<Output = ()>) {
+    let (peer, via, patience) = (arrival.address, arrival.via, limits.http_timeout);
     let routes = TowerToHyperService::new(routes);
     let service = service_fn(move |mut request: Request<Incoming>| {
         request.extensions_mut().insert(ConnectInfo(peer));
+        via.into_iter().for_each(|via| _ = request.extensions_mut().insert(via));
         routes.call(request.map(|body| Drained::until(Instant::now() + patience, body)))
     });
     // The time for a head runs from the end of the last answer, so it also ends an idle connection.
     let mut http = http1::Builder::new();
-    http.timer(TokioTimer::new()).header_read_timeout(patience).max_buf_size(broker.limits().http_head);
+    http.timer(TokioTimer::new()).header_read_timeout(patience).max_buf_size(limits.http_head);
     let mut connection = pin!(http.serve_connection(TokioIo::new(stream.whole()), service));
     let outcome = tokio::select! {
         outcome = &mut connection => outcome,
-        () = broker.stopped() => {
+        () = over => {
             connection.as_mut().graceful_shutdown();
             connection.await
         }

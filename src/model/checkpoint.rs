@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Append, Bits, Condemned, Counts, Cursor, Definition, DefinitionKey, Extent, Index, LaneId, Load,
-    Malformed, Message, Name, Page, PartitionState, Progress, QueueId, Record, Rests, RunId, RunInfo,
+    Malformed, Members, Message, Name, Page, PartitionState, Position, Progress, QueueId, Record, Rests, RunId, RunInfo,
     Segment, Sequence, Timestamp, put_encoded, take_encoded,
 };
 
@@ -87,8 +87,9 @@ fn decode(input: &mut Cursor<'_>) -> Change {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Head {
-    /// The last journal entry that the checkpoint includes.
+    /// The last batch of the journal that the checkpoint includes.
     pub index: Index,
+    pub term: u64,
     pub time: Timestamp,
     /// Every deadline of a message's own before this has been dealt with.
     pub deadlines_met: Timestamp,
@@ -96,6 +97,12 @@ pub struct Head {
     pub next_run: RunId,
     /// The broker stopped cleanly here: nothing was delivered or journalled afterwards.
     pub sealed: bool,
+}
+
+impl Head {
+    pub fn position(&self) -> Position {
+        Position { term: self.term, index: self.index }
+    }
 }
 
 /// Identifies an [`Item`]. Whatever an item refers to sorts before it.
@@ -110,6 +117,7 @@ pub enum ItemKey {
     Segment(RunId),
     Partition(LaneId),
     Progress(LaneId, Name),
+    Members,
 }
 
 /// One value in the catalog.
@@ -125,6 +133,8 @@ pub enum Item {
     Partition(LaneId, PartitionState),
     /// With the name of its group.
     Progress(LaneId, Name, Progress),
+    /// As in [`Stamp`](super::Stamp).
+    Members(Position, Members),
 }
 
 impl Item {
@@ -138,6 +148,7 @@ impl Item {
             Self::Segment(segment) => ItemKey::Segment(segment.run),
             Self::Partition(lane, _) => ItemKey::Partition(*lane),
             Self::Progress(lane, group, _) => ItemKey::Progress(*lane, group.clone()),
+            Self::Members(..) => ItemKey::Members,
         }
     }
 }
@@ -172,6 +183,16 @@ pub trait Recover {
 
     /// Takes one record from the journal, with the message that follows an `Enqueue`.
     fn apply(&mut self, record: Record<'_>, message: Option<Message>) -> Result<(), Malformed>;
+
+    /// Takes a batch from the journal.
+    fn apply_all(&mut self, records: &[u8]) -> Result<(), Malformed> {
+        let mut input = Cursor(records);
+        while !input.0.is_empty() {
+            let (record, message) = Record::read(&mut input)?;
+            self.apply(record, message)?;
+        }
+        Ok(())
+    }
 
     /// Ends recovery after the entry `last`, and returns the runs that are still needed, in order.
     fn recovered(&mut self, last: Index, sealed: bool) -> Vec<RunInfo>;

@@ -53,7 +53,7 @@ counters! {
     Sequence,
     /// Names the file of a run or a segment.
     RunId,
-    /// The number of a journal entry. The first is 1, and there are no holes.
+    /// The number of a batch in the journal. The first is 1, and there are no holes.
     Index,
     /// Never reused while the broker runs.
     ConnectionId,

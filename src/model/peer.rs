@@ -1,8 +1,11 @@
 //! What a front end knows of a client, for operators to see.
 
+use std::borrow::Cow;
 use std::net::SocketAddr;
 use std::sync::atomic::AtomicU64;
 use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
 
 use super::TableBuf;
 
@@ -24,10 +27,10 @@ pub struct Peer {
     pub sent: AtomicU64,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct TlsSession {
-    pub version: &'static str,
-    pub cipher: &'static str,
+    pub version: Cow<'static, str>,
+    pub cipher: Cow<'static, str>,
     /// Of the client's certificate, if it showed one.
     pub subject: Option<String>,
 }

@@ -6,19 +6,20 @@ use std::borrow::Cow;
 use std::mem;
 use std::ops::Range;
 
-use bytes::Buf;
+use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Cursor, Definition, DefinitionKey, Index, LaneId, Load, Malformed, Marks, Message, Name, Place, QueueId,
+    Cursor, Definition, DefinitionKey, Frontier, Index, LaneId, Load, Malformed, Marks, Members, Message, Name, Place, QueueId,
     Queued, Rope, RunId, Sequence, Timestamp,
 };
 
-/// The most record bytes in one journal entry.
+/// The most record bytes in one journal entry. A larger batch takes several.
 pub const MAX_ENTRY: usize = 1 << 20;
 
-/// Its place among the variants of [`Record`].
+/// Their places among the variants of [`Record`].
 const ENQUEUE: u8 = 0;
+const MEMBERS: u8 = 16;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Record<'a> {
@@ -87,6 +88,10 @@ pub enum Record<'a> {
     },
     /// The stream's group is deleted.
     Disband(QueueId, Name),
+    /// A cluster's members are these from here on. It has a batch to itself.
+    Members(Cow<'a, Members>),
+    /// A leader has frozen a checkpoint here.
+    Frontier(Cow<'a, Frontier>),
 }
 
 /// Why a message is dead-lettered.
@@ -125,6 +130,17 @@ impl Record<'_> {
         out.share(message, message.as_bytes());
     }
 
+    pub fn batch_of_members(members: &Members) -> Bytes {
+        let mut batch = Vec::new();
+        put_encoded(&mut batch, &Record::Members(Cow::Borrowed(members)));
+        batch.into()
+    }
+
+    /// The members that a batch names, if it is such a one.
+    pub fn members_in(batch: &[u8]) -> Option<Members> {
+        take_encoded(&mut Cursor(batch.strip_prefix(&[MEMBERS])?)).ok()
+    }
+
     /// Makes this record say what `next` says too, if it can.
     #[inline]
     pub fn absorb(&mut self, next: &Self) -> bool {
@@ -156,8 +172,7 @@ impl Record<'_> {
 /// Records that survive a crash together or not at all.
 #[derive(Debug)]
 pub struct Batch {
-    /// The index of the batch's first entry.
-    pub first: Index,
+    pub index: Index,
     pub records: Rope,
     /// Somebody waits for this batch to commit. Other batches ride on the next sync.
     pub awaited: bool,
@@ -168,11 +183,6 @@ pub struct Batch {
 impl Batch {
     /// What a batch takes in the journal beside its records.
     pub const OVERHEAD: usize = 48;
-
-    /// The index of the batch's last entry.
-    pub fn last(&self) -> Index {
-        self.first + (self.records.remaining().saturating_sub(1) / MAX_ENTRY) as u64
-    }
 }
 
 /// Appends `value` in postcard's encoding.

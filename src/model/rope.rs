@@ -55,6 +55,14 @@ impl Rope {
         }
     }
 
+    /// Copies only if it is in pieces.
+    pub fn into_bytes(mut self) -> Bytes {
+        match self.pieces.is_empty() {
+            true => Bytes::from(self.tail).slice(self.tail_read..),
+            false => self.copy_to_bytes(self.remaining()),
+        }
+    }
+
     pub fn slices(&self) -> impl Iterator<Item = &[u8]> {
         let tail = Some(&self.tail[self.tail_read..]).filter(|tail| !tail.is_empty());
         self.pieces.iter().map(Bytes::as_ref).chain(tail)

@@ -1,5 +1,6 @@
 //! What a broker is started with.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
@@ -8,7 +9,7 @@ use std::time::Duration;
 use super::settings::{Chosen, Setting};
 use super::{Cause, Error};
 use crate::broker::Limits;
-use crate::model::Name;
+use crate::model::{Name, NodeNumber};
 use crate::transport::TlsFiles;
 
 /// Where a broker keeps its data, where it listens, and its limits.
@@ -29,6 +30,17 @@ pub struct Config {
     pub(crate) https: Option<(SocketAddr, TlsFiles)>,
     pub(crate) metrics: Option<SocketAddr>,
     pub(crate) access: Access,
+    pub(crate) node: Option<NodeConfig>,
+}
+
+/// What makes a broker a node of a cluster.
+#[derive(Clone, Debug)]
+pub(crate) struct NodeConfig {
+    pub number: NodeNumber,
+    /// Where it listens for the others.
+    pub address: SocketAddr,
+    pub peers: BTreeMap<NodeNumber, String>,
+    pub secret: Secret,
 }
 
 /// The settings of these names.
@@ -44,7 +56,7 @@ pub(crate) struct Access {
 
 /// Text that is never shown.
 #[derive(Clone)]
-pub(crate) struct Secret(pub(super) String);
+pub(crate) struct Secret(pub String);
 
 impl From<&str> for Secret {
     fn from(text: &str) -> Self {
@@ -72,6 +84,7 @@ impl Config {
             https: None,
             metrics: None,
             access: Access::default(),
+            node: None,
         }
     }
 

@@ -41,14 +41,26 @@ pub struct Visitor {
     pub peer: SocketAddr,
     /// It is past the limit, and was let in only to be told so.
     pub is_surplus: bool,
-    /// To be held for as long as the connection lasts.
-    pub place: OwnedSemaphorePermit,
+    pub place: Place,
 }
+
+/// To be held for as long as the connection lasts.
+pub type Place = OwnedSemaphorePermit;
 
 impl Places {
     pub fn new(setting: &'static str, regular: usize, surplus: usize) -> Self {
         let [regular, surplus] = [regular, surplus].map(|count| Arc::new(Semaphore::new(count)));
         Self { setting, regular, surplus }
+    }
+
+    /// With whether it is a surplus one.
+    pub fn take(&self) -> Option<(Place, bool)> {
+        let mut kinds = [(&self.regular, false), (&self.surplus, true)].into_iter();
+        kinds.find_map(|(places, is_surplus)| Some((places.clone().try_acquire_owned().ok()?, is_surplus)))
+    }
+
+    pub fn refusal(&self) -> String {
+        format!("too many connections (raise {})", self.setting)
     }
 }
 
@@ -61,15 +73,10 @@ impl Gate {
         loop {
             match self.listener.accept().await {
                 Ok((stream, peer)) if is_affordable(&stream) => {
-                    let Places { setting, regular, surplus } = &self.places;
-                    for (places, is_surplus) in [(regular, false), (surplus, true)] {
-                        if let Ok(place) = places.clone().try_acquire_owned() {
-                            return Visitor { stream, peer, is_surplus, place };
-                        }
+                    if let Some((place, is_surplus)) = self.places.take() {
+                        return Visitor { stream, peer, is_surplus, place };
                     }
-                    self.warn(format!(
-                        "refused a connection from {peer}: too many connections (raise {setting})"
-                    ));
+                    self.warn(format!("refused a connection from {peer}: {}", self.places.refusal()));
                 }
                 Ok((_, peer)) => self.warn(format!(
                     "refused a connection from {peer}: too many open files (raise the limit with `ulimit -n`)"

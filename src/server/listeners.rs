@@ -5,7 +5,6 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::Router;
 use humantime::format_duration;
 use rustix::net::sockopt::set_tcp_user_timeout;
 use tokio::net::TcpStream;
@@ -13,14 +12,19 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::gate::{Gate, Places, Visitor};
+use super::forward::{Destination, Forwarder, Ticket};
+use super::front::Front;
+use super::gate::{Gate, Place, Places, Visitor};
 use super::sockets::{Service, Socket, Sockets};
-use crate::broker::Broker;
-use crate::transport::{Arrival, Stream, Tls, mistake};
-use crate::{amqp, http, metrics};
+use crate::broker::Limits;
+use crate::transport::{Arrival, NodeTls, Stream, Tls, mistake};
+use crate::{amqp, http};
 
 /// How many AMQP clients past the limit are being told so at once. Any more are simply closed.
 const SURPLUS: usize = 64;
+
+/// The connections that nodes have for themselves, beside one for each client that they forward.
+const NODES_OWN: usize = 256;
 
 pub struct Listeners {
     pub amqp: SocketAddr,
@@ -43,33 +47,61 @@ impl Tasks {
     }
 }
 
+/// Where clients are served.
+#[derive(Clone)]
+pub enum Source {
+    Single(Arc<Front>),
+    Node(Forwarder, NodeTls),
+}
+
+impl Source {
+    pub fn stop(&self) {
+        match self {
+            Self::Single(front) => front.broker.stop(),
+            Self::Node(forwarder, _) => forwarder.cluster.leave(),
+        }
+    }
+
+    pub async fn stopped(&self) {
+        match self {
+            Self::Single(front) => front.broker.stopped().await,
+            Self::Node(forwarder, _) => forwarder.cluster.stopped().await,
+        }
+    }
+}
+
 /// What the connections of one listener share.
 struct Door {
-    broker: Broker,
+    source: Source,
+    service: Service,
     tls: Option<Tls>,
-    /// With none, it is for AMQP.
-    routes: Option<Router>,
+    limits: Limits,
+    for_amqp: Places,
+    for_http: Places,
+    tasks: Tasks,
 }
 
 impl Listeners {
-    pub fn start(sockets: Sockets, broker: &Broker) -> Self {
-        let (tasks, limits) = (Tasks::default(), broker.limits());
+    pub fn start(sockets: Sockets, source: &Source, limits: Limits) -> Self {
+        let tasks = Tasks::default();
         let for_amqp = Places::new("max_connections", limits.connections, SURPLUS);
         let for_http = Places::new("max_http_connections", limits.http_connections, 0);
+        let for_nodes = Places::new("max_connections", limits.connections + limits.http_connections + NODES_OWN, 0);
         let (amqp, http) = (sockets.amqp.address, sockets.http.address);
-        let api = http::routes(broker.clone(), sockets.protocols());
         for Socket { listener, address, service, tls } in sockets.into_iter() {
-            let (name, places, routes) = match service {
-                Service::Amqp => ("AMQP", &for_amqp, None),
-                Service::Http => ("HTTP", &for_http, Some(api.clone())),
-                Service::Metrics => ("metrics", &for_http, Some(metrics::routes(broker.clone()))),
+            let (name, places) = match service {
+                Service::Amqp => ("AMQP", &for_amqp),
+                Service::Http => ("HTTP", &for_http),
+                Service::Metrics => ("metrics", &for_http),
+                Service::Cluster => ("other nodes", &for_nodes),
             };
             tracing::info!(
                 "listening for {name}{} on {address}",
                 if tls.is_some() { " over TLS" } else { "" }
             );
-            let door = Arc::new(Door { broker: broker.clone(), tls, routes });
-            tasks.spawn(door.accept(Gate::new(listener, places.clone()), tasks.clone()));
+            let (source, for_amqp, for_http) = (source.clone(), for_amqp.clone(), for_http.clone());
+            let door = Arc::new(Door { source, service, tls, limits, for_amqp, for_http, tasks: tasks.clone() });
+            tasks.spawn(door.accept(Gate::new(listener, places.clone())));
         }
         Self { amqp, http, tasks, grace: limits.stop }
     }
@@ -86,45 +118,103 @@ impl Listeners {
 }
 
 impl Door {
-    async fn accept(self: Arc<Self>, mut gate: Gate, tasks: Tasks) {
+    async fn accept(self: Arc<Self>, mut gate: Gate) {
         loop {
             let visitor = tokio::select! {
                 visitor = gate.accept() => visitor,
-                () = self.broker.stopped() => return,
+                () = self.source.stopped() => return,
             };
-            // A task of each kind, so that neither has the size of the other.
-            match self.routes.clone() {
-                Some(routes) => tasks.spawn(self.clone().serve_http(visitor, routes)),
-                None => tasks.spawn(self.clone().serve_amqp(visitor)),
+            match self.service {
+                Service::Cluster => self.tasks.spawn(self.clone().take_node(visitor)),
+                _ => self.tasks.spawn(self.clone().take_client(visitor)),
             }
         }
     }
 
-    async fn serve_amqp(self: Arc<Self>, Visitor { stream, peer, is_surplus, place: _place }: Visitor) {
-        let Some((stream, arrival)) = self.open(stream, peer).await else { return };
-        amqp::serve(stream, arrival, is_surplus, self.broker.clone()).await;
-    }
-
-    async fn serve_http(
-        self: Arc<Self>,
-        Visitor { stream, peer, place: _place, .. }: Visitor,
-        routes: Router,
-    ) {
+    async fn take_client(self: Arc<Self>, Visitor { stream, peer, is_surplus, place }: Visitor) {
         // The system ends the connection of a client that takes none of its answer for this long.
-        if let Err(error) =
-            set_tcp_user_timeout(&stream, self.broker.limits().http_timeout.as_millis() as u32)
+        if self.service != Service::Amqp
+            && let Err(error) = set_tcp_user_timeout(&stream, self.limits.http_timeout.as_millis() as u32)
         {
             tracing::debug!("cannot limit the time of the HTTP connection from {peer}: {error}");
         }
         let Some((stream, arrival)) = self.open(stream, peer).await else { return };
-        http::serve(stream, arrival, routes, self.broker.clone()).await;
+        let ticket = Ticket { service: self.service, is_surplus, arrival };
+        match &self.source {
+            Source::Single(front) => self.serve(stream, ticket, front, place),
+            Source::Node(forwarder, _) => self.forward(forwarder, stream, ticket, place).await,
+        }
+    }
+
+    /// In a task of its kind, so that none has the size of another, or of a handshake.
+    fn serve(&self, stream: Stream, Ticket { service, is_surplus, arrival }: Ticket, front: &Front, place: Place) {
+        let broker = front.broker.clone();
+        if service == Service::Amqp {
+            return self.tasks.spawn(async move {
+                amqp::serve(stream, arrival, is_surplus, broker).await;
+                drop(place);
+            });
+        }
+        let (routes, limits) = (front.routes(service), self.limits);
+        self.tasks.spawn(async move {
+            http::serve(stream, arrival, routes, limits, broker.stopped()).await;
+            drop(place);
+        });
+    }
+
+    async fn forward(&self, forwarder: &Forwarder, stream: Stream, ticket: Ticket, place: Place) {
+        let Forwarder { cluster, front } = forwarder;
+        // On that listener each node speaks for itself, or a scrape of them all would count everything several times.
+        let destination = match ticket.service {
+            Service::Metrics => front.borrow().clone().map_or(Destination::Nowhere, Destination::Here),
+            _ => forwarder.find(&ticket).await,
+        };
+        let routes = match (destination, ticket.service) {
+            (Destination::Here(front), _) => return self.serve(stream, ticket, &front, place),
+            (Destination::There(wire, leader), _) => return forwarder.relay(stream, wire, leader).await,
+            (Destination::Nowhere, Service::Http) => http::unavailable(cluster.trouble()),
+            (Destination::Nowhere, Service::Metrics) => http::unavailable(cluster.trouble()), // metrics::follower_routes
+            (Destination::Nowhere, _) => {
+                return tracing::debug!("turned {} away: {}", ticket.arrival.address, cluster.trouble());
+            }
+        };
+        let over = async {
+            tokio::select! {
+                _ = forwarder.here() => {}
+                () = cluster.stopped() => {}
+            }
+        };
+        http::serve(stream, ticket.arrival, routes, self.limits, over).await;
+    }
+
+    async fn take_node(self: Arc<Self>, Visitor { stream, peer, place: _place, .. }: Visitor) {
+        let Source::Node(forwarder, tls) = &self.source else { return };
+        let take = async {
+            let mut wire = timeout(self.limits.handshake, tls.accept(stream)).await??;
+            if forwarder.cluster.answer(&mut wire).await? {
+                let (mut ticket, front) = forwarder.admit(&mut wire).await?;
+                let places = if ticket.service == Service::Amqp { &self.for_amqp } else { &self.for_http };
+                let (place, is_surplus) = places.take().ok_or_else(|| io::Error::other(places.refusal()))?;
+                ticket.is_surplus |= is_surplus;
+                self.serve(wire.into(), ticket, &front, place);
+            }
+            io::Result::Ok(())
+        };
+        let outcome = tokio::select! {
+            outcome = take => outcome,
+            () = self.source.stopped() => Ok(()),
+        };
+        // The other end says in its own log what it makes of that.
+        if let Err(error) = outcome {
+            tracing::debug!("lost the connection from the node at {peer}: {error}");
+        }
     }
 
     /// Goes through the handshake of TLS, if the listener has it.
     async fn open(&self, stream: TcpStream, peer: SocketAddr) -> Option<(Stream, Arrival)> {
         let mut arrival = Arrival::plain(peer, stream.local_addr().ok()?);
         let Some(tls) = &self.tls else { return Some((Stream::Plain(stream), arrival)) };
-        let patience = self.broker.limits().handshake;
+        let patience = self.limits.handshake;
         let late = |_| Err(io::Error::other(format!("it took longer than {}", format_duration(patience))));
         match Box::pin(timeout(patience, tls.accept(stream, &mut arrival))).await.unwrap_or_else(late) {
             Ok(stream) => return Some((stream, arrival)),

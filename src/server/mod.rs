@@ -2,6 +2,8 @@
 
 mod config;
 mod error;
+mod forward;
+mod front;
 mod gate;
 mod listeners;
 pub(crate) mod settings;
@@ -13,25 +15,31 @@ use std::panic::resume_unwind;
 
 use bytesize::ByteSize;
 pub use config::Config;
-pub(crate) use config::{Access, Secret};
+pub(crate) use config::{Access, NodeConfig, Secret};
 use error::Cause;
 pub use error::Error;
-use listeners::Listeners;
+use forward::Forwarder;
+use front::{Front, Protocols};
+use listeners::{Listeners, Source};
 use setup::Setup;
 use sockets::Sockets;
 use tokio::task::JoinHandle;
 
-use crate::broker::{Broker, StoreError, available_memory};
+use crate::broker::{Broker, Node, Options, StoreError, available_memory, blocking};
+use crate::cluster;
+use crate::transport::NodeTls;
 
 /// A running broker.
 ///
 /// Dropping it stops the broker in the background, for as long as the runtime lasts. To know that it
 /// has stopped cleanly, call [`stop`](Self::stop).
 pub struct Server {
-    broker: Broker,
-    driver: JoinHandle<Result<(), StoreError>>,
+    source: Source,
+    driver: Driver,
     listeners: Listeners,
 }
+
+type Driver = JoinHandle<Result<(), StoreError>>;
 
 impl Server {
     /// Opens the data folder, recovers what it holds, and listens. It needs a tokio runtime.
@@ -43,18 +51,16 @@ impl Server {
         let limits = config.limits(available_memory());
         // The addresses first, so that a start beside a running broker leaves no folder behind.
         let sockets = Sockets::bind(&config, &limits)?;
-        let setup = Setup::read(&config.access, sockets.are_exposed())?;
-        let allows_remote_guest = config.access.allow_remote_guest;
-        let started = Broker::start(config.data_dir, config.consumer_timeout, limits, allows_remote_guest);
-        let (broker, mut driver) = started.await.map_err(Cause::Store)?;
-        if let Err(cause) = setup.apply(&broker).await {
-            broker.stop();
-            // If the disk has failed, that is the cause.
-            return Err(join(&mut driver).await.err().unwrap_or(cause).into());
-        }
+        let setup = Setup::read(config.access.clone(), sockets.are_exposed())?;
+        let Config { data_dir, consumer_timeout, access: Access { allow_remote_guest, .. }, node, .. } = config;
+        let options = Options { data_dir, consumer_timeout, limits, allows_remote_guest: allow_remote_guest };
+        let (source, driver) = match node {
+            None => start_single(options, setup, sockets.protocols()).await?,
+            Some(node) => start_node(options, setup, sockets.protocols(), node).await?,
+        };
         let [memory, message] = [limits.quotas.memory, limits.message].map(|bytes| ByteSize(bytes as u64));
         tracing::info!("keeping within {memory} of memory, with messages of up to {message}");
-        Ok(Self { listeners: Listeners::start(sockets, &broker), broker, driver })
+        Ok(Self { listeners: Listeners::start(sockets, &source, limits), source, driver })
     }
 
     /// The address that AMQP clients connect to.
@@ -83,7 +89,7 @@ impl Server {
     /// Resolves if the broker stops by itself, which it does when its disk fails it.
     /// [`stop`](Self::stop) then returns the cause.
     pub async fn failed(&self) {
-        self.broker.stopped().await;
+        self.source.stopped().await;
     }
 
     /// Syncs everything, tells clients that the broker is stopping, and releases the data folder.
@@ -92,7 +98,7 @@ impl Server {
     ///
     /// If the disk failed, now or earlier. What was confirmed before that is safe.
     pub async fn stop(mut self) -> Result<(), Error> {
-        self.broker.stop();
+        self.source.stop();
         let stopped = join(&mut self.driver).await;
         self.listeners.finish().await;
         stopped?;
@@ -101,7 +107,31 @@ impl Server {
     }
 }
 
-async fn join(driver: &mut JoinHandle<Result<(), StoreError>>) -> Result<(), Cause> {
+async fn start_single(options: Options, setup: Setup, protocols: Protocols) -> Result<(Source, Driver), Cause> {
+    let (broker, mut driver) = Broker::start(options).await.map_err(Cause::Store)?;
+    if let Err(cause) = setup.apply(&broker).await {
+        broker.stop();
+        // If the disk has failed, that is the cause.
+        return Err(join(&mut driver).await.err().unwrap_or(cause));
+    }
+    Ok((Source::Single(Front::new(broker, protocols)), driver))
+}
+
+async fn start_node(
+    options: Options,
+    setup: Setup,
+    protocols: Protocols,
+    NodeConfig { number, peers, secret, .. }: NodeConfig,
+) -> Result<(Source, Driver), Cause> {
+    let tls = blocking(move || NodeTls::new(&secret.0)).await;
+    let tls = tls.map_err(|error| Cause::Setting(format!("cannot make a key of the cluster's secret: {error}")))?;
+    let settings = cluster::Settings { peers, kept: options.limits.catch_up as u64 };
+    let started = Node::start(options, number, settings, tls.clone()).await;
+    let (Node { cluster, leading }, driver) = started.map_err(Cause::Store)?;
+    Ok((Source::Node(Forwarder { cluster, front: Front::follow(leading, setup, protocols) }, tls), driver))
+}
+
+async fn join(driver: &mut Driver) -> Result<(), Cause> {
     match driver.await {
         Err(error) if error.is_panic() => resume_unwind(error.into_panic()),
         stopped => stopped.unwrap_or(Ok(())).map_err(Cause::Store),
@@ -110,7 +140,7 @@ async fn join(driver: &mut JoinHandle<Result<(), StoreError>>) -> Result<(), Cau
 
 impl Drop for Server {
     fn drop(&mut self) {
-        self.broker.stop();
+        self.source.stop();
     }
 }
 

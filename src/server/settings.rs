@@ -88,6 +88,7 @@ settings! {
     cache_size: Size(buffers.cache) 64 * KIB..=ANY, "Messages read back from the disk";
     max_unsynced_size: Size(buffers.uncommitted) 64 * KIB..=GIB, "Journal records not yet synced";
     checkpoint_interval_size: Size(buffers.journal) 64 * KIB..=GIB, "The growth of the journal between checkpoints";
+    catch_up_size: Size(catch_up) 0..=ANY, "The journal that a node keeps for others; one further behind gets a snapshot";
 }
 
 /// A setting with a value that suits it.

@@ -2,7 +2,7 @@
 //! definitions at each.
 
 use std::mem;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use base64::Engine as _;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
@@ -21,28 +21,28 @@ use crate::model::{
 
 const MAX_DEFINITIONS_MIB: u64 = 256;
 
-pub struct Setup<'a> {
-    access: &'a Access,
-    definitions: Option<(&'a Path, Bytes)>,
+pub struct Setup {
+    access: Access,
+    definitions: Option<(PathBuf, Bytes)>,
     /// Other machines can connect.
     is_exposed: bool,
 }
 
-impl<'a> Setup<'a> {
+impl Setup {
     /// Finds what it can of mistakes before the data folder is touched.
-    pub(super) fn read(access: &'a Access, is_exposed: bool) -> Result<Self, Cause> {
-        let definitions = access.definitions.as_deref().map(|path| read(path).map(|file| (path, file)));
+    pub(super) fn read(access: Access, is_exposed: bool) -> Result<Self, Cause> {
+        let definitions = access.definitions.as_deref().map(|path| read(path).map(|file| (path.to_owned(), file)));
         Ok(Self { access, definitions: definitions.transpose()?, is_exposed })
     }
 
-    pub(super) async fn apply(mut self, broker: &Broker) -> Result<(), Cause> {
+    pub(super) async fn apply(&self, broker: &Broker) -> Result<(), Cause> {
         let is_marked = broker.entity(EntityKey::Parameter(CLUSTER_ID.into())).await?.is_some();
         // The mark is a parameter, which an administrator can delete. That must not bring guest back.
         let is_first = !is_marked && first_users(broker).await?.is_empty();
         let mut entities = if is_first { self.first_entities(broker).await } else { Vec::new() };
-        if let Some((path, file)) = self.definitions.take() {
+        if let Some((path, file)) = &self.definitions {
             declare(broker, mem::take(&mut entities)).await?;
-            import(broker, path, file, self.access.definitions_skip_unsupported).await?;
+            import(broker, path, file.clone(), self.access.definitions_skip_unsupported).await?;
         }
         if !is_marked {
             let id = BASE64_URL_SAFE_NO_PAD.encode(auth::random::<16>());
@@ -76,7 +76,7 @@ impl<'a> Setup<'a> {
     }
 
     async fn first_entities(&self, broker: &Broker) -> Vec<Entity> {
-        let Access { default_user, default_pass, default_vhost, .. } = self.access;
+        let Access { default_user, default_pass, default_vhost, .. } = &self.access;
         let vhost = default_vhost.clone().unwrap_or(DEFAULT_VHOST.into());
         let mut entities = vec![Entity::Vhost(Vhost { name: vhost.clone(), ..Vhost::default() })];
         let password = match default_pass {

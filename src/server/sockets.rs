@@ -5,6 +5,7 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use rustix::net::sockopt;
+use serde::{Deserialize, Serialize};
 use tokio::net::{TcpListener, TcpSocket};
 
 use super::{Cause, Config};
@@ -29,11 +30,13 @@ pub struct Socket {
     pub tls: Option<Tls>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+/// Nodes send it to each other, so a new one goes at the end.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Service {
     Amqp,
     Http,
     Metrics,
+    Cluster,
 }
 
 impl Sockets {
@@ -55,6 +58,9 @@ impl Sockets {
         if let Some(address) = config.metrics {
             others.push(bind(address, "--metrics", Service::Metrics, None)?);
         }
+        if let Some(node) = &config.node {
+            others.push(bind(node.address, "--cluster", Service::Cluster, None)?);
+        }
         Ok(Self { amqp, http, others })
     }
 
@@ -62,7 +68,7 @@ impl Sockets {
     pub fn are_exposed(&self) -> bool {
         let mut all = self.others.iter().chain([&self.amqp, &self.http]);
         all.any(|socket| {
-            socket.service != Service::Metrics && !socket.address.ip().to_canonical().is_loopback()
+            matches!(socket.service, Service::Amqp | Service::Http) && !socket.address.ip().to_canonical().is_loopback()
         })
     }
 
@@ -74,6 +80,7 @@ impl Sockets {
             (Service::Http, false) => "http",
             (Service::Http, true) => "https",
             (Service::Metrics, _) => "http/prometheus",
+            (Service::Cluster, _) => "clustering",
         };
         let all = [&self.amqp, &self.http].into_iter().chain(&self.others);
         all.map(|socket| (word(socket), socket.address)).collect()

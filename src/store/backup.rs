@@ -19,23 +19,26 @@ use super::findings::Findings;
 use super::folder::{File, Folder, Magic, PREAMBLE, preamble};
 use super::recovery::RUNS;
 use super::{Checkpointer, catalog, run};
-use crate::model::{Head, Item, LaneState, Malformed, Progress, Recover, RunId, put_encoded};
+use crate::model::{Head, Item, LaneState, Malformed, Progress, Recover, RunId, Stamp, put_encoded};
 
 const MAGIC: &Magic = b"HUTCHBAK";
 
 /// About the size of a block of items, and of what is read from a run at once.
-const CHUNK: usize = 256 << 10;
+pub(super) const CHUNK: usize = 256 << 10;
 
 /// Learns from a checkpoint's items which runs go with it.
 #[derive(Default)]
-struct Manifest {
+pub(super) struct Manifest {
+    pub stamp: Stamp,
     sizes: BTreeMap<RunId, u64>,
     named: BTreeSet<RunId>,
 }
 
 impl Manifest {
-    fn note(&mut self, item: &Item) {
+    pub fn note(&mut self, item: &Item) {
         match item {
+            Item::Head(head) => self.stamp.position = head.position(),
+            Item::Members(since, members) => self.stamp.members = Some((*since, members.clone())),
             Item::Run(info) => _ = self.sizes.insert(info.id, info.size),
             Item::Extent(_, extent) => _ = self.named.insert(extent.run),
             Item::Segment(segment) => _ = self.named.insert(segment.run),
@@ -43,16 +46,18 @@ impl Manifest {
         }
     }
 
-    fn runs(self) -> VecDeque<(RunId, u64)> {
-        self.sizes.into_iter().filter(|(run, _)| self.named.contains(run)).collect()
+    /// In order, with their sizes.
+    pub fn runs(&self) -> VecDeque<(RunId, u64)> {
+        self.sizes.iter().map(|(run, size)| (*run, *size)).filter(|(run, _)| self.named.contains(run)).collect()
     }
 }
 
 /// The stream, a chunk at a time. Its runs must not be deleted while it lasts.
 pub struct Export {
-    folder: Folder,
-    blocks: VecDeque<Vec<u8>>,
-    runs: VecDeque<(RunId, u64)>,
+    pub stamp: Stamp,
+    pub(super) folder: Folder,
+    pub(super) blocks: VecDeque<Vec<u8>>,
+    pub(super) runs: VecDeque<(RunId, u64)>,
     /// The first of those, and how much of it has been read.
     reading: Option<(File, u64)>,
 }
@@ -72,7 +77,7 @@ impl Checkpointer {
             Ok(())
         })?;
         blocks.extend([block::encode(Kind::Definitions, &items), block::encode(Kind::End, &[])]);
-        Ok(Export { folder: self.shard.child(RUNS), blocks, runs: manifest.runs(), reading: None })
+        Ok(Export { folder: self.shard.child(RUNS), blocks, runs: manifest.runs(), stamp: manifest.stamp, reading: None })
     }
 }
 
@@ -121,9 +126,7 @@ impl Import {
 
     /// Writes a data folder and verifies it. Unless that finds a fault, it is then complete and durable.
     pub fn receive(self, mut stream: impl Read, recovery: impl Recover) -> Result<Checked> {
-        if take(&mut stream, PREAMBLE)? != preamble(MAGIC) {
-            return Err(garbled(Malformed("it is not a backup, or is that of another version of HutchMQ")));
-        }
+        take_preamble(&mut stream)?;
         let shard = self.0.begin()?;
         let mut draft = Draft::create(&shard)?;
         let (head, manifest) = receive_items(&mut stream, &mut draft)?;
@@ -144,7 +147,32 @@ impl Import {
 }
 
 fn receive_items(stream: &mut impl Read, draft: &mut Draft) -> Result<(Head, Manifest)> {
-    let (mut head, mut manifest, mut ends) = (None, Manifest::default(), BTreeMap::new());
+    let mut ends = BTreeMap::new();
+    take_items(stream, |item| match item {
+        Item::Partition(lane, state) => {
+            ends.insert(lane, state.next);
+            draft.changes.put(item);
+        }
+        // The broker went on delivering.
+        Item::Lane(id, state) => draft.changes.put(Item::Lane(id, LaneState { delivered_below: state.next, ..state })),
+        Item::Progress(lane, group, progress) => {
+            let progress = Progress { doubted_below: ends.get(&lane).copied().unwrap_or_default(), ..progress };
+            draft.changes.put(Item::Progress(lane, group, progress));
+        }
+        other => draft.changes.put(other),
+    })
+}
+
+pub(super) fn take_preamble(stream: &mut impl Read) -> Result<()> {
+    match take(stream, PREAMBLE)? == preamble(MAGIC) {
+        true => Ok(()),
+        false => Err(garbled(Malformed("it is not a backup, or is that of another version of HutchMQ"))),
+    }
+}
+
+/// Gives `keep` each item but the head.
+pub(super) fn take_items(stream: &mut impl Read, mut keep: impl FnMut(Item)) -> Result<(Head, Manifest)> {
+    let (mut head, mut manifest) = (None, Manifest::default());
     loop {
         let mut block = take(stream, BLOCK_HEAD)?;
         let (kind, size) = block::stated(&block).expect("a whole head was read");
@@ -154,28 +182,15 @@ fn receive_items(stream: &mut impl Read, draft: &mut Draft) -> Result<(Head, Man
         } else if kind == Kind::End as u8 {
             return Ok((head.ok_or(Malformed("it has no checkpoint")).map_err(garbled)?, manifest));
         }
-        let keep = |item| {
+        let visit = |item| {
             manifest.note(&item);
             match item {
                 Item::Head(found) => head = Some(found),
-                Item::Partition(lane, state) => {
-                    ends.insert(lane, state.next);
-                    draft.changes.put(item);
-                }
-                // The broker went on delivering.
-                Item::Lane(id, state) => {
-                    draft.changes.put(Item::Lane(id, LaneState { delivered_below: state.next, ..state }));
-                }
-                Item::Progress(lane, group, progress) => {
-                    let progress =
-                        Progress { doubted_below: ends.get(&lane).copied().unwrap_or_default(), ..progress };
-                    draft.changes.put(Item::Progress(lane, group, progress));
-                }
-                other => draft.changes.put(other),
+                other => keep(other),
             }
             Ok(())
         };
-        catalog::decode(&block[BLOCK_HEAD..], keep).map_err(garbled)?;
+        catalog::decode(&block[BLOCK_HEAD..], visit).map_err(garbled)?;
     }
 }
 

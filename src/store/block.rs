@@ -29,6 +29,7 @@ pub enum Kind {
     Definitions = 5,
     /// Empty. It shows that a file is whole.
     End = 6,
+    Pledge = 7,
 }
 
 /// Where a block lies: its offset, and the size of its contents.

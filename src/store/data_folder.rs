@@ -6,13 +6,13 @@ use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{self, Path};
 use std::sync::Arc;
 
-use super::catalog::SledCatalog;
+use super::catalog::{Catalog, SledCatalog};
 use super::disk::{ReadOnlyDisk, RealDisk};
 use super::error::{Context, Result, StoreError};
 use super::folder::Folder;
 use super::recovery::{CATALOG, JOURNAL, RUNS};
-use super::{FORMAT_VERSION, Store, definitions};
-use crate::model::{Malformed, Recover};
+use super::{FORMAT_VERSION, NodeStore, Store, definitions, node};
+use crate::model::{Malformed, NodeNumber, Position, Recover};
 
 pub const FORMAT: &str = "FORMAT";
 
@@ -31,8 +31,40 @@ pub struct DataFolder {
 }
 
 impl DataFolder {
-    /// Opens the store in `path`, making it if there is none, and gives `state` what it holds.
+    /// Opens a single broker's store in `path`, making it if there is none, and gives `state` what it holds.
     pub fn open(path: &Path, state: &mut impl Recover) -> Result<(Self, Store)> {
+        Self::open_with(path, |shard, catalog, established| match node::is_node(shard)? {
+            true => Err(StoreError::InCluster { path: path.to_owned() }),
+            false => Store::open(shard, catalog, established, state),
+        })
+    }
+
+    /// The same for a node of a cluster. A single broker's store becomes one, if that has been stopped cleanly.
+    pub fn open_node(path: &Path, number: NodeNumber) -> Result<(Self, NodeStore)> {
+        Self::open_with(path, |shard, catalog, established| NodeStore::open(shard, catalog, established, number))
+    }
+
+    /// Whether a single broker has used `path` last.
+    pub fn is_single(path: &Path) -> Result<bool> {
+        let shard = root(path)?.child(SHARD_NAME);
+        Ok(path.join(FORMAT).exists() && shard.path.is_dir() && !node::is_node(&shard)?)
+    }
+
+    /// Makes a node's store a single broker's, which takes all of its journal as committed. Returns the end of that.
+    pub fn detach(path: &Path, dry_run: bool) -> Result<Position> {
+        let shard = Stopped::open(path)?.shard();
+        if !node::is_node(&shard)? {
+            return Err(StoreError::NotInCluster { path: path.to_owned() });
+        }
+        let (_locked, store) = Self::open_node(path, node::read_pledge(&shard)?.node.number())?;
+        let last = store.log.last();
+        if dry_run { Ok(last) } else { store.pledge.remove().map(|()| last) }
+    }
+
+    fn open_with<T>(
+        path: &Path,
+        open: impl FnOnce(&Folder, Box<dyn Catalog>, bool) -> Result<T>,
+    ) -> Result<(Self, T)> {
         let root = root(path)?;
         create_folder(&root.path)?;
         let lock = lock(&root.path)?;
@@ -55,7 +87,7 @@ impl DataFolder {
         create_shard(&shard.path)?;
         make_private(&shard.path);
         let catalog = shard.path.join(CATALOG);
-        let store = Store::open(&shard, Box::new(SledCatalog::open(catalog)?), established, state)?;
+        let store = open(&shard, Box::new(SledCatalog::open(catalog)?), established)?;
 
         // Written last, so a folder that has it has everything else.
         if !established {

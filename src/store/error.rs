@@ -4,7 +4,7 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use super::FORMAT_VERSION;
-use crate::model::Malformed;
+use crate::model::{Index, Malformed, NodeNumber};
 
 pub type Result<T, E = StoreError> = std::result::Result<T, E>;
 
@@ -42,6 +42,25 @@ pub enum StoreError {
 
     #[error("{} is a backup that was not finished (delete it, and take another)", path.display())]
     UnfinishedBackup { path: PathBuf },
+
+    #[error(
+        "{} belongs to a node of a cluster (start it with --node-id, --cluster and --peers; if the cluster is \
+         lost, `hutchmq cluster detach` makes it a single broker's)",
+        path.display()
+    )]
+    InCluster { path: PathBuf },
+
+    #[error("{} belongs to no cluster (start it as a single broker)", path.display())]
+    NotInCluster { path: PathBuf },
+
+    #[error("{} belongs to node {found} (give that as --node-id, or choose a folder with --data-dir)", path.display())]
+    OtherNode { path: PathBuf, found: NodeNumber },
+
+    #[error("entry {} of the cluster's journal does not fit this node's state: {cause} (empty its data folder, and it catches up from the others)", index.0)]
+    Diverged { index: Index, cause: Malformed },
+
+    #[error("replication has stopped: {0}")]
+    Replication(String),
 
     #[error("{} is not empty (a backup needs a new or an empty folder)", path.display())]
     NotEmpty { path: PathBuf },

@@ -3,8 +3,8 @@
 use super::catalog::{self, Catalog, Update};
 use super::error::Result;
 use super::folder::Folder;
-use super::{Checkpointer, Merger, Reclaimer, RunReader, Store, definitions, journal, run};
-use crate::model::{Changes, Cursor, Head, Item, Record, Recover};
+use super::{Archive, Checkpointer, Merger, Reclaimer, RunReader, Store, definitions, journal, run};
+use crate::model::{Changes, Head, Item, Recover, RunId};
 
 pub const CATALOG: &str = "catalog";
 pub const JOURNAL: &str = "journal";
@@ -19,8 +19,6 @@ impl Store {
         state: &mut impl Recover,
     ) -> Result<Self> {
         let (journal, runs) = (shard.child(JOURNAL), shard.child(RUNS));
-        let on_disk = run::list(&runs)?;
-
         let mut head = None;
         catalog::load(&*catalog, |item| {
             if let Item::Head(found) = item {
@@ -30,20 +28,13 @@ impl Store {
         })?;
         let head = match head {
             Some(head) => head,
-            None if established || !on_disk.is_empty() => {
+            None if established || !run::list(&runs)?.is_empty() => {
                 return Err(shard.missing("the catalog is empty".into()));
             }
             None => Head { sealed: true, ..Head::default() },
         };
 
-        let last = journal::replay(&journal, &head, |batch| {
-            let mut input = Cursor(batch);
-            while !input.0.is_empty() {
-                let (record, message) = Record::read(&mut input)?;
-                state.apply(record, message)?;
-            }
-            Ok(())
-        })?;
+        let last = journal::replay(&journal, &head, |batch| state.apply_all(batch))?;
 
         let sealed = head.sealed && last == head.index;
         if !sealed {
@@ -52,21 +43,8 @@ impl Store {
                 "the last stop was not clean: replayed {entries} journal entries, and marked every message redelivered"
             );
         }
-        let needed = state.recovered(last, sealed);
-        if let Some(run) = needed.iter().find(|run| on_disk.binary_search(&run.id).is_err()) {
-            return Err(runs.missing(format!("{} is not there", run::name(run.id))));
-        }
-        for id in on_disk.into_iter().filter(|id| needed.binary_search_by_key(id, |run| run.id).is_err()) {
-            runs.remove(&run::name(id))?;
-        }
-        // A new journal may need the room of some dead runs. The rest would only delay the start.
-        let mut reclaimer = Reclaimer::new(runs.clone());
-        reclaimer.owe(u64::MAX);
-        for _ in 0..4 {
-            if !reclaimer.step()? {
-                break;
-            }
-        }
+        let needed: Vec<_> = state.recovered(last, sealed).iter().map(|run| run.id).collect();
+        let reclaimer = keep_only(&runs, &needed)?;
 
         let unsealed = Update::new(&*catalog, Head { sealed: false, ..head }, &Changes::default())?;
         let faults = definitions::faults(shard)?;
@@ -84,12 +62,34 @@ impl Store {
             unsealed.commit(&mut *catalog)?;
         }
         journal.trim(head.index)?;
-        Ok(Self {
-            journal,
-            checkpointer: Checkpointer { shard: shard.clone(), catalog, doubts_copy: !sealed },
-            merger: Merger { folder: runs.clone() },
-            reclaimer,
-            runs: RunReader::new(runs),
-        })
+        let checkpointer = Checkpointer { shard: shard.clone(), catalog, doubts_copy: !sealed };
+        Ok(Self { journal, archive: Archive::new(checkpointer, reclaimer) })
     }
+}
+
+impl Archive {
+    pub(super) fn new(checkpointer: Checkpointer, reclaimer: Reclaimer) -> Self {
+        let runs = checkpointer.shard.child(RUNS);
+        Self { checkpointer, merger: Merger { folder: runs.clone() }, reclaimer, runs: RunReader::new(runs) }
+    }
+}
+
+/// Deletes all runs but those that are `needed`, which are in order and must be there.
+pub(super) fn keep_only(runs: &Folder, needed: &[RunId]) -> Result<Reclaimer> {
+    let on_disk = run::list(runs)?;
+    if let Some(run) = needed.iter().find(|run| on_disk.binary_search(run).is_err()) {
+        return Err(runs.missing(format!("{} is not there", run::name(*run))));
+    }
+    for id in on_disk.into_iter().filter(|id| needed.binary_search(id).is_err()) {
+        runs.remove(&run::name(id))?;
+    }
+    // A new journal may need the room of some dead runs. The rest would only delay the start.
+    let mut reclaimer = Reclaimer::new(runs.clone());
+    reclaimer.owe(u64::MAX);
+    for _ in 0..4 {
+        if !reclaimer.step()? {
+            break;
+        }
+    }
+    Ok(reclaimer)
 }

@@ -1,19 +1,22 @@
 //! A client's socket, with or without TLS, for every front end.
 
+mod nodes;
 mod stream;
 mod subject;
 mod tls;
 
 use std::net::SocketAddr;
 
+pub use nodes::NodeTls;
+use serde::{Deserialize, Serialize};
 pub use stream::{Reader, Stream, Writer};
 pub use subject::LoginName;
 pub use tls::{ClientCertificates, Tls, TlsFiles, certificate_fault, mistake, provider};
 
-use crate::model::{Name, TlsSession};
+use crate::model::{Name, NodeNumber, TlsSession};
 
 /// What is known of a client before it has said anything in its own protocol.
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Arrival {
     pub address: SocketAddr,
     /// The broker's end.
@@ -21,10 +24,15 @@ pub struct Arrival {
     pub tls: Option<Box<TlsSession>>,
     /// The user that its certificate names.
     pub certified: Option<Name>,
+    pub via: Option<Via>,
 }
+
+/// The node that has forwarded a client to this one.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Via(pub NodeNumber);
 
 impl Arrival {
     pub fn plain(address: SocketAddr, local: SocketAddr) -> Self {
-        Self { address, local, tls: None, certified: None }
+        Self { address, local, tls: None, certified: None, via: None }
     }
 }

@@ -78,8 +78,8 @@ impl Tls {
         let is_old = session.protocol_version() == Some(ProtocolVersion::TLSv1_2);
         let cipher = session.negotiated_cipher_suite().and_then(|cipher| cipher.suite().as_str());
         arrival.tls = Some(Box::new(TlsSession {
-            version: if is_old { "tlsv1.2" } else { "tlsv1.3" },
-            cipher: cipher.unwrap_or_default(),
+            version: if is_old { "tlsv1.2" } else { "tlsv1.3" }.into(),
+            cipher: cipher.unwrap_or_default().into(),
             subject: subject.map(|subject| subject.name(LoginName::Subject)),
         }));
         Ok(stream.into())

@@ -35,7 +35,7 @@ fn batch_is_urgent_while_its_publisher_may_be_waiting() {
         let batches = Vec::from_iter(expected.iter().map(|_| publish(&mut rig)));
         assert!(batches.iter().all(|batch| batch.awaited));
         assert_eq!(Vec::from_iter(batches.iter().map(|batch| batch.urgent)), expected);
-        rig.engine.handle_committed(batches.last().unwrap().last());
+        rig.engine.handle_committed(batches.last().unwrap().index);
         rig.engine.poll_events().unwrap();
     }
 }

@@ -99,34 +99,34 @@ impl Jobs {
                 store.journal.trim(index)?;
             }
             Job::Read => match self.runs.pop_front() {
-                None => return store.reclaimer.step(),
+                None => return store.archive.reclaimer.step(),
                 Some(RunJob::Read(read)) => {
-                    let loaded = store.runs.read(read)?;
+                    let loaded = store.archive.runs.read(read)?;
                     answers.push_back(Box::new(|engine| engine.handle_loaded(loaded)));
                 }
-                Some(RunJob::Bury(run)) => store.runs.bury(run)?,
+                Some(RunJob::Bury(run)) => store.archive.runs.bury(run)?,
             },
             Job::Checkpoint => {
                 let Some(mut checkpoint) = self.checkpoint.take() else { return Ok(false) };
-                match store.checkpointer.write(&mut checkpoint) {
+                match store.archive.checkpointer.write(&mut checkpoint) {
                     Err(StoreError::NoRoom(_)) if !self.stopping => {
                         answers.push_back(Box::new(|engine| _ = engine.handle_postponed(checkpoint)));
                     }
                     written => {
                         let runs = written?.runs;
                         self.trim = Some(checkpoint.head.index);
-                        answers.push_back(Box::new(move |engine| engine.handle_checkpointed(runs)));
+                        answers.push_back(Box::new(move |engine| _ = engine.handle_checkpointed(runs)));
                     }
                 }
             }
             Job::Merge if self.merge.is_none() => {
                 let Some(mut compaction) = self.compaction.take() else { return Ok(false) };
-                let outcome = store.merger.compact(&mut compaction)?;
+                let outcome = store.archive.merger.compact(&mut compaction)?;
                 answers.push_back(Box::new(move |engine| engine.handle_compacted(compaction, outcome)));
             }
             Job::Merge => {
                 let Some(merge) = self.merge.take() else { return Ok(false) };
-                let run = store.merger.merge(merge)?;
+                let run = store.archive.merger.merge(merge)?;
                 answers.push_back(Box::new(move |engine| engine.handle_merged(run)));
             }
         }

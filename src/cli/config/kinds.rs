@@ -1,5 +1,6 @@
 //! The kinds of value that settings take.
 
+use std::collections::BTreeMap;
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
 use std::time::Duration;
@@ -8,7 +9,7 @@ use tracing::Level;
 
 use crate::cli::error::{Result, error};
 use crate::cli::values;
-use crate::model::{MAX_SHORT, Name};
+use crate::model::{MAX_NODES, MAX_SHORT, Name, NodeNumber, is_node_address};
 use crate::server::Secret;
 use crate::transport::LoginName;
 
@@ -34,6 +35,9 @@ pub enum Takes {
 /// None is never.
 #[derive(Clone, Copy)]
 pub struct Timeout(pub Option<Duration>);
+
+#[derive(Clone)]
+pub struct Peers(pub BTreeMap<NodeNumber, String>);
 
 #[derive(Clone, Copy)]
 pub enum LogFormat {
@@ -69,6 +73,43 @@ impl Kind for Timeout {
                 Err(error!("no consumer could be that quick (write never for no timeout)"))
             }
             timeout => Ok(Self(timeout)),
+        }
+    }
+}
+
+impl Kind for NodeNumber {
+    const VALUE_NAME: &str = "ID";
+
+    fn takes() -> Takes {
+        Takes::Number("a number from 0 to 65535".into())
+    }
+
+    fn parse(text: &str) -> Result<Self> {
+        text.parse().map_err(|_| error!("a node's id is a number from 0 to 65535"))
+    }
+}
+
+impl Kind for Peers {
+    const VALUE_NAME: &str = "ID=ADDR,...";
+
+    fn takes() -> Takes {
+        Takes::Text("a list such as 1=one.example:25672,2=two.example:25672".into())
+    }
+
+    fn parse(text: &str) -> Result<Self> {
+        let mut peers = BTreeMap::new();
+        for peer in text.split(',').map(str::trim).filter(|peer| !peer.is_empty()) {
+            let (id, address) = peer.split_once('=').ok_or_else(|| error!("write {peer:?} as ID=HOST:PORT"))?;
+            let (id, address) = (NodeNumber::parse(id.trim())?, address.trim());
+            if !is_node_address(address) {
+                return Err(error!("write the address of node {id} as HOST:PORT, such as one.example:25672"));
+            } else if peers.values().any(|other| other == address) || peers.insert(id, address.to_owned()).is_some() {
+                return Err(error!("each node needs an id and an address of its own, and {peer:?} repeats one"));
+            }
+        }
+        match peers.len() {
+            1..=MAX_NODES => Ok(Self(peers)),
+            _ => Err(error!("it takes 1 to {MAX_NODES} nodes, each as ID=HOST:PORT")),
         }
     }
 }

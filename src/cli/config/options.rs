@@ -6,10 +6,10 @@ use std::path::PathBuf;
 use clap::Args;
 use tracing::Level;
 
-use super::kinds::{Kind, LogFormat, Takes, Timeout};
+use super::kinds::{Kind, LogFormat, Peers, Takes, Timeout};
 use super::limits::LimitFlags;
 use crate::cli::error::{Error, Result, error};
-use crate::model::Name;
+use crate::model::{Name, NodeNumber};
 use crate::server::Secret;
 use crate::server::settings::Setting;
 use crate::transport::LoginName;
@@ -19,6 +19,7 @@ const FOLDER: &str = "the path of a folder";
 
 const USERS: &str = "Users and definitions";
 const TLS: &str = "TLS";
+const CLUSTER: &str = "Cluster";
 
 macro_rules! options {
     ($($(#[$attribute:meta])* $key:ident: $kind:ty,)*) => {
@@ -132,12 +133,28 @@ options! {
     /// What in a certificate names its user: distinguished_name or common_name [default: distinguished_name]
     #[arg(help_heading = TLS)]
     tls_login_from: LoginName,
+
+    /// This node's id in its cluster, from 0 to 65535
+    #[arg(help_heading = CLUSTER)]
+    node_id: NodeNumber,
+    /// Where to listen for the other nodes, such as 0.0.0.0:25672
+    #[arg(help_heading = CLUSTER)]
+    cluster: SocketAddr,
+    /// The nodes that found the cluster, or that this one is to join; names are resolved at each connect
+    #[arg(help_heading = CLUSTER)]
+    peers: Peers,
+    /// A file with the secret that all nodes share, of 16 characters or more
+    #[arg(help_heading = CLUSTER)]
+    cluster_secret_file: PathBuf,
+    /// The secret itself; other users of the machine can see a flag, so prefer the variable
+    #[arg(help_heading = CLUSTER, hide_env_values = true, allow_hyphen_values = true, value_name = "SECRET")]
+    cluster_secret: Secret,
 }
 
 impl Options {
     pub(super) fn paths(&mut self) -> impl Iterator<Item = &mut PathBuf> {
-        let Self { data_dir, definitions, tls_cert, tls_key, tls_client_ca, .. } = self;
-        [data_dir, definitions, tls_cert, tls_key, tls_client_ca].into_iter().flatten()
+        let Self { data_dir, definitions, tls_cert, tls_key, tls_client_ca, cluster_secret_file, .. } = self;
+        [data_dir, definitions, tls_cert, tls_key, tls_client_ca, cluster_secret_file].into_iter().flatten()
     }
 }
 

@@ -1,18 +1,30 @@
 //! From settings in several places to one broker's configuration.
 
 use std::env::{self, VarError};
+use std::io;
 use std::net::Ipv4Addr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use tracing::Level;
 
-use super::kinds::LogFormat;
+use super::kinds::{LogFormat, Peers};
 use super::options::Options;
 use crate::Config;
 use crate::auth::GUEST;
 use crate::cli::error::{Context, Result, error};
-use crate::server::Access;
+use crate::files::read_up_to;
+use crate::server::{Access, NodeConfig, Secret};
 use crate::transport::{ClientCertificates, TlsFiles};
+
+const MIN_SECRET: usize = 16;
+
+fn read_secret(path: &Path) -> io::Result<String> {
+    let bytes = read_up_to(path, 1)?;
+    match encoding_rs::UTF_8.decode(&bytes) {
+        (text, _, false) => Ok(text.into_owned()),
+        _ => Err(io::Error::other("it is not text (`openssl rand -hex 32` makes a secret)")),
+    }
+}
 
 impl Options {
     /// What these say, or else RabbitMQ's variables, or else the file, or else the defaults.
@@ -25,6 +37,7 @@ impl Options {
         config.amqp = all.amqp.unwrap_or(local(5672));
         config.http = all.http.unwrap_or(local(15672));
         config.metrics = all.metrics;
+        config.node = all.node()?;
         config.consumer_timeout = all.consumer_timeout.and_then(|timeout| timeout.0);
         config.chosen = all.limits.0;
         config.access = Access {
@@ -48,6 +61,29 @@ impl Options {
         Ok((config, all.log_level.unwrap_or(Level::INFO), all.log_format.unwrap_or(LogFormat::Text)))
     }
 
+    fn node(&self) -> Result<Option<NodeConfig>> {
+        let (Some(number), Some(address), Some(Peers(peers))) = (self.node_id, self.cluster, &self.peers) else {
+            return Ok(None);
+        };
+        let secret = match (&self.cluster_secret, &self.cluster_secret_file) {
+            (Some(Secret(secret)), None) => secret.clone(),
+            (None, Some(path)) => read_secret(path).context(format!("cannot read {}", path.display()))?,
+            _ => return Err(error!("a node takes its secret from one place: HUTCHMQ_CLUSTER_SECRET or cluster_secret_file")),
+        };
+        // A file ends in a line break, and so may a variable that was made of one.
+        let secret = Secret::from(secret.trim());
+        if secret.0.chars().count() < MIN_SECRET {
+            return Err(error!("the cluster's secret needs {MIN_SECRET} characters or more (`openssl rand -hex 32` makes one)"));
+        } else if address.port() == 0 {
+            return Err(error!("cluster needs a port that the other nodes know, so it cannot be 0"));
+        } else if address.ip().is_unspecified() && !peers.contains_key(&number) {
+            return Err(error!("the others cannot reach node {number} at {address}: give its address in peers too"));
+        }
+        let mut peers = peers.clone();
+        peers.entry(number).or_insert_with(|| address.to_string());
+        Ok(Some(NodeConfig { number, address, peers, secret }))
+    }
+
     /// So that a container that was set up for RabbitMQ needs only another image.
     fn of_rabbitmq() -> Result<Self> {
         let mut options = Self::default();
@@ -69,6 +105,7 @@ impl Options {
         }
         let [amqps, https, cert, key, ca, login_from, password, definitions] =
             set!(amqps https tls_cert tls_key tls_client_ca tls_login_from default_pass definitions);
+        let [node_id, cluster, peers, secret_file] = set!(node_id cluster peers cluster_secret_file);
         let listener = ("amqps or https", amqps.1 || https.1);
         let user = ("default_user", self.default_user.as_deref().is_some_and(|user| user != GUEST));
         let require = ("tls_require_client_cert", self.tls_require_client_cert == Some(true));
@@ -84,6 +121,11 @@ impl Options {
             (login_from, ca),
             (user, password),
             (skip, definitions),
+            (node_id, cluster),
+            (cluster, peers),
+            (peers, node_id),
+            (secret_file, node_id),
+            (("cluster_secret", self.cluster_secret.is_some()), node_id),
         ];
         match needs.into_iter().find(|((_, is_set), (_, is_met))| *is_set && !is_met) {
             Some(((one, _), (other, _))) => {

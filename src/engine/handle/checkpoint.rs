@@ -3,7 +3,7 @@
 use std::mem;
 use std::time::Duration;
 
-use crate::engine::storage::Checkpointing;
+use crate::engine::storage::{Checkpointing, Role};
 use crate::engine::stream::Partition;
 use crate::engine::{Engine, Phase};
 use crate::model::{Checkpoint, Head, Index, Load, RunInfo, Timestamp};
@@ -15,19 +15,20 @@ impl Engine {
     /// A checkpoint to write. Answer it with [`handle_checkpointed`](Self::handle_checkpointed) or
     /// [`handle_postponed`](Self::handle_postponed).
     pub fn poll_checkpoint(&mut self) -> Option<Checkpoint> {
-        let Checkpointing { frozen, retry_at, .. } = self.storage.checkpointing.as_mut()?;
+        let Checkpointing { index, frozen, retry_at, .. } = self.storage.checkpointing.as_mut()?;
         retry_at.take_if(|time| *time <= self.now || self.phase != Phase::Running);
-        frozen.take_if(|frozen| frozen.head.index <= self.storage.journal.committed() && retry_at.is_none())
+        frozen.take_if(|_| *index <= self.storage.journal.committed() && retry_at.is_none())
     }
 
-    /// With the files that it has written to.
-    pub fn handle_checkpointed(&mut self, written: Vec<RunInfo>) {
+    /// With the files that it has written to. Returns the last batch that it includes.
+    pub fn handle_checkpointed(&mut self, written: Vec<RunInfo>) -> Index {
         let storage = &mut self.storage;
-        let Checkpointing { holds, partitions, .. } =
+        let Checkpointing { index, holds, partitions, .. } =
             storage.checkpointing.take().expect("only a checkpoint that was polled is answered");
+        storage.checkpointed = index;
         if self.phase == Phase::Sealing {
             self.phase = Phase::Stopped;
-            return;
+            return index;
         }
         written.into_iter().for_each(|info| storage.add_run(info, self.now));
         storage.cache.thaw();
@@ -40,6 +41,7 @@ impl Engine {
                 .for_each(Partition::thaw);
         }
         holds.into_iter().for_each(|run| storage.release(run, Load::default()));
+        index
     }
 
     /// The disk had no room for the checkpoint. Returns whether it will be tried again, as it is until a stop.
@@ -58,11 +60,17 @@ impl Engine {
 
     /// Begins a clean stop. No request may follow.
     pub fn handle_stop(&mut self) {
-        self.phase = Phase::Stopping;
+        match self.storage.role {
+            Role::Single => self.phase = Phase::Stopping,
+            Role::Follower | Role::Leader => self.resign(),
+        }
     }
 
     pub fn is_stopped(&self) -> bool {
-        self.phase == Phase::Stopped
+        match self.phase {
+            Phase::Resigning(last) => last <= self.storage.journal.committed(),
+            phase => phase == Phase::Stopped,
+        }
     }
 
     pub(in crate::engine) fn checkpoint_if_due(&mut self) {
@@ -92,6 +100,10 @@ impl Engine {
     /// Captures the state after the journal's last entry.
     pub(super) fn freeze(&mut self) {
         self.complete_batch();
+        let deadlines_met = self.storage.deadlines_met(self.now);
+        if self.storage.role == Role::Leader {
+            self.journal_frontier(deadlines_met);
+        }
         let (storage, sealed) = (&mut self.storage, self.phase == Phase::Sealing);
         storage.note_frozen();
         storage.journal.sync();
@@ -112,11 +124,11 @@ impl Engine {
         // Or merges and checkpoints would call for each other for as long as any queue trickles.
         storage.merges.is_fragmented &= !was_called_for || storage.superseded.is_empty();
         storage.buffer.admitted = 0;
-        let deadlines_met = storage.deadlines.next_at().min(self.now);
         storage.deadlines.freeze(&pages);
 
         let head = Head {
             index,
+            term: 0,
             time: self.now,
             deadlines_met,
             next_queue: self.next_queue,
@@ -125,6 +137,7 @@ impl Engine {
         };
         let (load, changes) = (storage.runs.left_in(run), mem::take(&mut storage.changes));
         storage.checkpointing = Some(Checkpointing {
+            index,
             holds: storage
                 .superseded
                 .drain(..)

@@ -4,7 +4,7 @@ use super::Origin;
 use crate::engine::death::DELIVERY_COUNT;
 use crate::engine::delivery::Unacked;
 use crate::engine::queue::{Front, Lease, Queue};
-use crate::engine::storage::Storage;
+use crate::engine::storage::{Role, Storage};
 use crate::engine::{Engine, SLICE};
 use crate::model::{
     AT_ONCE, Count, Death, Delivery, DeliveryTag, Index, Message, Name, QueueId, QueueKind, Refusal, Reply,
@@ -21,6 +21,11 @@ fn hand_out(
     now: Timestamp,
     storage: &mut Storage,
 ) -> (Delivery, Index) {
+    // Another leader may not have the message.
+    let committed_at = match storage.role {
+        Role::Leader if lease.durable => storage.journal.safe_at(queue.lane_of(lease).front_arrived()),
+        _ => AT_ONCE,
+    };
     let redelivered = queue.deliver(lease, now, storage);
     if redelivered
         && queue.settings.shows_delivery_count()
@@ -38,7 +43,7 @@ fn hand_out(
         journal if message.may_have_moved() && journal.moved_at > journal.committed() => journal.moved_at,
         _ => AT_ONCE,
     };
-    (Delivery { tag, redelivered, message }, safe_at)
+    (Delivery { tag, redelivered, message }, safe_at.max(committed_at))
 }
 
 impl Engine {

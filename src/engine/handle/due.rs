@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use crate::engine::queue::{Access, Fetched, Lease};
+use crate::engine::storage::Role;
 use crate::engine::{Engine, SLICE};
 use crate::model::{DELAY, DELAY_QUEUES, Deadline, Message, QueueId, Queued, Record, Schedule, Value};
 
@@ -54,8 +55,9 @@ impl Engine {
         let (ttl, to) = (queue.settings.message_ttl.filter(is_shorter), queue.lane_when_due(&message));
         let message = ttl.map(|ttl| message.with_ttl(ttl)).unwrap_or(message);
 
-        let is_in_journal =
-            lease.durable && ttl.is_none() && queue.lane_of(lease).buffered(lease.place.sequence).is_some();
+        // Each node of a cluster has checkpoints of its own, and may have the message in memory no more.
+        let is_in_journal = self.storage.role == Role::Single
+            && lease.durable && ttl.is_none() && queue.lane_of(lease).buffered(lease.place.sequence).is_some();
         if is_in_journal {
             let to = queue.lane(to).back();
             self.storage.journal.write(&Record::Release { from: lease.place, to, arrived });

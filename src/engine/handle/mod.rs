@@ -29,6 +29,7 @@ mod policies;
 mod publish;
 mod queues;
 mod recover;
+mod replica;
 mod retire;
 mod seats;
 mod settle;

@@ -5,7 +5,7 @@ use crate::engine::delivery::{Outcome, Publish};
 use crate::engine::host::HostId;
 use crate::engine::queue::{Lane, Queue};
 use crate::engine::router::Access;
-use crate::engine::storage::Storage;
+use crate::engine::storage::{Role, Storage};
 use crate::engine::stream::{Partition, Stream};
 use crate::engine::{Agenda, Engine, IdMap, death};
 use crate::model::{
@@ -27,6 +27,7 @@ impl Engine {
         let (host, publishes_freely) = (seat.host, seat.grant.publishes_freely);
         let channel = client.channel(origin.channel);
         let (is_deferred, is_diverted) = (channel.transaction.is_some(), channel.diverted.is_some());
+        let wants_confirm = channel.confirms.is_some();
         if let Some(queue) = &channel.diverted {
             self.route.clear();
             self.route.push(self.hosts[host].router.queue(queue)?);
@@ -63,12 +64,20 @@ impl Engine {
             let Outcome { accepted, safe_at } = self.offer(message, full);
             Outcome { accepted: accepted && screened.accepted, safe_at: safe_at.max(screened.safe_at) }
         };
+        let outcome = if wants_confirm { Outcome { safe_at: self.vouch(outcome.safe_at), ..outcome } } else { outcome };
         if self.clients.touch(origin.connection).published(origin.channel, outcome)
             && outcome.safe_at != AT_ONCE
         {
             self.storage.journal.sync();
         }
         Ok(())
+    }
+
+    /// When a publisher may be told of what is `safe_at` some index. Only a commit shows a leader that it still is one,
+    /// and that its routes are not out of date, so it waits for one even if it has written nothing.
+    #[inline]
+    pub(super) fn vouch(&mut self, safe_at: Index) -> Index {
+        if safe_at == AT_ONCE && self.storage.role == Role::Leader { self.storage.journal.sync() } else { safe_at }
     }
 
     /// Makes the current route that of a client's message.

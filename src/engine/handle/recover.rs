@@ -51,6 +51,8 @@ impl Recover for Engine {
             Item::Progress(id, group, progress) => {
                 stream(&mut self.streams, id.queue())?.restore_progress(id, &group, progress)?
             }
+            // In a cluster each checkpoint gets them anew.
+            Item::Members(..) => self.storage.changes.delete(ItemKey::Members),
         }
         Ok(())
     }
@@ -61,6 +63,8 @@ impl Recover for Engine {
             Record::Enqueue { places, arrived, .. } => {
                 let message = message.ok_or(Malformed("a message is missing from its record"))?;
                 self.now = self.now.max(arrived);
+                // A scheduled message may arrive in the past.
+                storage.deadlines_met = storage.deadlines_met.min(arrived);
                 storage.buffer.admit(&message, places.len());
                 places.iter().try_for_each(|place| {
                     let queued = Queued { message: message.clone(), arrived };
@@ -110,6 +114,13 @@ impl Recover for Engine {
                 self.now = self.now.max(time);
                 Ok(())
             }
+            Record::Members(_) => Ok(()),
+            Record::Frontier(frontier) => {
+                self.now = self.now.max(frontier.time);
+                self.next_queue = self.next_queue.max(frontier.next_queue);
+                storage.deadlines_met = frontier.deadlines_met;
+                frontier.backs.iter().try_for_each(|back| lane(queues, back.lane)?.replay_back(back.sequence, storage))
+            }
             Record::Define(definition) => {
                 storage.changes.put(Item::Definition(definition.clone().into_owned()));
                 self.install(definition.into_owned()).map_err(|_| INVALID_DEFINITION)
@@ -124,7 +135,22 @@ impl Recover for Engine {
 
     fn recovered(&mut self, last: Index, sealed: bool) -> Vec<RunInfo> {
         // Runs that die from here on must wait for the journal, like any other.
-        let needed = self.storage.recovered(last);
+        self.storage.journal.resume(last);
+        self.storage.forget_unused_runs();
+        let needed = self.storage.written_runs();
+        self.open_for_clients(sealed);
+        if !sealed {
+            // Or a broker that keeps crashing would replay more each time.
+            self.freeze();
+        }
+        needed
+    }
+}
+
+impl Engine {
+    /// Ends replay. Unless the store was `sealed`, any message may have been delivered.
+    pub(super) fn open_for_clients(&mut self, sealed: bool) {
+        self.storage.recovered();
         while !self.agenda.errands.is_empty() {
             self.run_errands();
         }
@@ -140,10 +166,5 @@ impl Recover for Engine {
                 .for_each(|stream| stream.recovered(sealed, &mut self.storage));
             self.agenda.note_change(queue);
         }
-        if !sealed {
-            // Or a broker that keeps crashing would replay more each time.
-            self.freeze();
-        }
-        needed
     }
 }

@@ -69,7 +69,7 @@ impl Engine {
         }
         last.into_iter().for_each(|(unacked, verdict)| self.settle_one(origin, unacked, verdict));
         self.agenda.is_behind = true;
-        Ok(if is_durable { self.storage.journal.sync() } else { AT_ONCE })
+        Ok(if is_durable { self.storage.journal.sync() } else { self.vouch(AT_ONCE) })
     }
 
     fn has_room_for(&mut self, id: QueueId, demand: &Demand) -> bool {

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use bytes::Buf;
 
-use crate::model::{Batch, Index, MAX_ENTRY, Place, Queued, Record, Rope, Timestamp};
+use crate::model::{AT_ONCE, Batch, Index, MAX_ENTRY, Place, Queued, Record, Rope, Timestamp};
 
 /// What a record without a message counts for beside its few bytes, since it takes as long to replay as one
 /// with a message.
@@ -21,7 +21,7 @@ const SYNC_WITHIN: Duration = Duration::from_millis(100);
 const WORTH_A_SYNC: usize = 64 << 10;
 
 pub struct Journal {
-    /// The open batch, and the index that its first entry will have.
+    /// The open batch, and its index.
     records: Rope,
     /// The bytes that the batch before it copied, as a guess at the room that it needs.
     last_size: usize,
@@ -32,8 +32,10 @@ pub struct Journal {
     last: Option<Record<'static>>,
 
     sealed: VecDeque<Batch>,
-    /// The last index and the size of each sealed batch that has not committed.
-    uncommitted: VecDeque<(Index, usize)>,
+    /// The index and the size of each sealed batch that has not committed, and whether it is awaited.
+    uncommitted: VecDeque<(Index, usize, bool)>,
+    /// Those that have messages, the open one too, each with the earliest arrival among them.
+    arrivals: VecDeque<(Index, Timestamp)>,
     sealed_bytes: usize,
     /// Past this many uncommitted bytes a batch is synced even if nobody waits for it.
     sync_from: usize,
@@ -60,6 +62,7 @@ impl Journal {
             last: None,
             sealed: VecDeque::new(),
             uncommitted: VecDeque::new(),
+            arrivals: VecDeque::new(),
             sealed_bytes: 0,
             sync_from,
             committed: Index(0),
@@ -88,7 +91,6 @@ impl Journal {
     /// Asks for a sync. Once the returned index commits, so has every record up to now.
     #[inline]
     pub fn sync(&mut self) -> Index {
-        // Batches commit whole, so the open batch's first index stands for all of it.
         (self.awaited, self.urgent) = (true, true);
         self.open
     }
@@ -129,8 +131,17 @@ impl Journal {
         }
         self.write_last();
         Record::write_enqueue(places, queued, &mut self.records);
+        match self.arrivals.back_mut() {
+            Some((index, earliest)) if *index == self.open => *earliest = queued.arrived.min(*earliest),
+            _ => self.arrivals.push_back((self.open, queued.arrived)),
+        }
         self.awaited = true;
         self.open
+    }
+
+    /// Once the returned index has committed, so has each message that arrived at this time.
+    pub fn safe_at(&self, arrived: Timestamp) -> Index {
+        self.arrivals.iter().rfind(|(_, earliest)| *earliest <= arrived).map_or(AT_ONCE, |(index, _)| *index)
     }
 
     /// Writes a record as part of the one before, if that can be.
@@ -163,9 +174,9 @@ impl Journal {
             self.since_checkpoint += size + Batch::OVERHEAD;
             let awaited = mem::take(&mut self.awaited) || self.sealed_bytes >= self.sync_from;
             let urgent = mem::take(&mut self.urgent) || self.sealed_bytes >= WORTH_A_SYNC;
-            let batch = Batch { first: self.open, records: mem::take(&mut self.records), awaited, urgent };
-            self.open = batch.last() + 1;
-            self.uncommitted.push_back((batch.last(), size));
+            let batch = Batch { index: self.open, records: mem::take(&mut self.records), awaited, urgent };
+            self.uncommitted.push_back((self.open, size, awaited));
+            self.open = self.open + 1;
             self.sealed.push_back(batch);
         }
         Index(self.open.0 - 1)
@@ -189,9 +200,11 @@ impl Journal {
 
     pub fn commit(&mut self, index: Index, now: Timestamp) {
         self.committed = index;
-        self.witness_at.get_or_insert(now + WITNESS_WITHIN);
-        while let Some((_, size)) = self.uncommitted.pop_front_if(|(last, _)| *last <= index) {
+        while self.arrivals.pop_front_if(|(batch, _)| *batch <= index).is_some() {}
+        while let Some((_, size, was_awaited)) = self.uncommitted.pop_front_if(|(batch, ..)| *batch <= index) {
             self.sealed_bytes -= size;
+            // A cluster commits every batch, and a witness needs none of its own.
+            self.witness_at = self.witness_at.or(was_awaited.then(|| now + WITNESS_WITHIN));
         }
     }
 }

@@ -11,6 +11,7 @@ mod runs;
 mod upcoming;
 
 use std::collections::{BTreeSet, VecDeque};
+use std::time::Duration;
 
 use alarms::Alarms;
 pub use alarms::{Sample, disk_cost};
@@ -32,6 +33,16 @@ const CHANGE_WEIGHT: usize = 8;
 /// What a checkpoint needs for each lane that has changed. This alone never fills the write buffer, or a
 /// very wide fanout would make a checkpoint for each message.
 const LANE_WEIGHT: usize = if cfg!(test) { 0 } else { 512 };
+
+/// How soon a checkpoint follows the death of a run, where only that lets its file go.
+const FREE_WITHIN: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Single,
+    Follower,
+    Leader,
+}
 
 /// How much the engine may hold, in bytes.
 #[derive(Clone, Copy, Debug)]
@@ -77,6 +88,8 @@ impl BufferUse {
 
 /// A checkpoint under way. They happen one at a time.
 pub struct Checkpointing {
+    /// The last batch that it includes.
+    pub index: Index,
     /// Until the store has it. The catalog must not get ahead of the journal, so it waits for a commit.
     pub frozen: Option<Checkpoint>,
     pub retry_at: Option<Timestamp>,
@@ -94,6 +107,7 @@ pub struct Deaths {
 }
 
 pub struct Storage {
+    pub role: Role,
     pub deaths: Deaths,
     limits: Limits,
     pub alarms: Alarms,
@@ -116,17 +130,20 @@ pub struct Storage {
     /// The partitions that have messages in each batch that has not committed.
     pub uncommitted_partitions: VecDeque<(Index, LaneId)>,
     pub checkpointing: Option<Checkpointing>,
+    /// The last batch that the catalog includes, once this engine has written to that.
+    pub checkpointed: Index,
     pub merges: Merges,
     /// The runs that merges have read since the last checkpoint, which are held until the next, and its time.
     pub superseded: Vec<RunId>,
     pub checkpoint_by: Timestamp,
-    /// As in the checkpoint that recovery started from.
+    /// As in a checkpoint, for what has been replayed.
     pub deadlines_met: Timestamp,
 }
 
 impl Storage {
     pub fn new(limits: Limits) -> Self {
         Self {
+            role: Role::Single,
             deaths: Deaths::default(),
             limits,
             alarms: Alarms::default(),
@@ -143,6 +160,7 @@ impl Storage {
             advanced: BTreeSet::new(),
             uncommitted_partitions: VecDeque::new(),
             checkpointing: None,
+            checkpointed: Index(0),
             merges: Merges::new(limits.write_buffer / 2),
             superseded: Vec::new(),
             checkpoint_by: Timestamp::NEVER,
@@ -204,13 +222,21 @@ impl Storage {
             Some(under_way) => under_way.retry_at,
             None => Some(self.checkpoint_by).filter(|time| *time != Timestamp::NEVER),
         };
-        checkpoint.into_iter().chain(self.deadlines.wake_at(&self.reads)).chain(self.journal.wake_at()).min()
+        let deadline = self.deadlines.wake_at(&self.reads).filter(|_| self.role != Role::Follower);
+        checkpoint.into_iter().chain(deadline).chain(self.journal.wake_at()).min()
+    }
+
+    /// Every deadline before this has been dealt with.
+    pub fn deadlines_met(&self, now: Timestamp) -> Timestamp {
+        if self.role == Role::Follower { self.deadlines_met } else { self.deadlines.next_at().min(now) }
     }
 
     /// A run that is held has been written.
     pub fn add_run(&mut self, info: RunInfo, now: Timestamp) {
         self.runs.written(info);
-        self.deadlines.add_run(&info, self.deadlines.next_at().min(now));
+        if self.role != Role::Follower {
+            self.deadlines.add_run(&info, self.deadlines_met(now));
+        }
         self.merges.has_news = true;
     }
 
@@ -223,15 +249,35 @@ impl Storage {
         }
     }
 
-    /// Goes on after the entry `last`, and returns the runs that are needed, in order.
-    pub fn recovered(&mut self, last: Index) -> Vec<RunInfo> {
-        self.journal.resume(last);
+    /// A run that no restart can need any more. A node's checkpoint is also its snapshot, and has to be whole without
+    /// the journal after it.
+    pub fn poll_dead_run(&mut self, now: Timestamp) -> Option<RunId> {
+        if self.role == Role::Single {
+            return self.runs.poll_dead(self.journal.committed());
+        }
+        let dead = self.runs.poll_dead(self.checkpointed);
+        if dead.is_none() && self.runs.has_dead() && self.checkpointing.is_none() {
+            self.checkpoint_by = self.checkpoint_by.min(now + FREE_WITHIN);
+        }
+        dead
+    }
+
+    /// For those that recovery has found no use for. The store deletes them.
+    pub fn forget_unused_runs(&mut self) {
         self.runs.forget_unused().into_iter().for_each(|run| self.changes.delete(ItemKey::Run(run)));
-        let mut needed: Vec<_> = self.runs.iter().map(|(info, _)| info).collect();
-        needed.sort_unstable_by_key(|info| info.id);
-        needed.iter().for_each(|info| self.deadlines.add_run(info, self.deadlines_met));
+    }
+
+    /// In order.
+    pub fn written_runs(&self) -> Vec<RunInfo> {
+        let mut runs: Vec<_> = self.runs.iter().map(|(info, _)| info).collect();
+        runs.sort_unstable_by_key(|info| info.id);
+        runs
+    }
+
+    /// Begins to meet the deadlines that replay has left.
+    pub fn recovered(&mut self) {
+        self.written_runs().iter().for_each(|info| self.deadlines.add_run(info, self.deadlines_met));
         self.merges.has_news = true;
-        needed
     }
 
     /// Takes in the answer to a read, and returns the lane that waits for it.

@@ -42,11 +42,10 @@ impl Runs {
         self.next = next;
     }
 
-    /// Goes on after a segment that the journal names. Returns false if its number has been used.
-    pub fn resume_after(&mut self, segment: RunId) -> bool {
-        let is_new = segment.number() >= self.next.0;
-        self.next = RunId(segment.number() + 1).max(self.next);
-        is_new
+    /// A name for a segment that the journal calls `theirs`. Another node may have chosen one that is used here.
+    pub fn name_segment_like(&mut self, theirs: RunId) -> RunId {
+        self.next = RunId(theirs.number()).max(self.next);
+        self.name_segment()
     }
 
     /// Nothing holds it yet.
@@ -121,7 +120,11 @@ impl Runs {
         self.runs.values().filter_map(|run| Some((run.info?, run)))
     }
 
-    pub fn poll_dead(&mut self, committed: Index) -> Option<RunId> {
+    pub(super) fn has_dead(&self) -> bool {
+        !self.dead.is_empty()
+    }
+
+    pub(super) fn poll_dead(&mut self, committed: Index) -> Option<RunId> {
         self.dead.pop_front_if(|(index, _)| *index <= committed).map(|(_, run)| run)
     }
 

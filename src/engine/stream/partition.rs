@@ -137,7 +137,7 @@ impl Partition {
 
     /// Its end has moved in the journal's open batch.
     #[inline]
-    fn await_commit(&mut self, storage: &mut Storage) {
+    pub(super) fn await_commit(&mut self, storage: &mut Storage) {
         let batch = storage.journal.open();
         match self.uncommitted.back_mut() {
             Some((index, end)) if *index == batch => *end = self.next,

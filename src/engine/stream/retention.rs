@@ -3,7 +3,7 @@
 use super::partition::Partition;
 use super::{Stream, StreamSettings};
 use crate::engine::SLICE;
-use crate::engine::storage::Storage;
+use crate::engine::storage::{Role, Storage};
 use crate::model::{ItemKey, LaneId, Load, PartitionNumber, Record, Segment, Sequence, Timestamp};
 
 impl Stream {
@@ -17,7 +17,7 @@ impl Stream {
         }
     }
 
-    pub(super) fn tend_all(&mut self) {
+    pub fn tend_all(&mut self) {
         self.numbers().for_each(|number| self.tend_by(number, Timestamp::default()));
     }
 
@@ -34,14 +34,14 @@ impl Stream {
             self.timers.pop_first();
             let partition = &mut self.partitions[usize::from(number)];
             partition.timer = Timestamp::NEVER;
-            while budget > 0 && partition.trim_due_at(&self.settings) <= now {
+            while budget > 0 && partition.trim_due_at(&self.settings, storage) <= now {
                 let end = partition.segments[0].offsets.end;
                 storage.journal.write(&Record::Trim(partition.place(end)));
                 partition.trim(end, storage);
                 budget -= 1;
             }
             let next = partition.ask_for_pass_if_due(&self.settings, now, storage, &mut compact);
-            let next = next.min(partition.trim_due_at(&self.settings));
+            let next = next.min(partition.trim_due_at(&self.settings, storage));
             self.tend_by(number, next);
         }
         self.timers.first().map_or(Timestamp::NEVER, |(time, _)| *time)
@@ -50,9 +50,10 @@ impl Stream {
 
 impl Partition {
     /// When the oldest segment is to go. One that has not committed is looked at again when it has.
-    fn trim_due_at(&self, settings: &StreamSettings) -> Timestamp {
+    fn trim_due_at(&self, settings: &StreamSettings, storage: &Storage) -> Timestamp {
         match self.segments.front().filter(|oldest| oldest.offsets.end <= self.committed) {
             None => Timestamp::NEVER,
+            Some(_) if storage.role == Role::Follower => Timestamp::NEVER,
             Some(_)
                 if self.segments.len() > 1
                     && settings.max_bytes.is_some_and(|most| self.load.bytes > most) =>

@@ -7,7 +7,7 @@ use super::Stream;
 use super::cursor::Cursor;
 use super::group::GroupId;
 use super::partition::{Partition, Slot, file_of};
-use crate::engine::storage::Storage;
+use crate::engine::storage::{Role, Storage};
 use crate::model::{
     Append, Item, ItemKey, LaneId, Load, Malformed, Marks, Name, Page, PartitionNumber, PartitionState,
     Place, Progress, Queued, RunId, Segment, Sequence,
@@ -91,12 +91,6 @@ impl Stream {
     pub fn recovered(&mut self, sealed: bool, storage: &mut Storage) {
         for partition in &mut self.partitions {
             (partition.committed, partition.rolled) = (partition.next, None);
-            // What has been compacted is counted as such, and so must not grow.
-            partition.is_closed = partition
-                .segments
-                .back()
-                .is_some_and(|last| last.offsets.end <= partition.cleaning.compacted_below);
-            partition.count_clean_bytes();
         }
         for id in self.names.values().copied().collect::<Vec<_>>() {
             for number in self.numbers() {
@@ -169,13 +163,16 @@ impl Partition {
         let end = self.segments.back().map_or(Sequence(0), |last| last.offsets.end);
         require([end.max(state.compacted_below), state.next, Sequence::LAST].is_sorted())?;
         (self.buffer_start, self.next, self.copied_below) = (state.next, state.next, state.copied_below);
+        self.committed = state.next;
         (self.cleaning.compacted_below, self.cleaning.tombstones) = (state.compacted_below, state.tombstones);
+        // What has been compacted is counted as such, and so must not grow.
+        self.is_closed = end <= state.compacted_below;
+        self.count_clean_bytes();
         Ok(())
     }
 
     pub fn replay_roll(&mut self, run: RunId, storage: &mut Storage) -> Result<(), Malformed> {
-        self.rolled = Some(run);
-        require(run.is_segment() && storage.runs.resume_after(run))
+        require(run.is_segment()).map(|()| self.rolled = Some(storage.runs.name_segment_like(run)))
     }
 
     pub fn replay_enqueue(
@@ -184,8 +181,15 @@ impl Partition {
         queued: Queued,
         storage: &mut Storage,
     ) -> Result<(), Malformed> {
-        let has_segment = self.rolled.is_some() || !self.segments.is_empty();
-        require(has_segment && (self.next..Sequence::LAST).contains(&offset))
-            .map(|()| self.insert(offset, queued, storage))
+        require((self.next..Sequence::LAST).contains(&offset))?;
+        // Each node compacts in its own time, so the leader's last segment may be closed or gone here.
+        if self.rolled.is_none() && (self.is_closed || self.segments.is_empty()) {
+            self.rolled = Some(storage.runs.name_segment());
+        }
+        self.insert(offset, queued, storage);
+        if storage.role == Role::Follower {
+            self.await_commit(storage);
+        }
+        Ok(())
     }
 }

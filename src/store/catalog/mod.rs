@@ -56,7 +56,7 @@ enum Bucket {
 impl Bucket {
     fn of(key: &ItemKey) -> Self {
         match key {
-            ItemKey::Head => Self::Head,
+            ItemKey::Head | ItemKey::Members => Self::Head,
             ItemKey::Definition(DefinitionKey::Entity(key)) => {
                 Self::Entities(crc32fast::hash(&encode(key)) % 1024)
             }
@@ -139,14 +139,24 @@ pub struct Update(BTreeMap<Vec<u8>, Option<Vec<u8>>>);
 
 impl Update {
     pub fn new(catalog: &dyn Catalog, head: Head, changes: &Changes) -> Result<Self> {
+        Self::over(|key| catalog.get(key), stored_sum(catalog)?, catalog, head, changes)
+    }
+
+    fn over(
+        get: impl Fn(&[u8]) -> Result<Option<Vec<u8>>>,
+        mut sum: u32,
+        catalog: &dyn Catalog,
+        head: Head,
+        changes: &Changes,
+    ) -> Result<Self> {
         let mut positions = BTreeMap::<_, Vec<_>>::from([(Bucket::Head, Vec::new())]);
         for (position, change) in changes.iter() {
             positions.entry(Bucket::of(&change.key())).or_default().push(position);
         }
-        let (mut writes, mut sum) = (BTreeMap::new(), stored_sum(catalog)?);
+        let mut writes = BTreeMap::new();
         for (bucket, positions) in positions {
             let (key, mut items) = (encode(&bucket), BTreeMap::new());
-            let old = catalog.get(&key)?;
+            let old = get(&key)?;
             let mut apply = |change: Change| match change {
                 Change::Put(item) => _ = items.insert(item.key(), item),
                 Change::Delete(key) => _ = items.remove(&key),
@@ -173,6 +183,16 @@ impl Update {
         }
         writes.insert(encode(&Bucket::Sum), Some(sum.to_be_bytes().into()));
         Ok(Self(writes))
+    }
+
+    /// Puts these items in place of all that the catalog has.
+    pub fn replacing(catalog: &dyn Catalog, head: Head, items: &Changes) -> Result<Self> {
+        let mut update = Self::over(|_| Ok(None), 0, catalog, head, items)?;
+        catalog.scan(&mut |key, _| {
+            update.0.entry(key.into()).or_default();
+            Ok(())
+        })?;
+        Ok(update)
     }
 
     pub fn changes_definitions(&self) -> bool {

@@ -7,7 +7,7 @@
 
 use bytes::BufMut;
 
-use crate::model::{Batch, Cursor, Index, MAX_ENTRY, Malformed};
+use crate::model::{Batch, Cursor, Index, MAX_ENTRY, Malformed, Position};
 use crate::store::SHARD;
 use crate::store::folder::PREAMBLE;
 
@@ -22,9 +22,8 @@ pub const FIRST_ENTRY: u64 = (PREAMBLE + SEGMENT_HEAD) as u64;
 
 /// The batch goes on in the next entry.
 const CONTINUES: u32 = 1;
-
-/// A single broker holds no elections.
-const TERM: u64 = 0;
+/// It began in an earlier one.
+const RESUMES: u32 = 2;
 
 /// The file is never smaller than `size`.
 pub fn segment_head(salt: Salt, first: Index, size: u64) -> Vec<u8> {
@@ -43,10 +42,12 @@ pub fn read_segment_head(bytes: &[u8], first: Index) -> Result<(Salt, u64), Malf
 
 #[derive(Clone, Copy, Debug)]
 pub struct Entry {
-    pub index: Index,
+    /// Its batch's.
+    pub position: Position,
     /// The last index that was known to be synced when this entry was written.
     pub synced: Index,
     pub continues: bool,
+    pub resumes: bool,
 }
 
 impl Entry {
@@ -56,9 +57,9 @@ impl Entry {
         let mut fields = &mut head[12..];
         fields.put_u32(records.iter().map(|part| part.len() as u32).sum());
         fields.put_u32(SHARD);
-        fields.put_u32(if self.continues { CONTINUES } else { 0 });
-        fields.put_u64(TERM);
-        fields.put_u64(self.index.0);
+        fields.put_u32((CONTINUES * u32::from(self.continues)) | (RESUMES * u32::from(self.resumes)));
+        fields.put_u64(self.position.term);
+        fields.put_u64(self.position.index.0);
         fields.put_u64(self.synced.0);
 
         let mut checksum = crc32fast::Hasher::new();
@@ -72,10 +73,10 @@ impl Entry {
     pub fn read(salt: Salt, bytes: &[u8]) -> Option<(Self, &[u8])> {
         let mut input = Cursor(bytes.strip_prefix(&salt)?);
         let (_checksum, size, _shard) = (input.u32().ok()?, input.u32().ok()? as usize, input.u32().ok()?);
-        let (flags, _term) = (input.u32().ok()?, input.u64().ok()?);
+        let (flags, term) = (input.u32().ok()?, input.u64().ok()?);
         let (index, synced) = (Index(input.u64().ok()?), Index(input.u64().ok()?));
         let records = input.take(size).ok().filter(|_| size <= MAX_ENTRY)?;
-        let entry = Self { index, synced, continues: flags & CONTINUES != 0 };
+        let entry = Self { position: Position { term, index }, synced, continues: flags & CONTINUES != 0, resumes: flags & RESUMES != 0 };
         bytes.starts_with(&entry.head(salt, &[records])).then_some((entry, records))
     }
 

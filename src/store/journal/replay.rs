@@ -4,18 +4,36 @@ use std::collections::VecDeque;
 
 use super::entry::{ENTRY_HEAD, FIRST_ENTRY, SEGMENT_HEAD, Salt, read_segment_head};
 use super::window::{LARGEST_ENTRY, Window};
-use super::{MAGIC, OR_FALLEN_BACK, SEGMENT, marker, segment_name};
-use crate::model::{Head, Index, Malformed};
+use super::{MAGIC, OR_FALLEN_BACK, SEGMENT, Spot, marker, segment_name};
+use crate::model::{Head, Index, Malformed, Position};
 use crate::store::error::Result;
 use crate::store::folder::{Folder, PREAMBLE};
 
-const BAD_ENTRY: Malformed = Malformed("an entry that was synced is missing or fails its checksum");
+pub(super) const BAD_ENTRY: Malformed = Malformed("an entry that was synced is missing or fails its checksum");
+
+/// A batch that has been read back.
+pub struct Found {
+    pub position: Position,
+    pub spot: Spot,
+    pub records: Vec<u8>,
+}
 
 /// Gives `apply` the records of each whole batch after `head`, makes them durable, and returns the last index.
 pub fn replay(
     folder: &Folder,
     head: &Head,
     mut apply: impl FnMut(&[u8]) -> Result<(), Malformed>,
+) -> Result<Index> {
+    let visit = |batch: Found| if batch.position.index > head.index { apply(&batch.records) } else { Ok(()) };
+    scan(folder, head, head.index, visit)
+}
+
+/// The same from the start of the segment in which the checkpoint ends. To end before `least` is damage.
+pub(super) fn scan(
+    folder: &Folder,
+    head: &Head,
+    least: Index,
+    mut visit: impl FnMut(Found) -> Result<(), Malformed>,
 ) -> Result<Index> {
     let mut segments: Vec<_> = folder.numbers(SEGMENT)?.into_iter().map(Index).collect();
     marker::check(folder, head, &segments)?;
@@ -36,16 +54,14 @@ pub fn replay(
         let mut segment = Segment::read(folder, first)?;
         let end = segments.get(at + 1).copied();
         while end != Some(segment.next) {
-            let (offset, index) = (segment.offset, segment.next);
-            let Some(records) = segment.next_batch()? else { break };
-            if index >= wanted {
-                apply(&records).map_err(|cause| segment.window.file.damaged(offset, cause))?;
-            }
+            let offset = segment.offset;
+            let Some(batch) = segment.next_batch()? else { break };
+            visit(batch).map_err(|cause| segment.window.file.damaged(offset, cause))?;
         }
         next = segment.next;
         match end {
             Some(end) if next == end => {}
-            None if next >= wanted => segment.cut_tail(folder)?,
+            None if next > least => segment.cut_tail(folder)?,
             _ => return Err(segment.window.file.damaged(segment.offset, BAD_ENTRY)),
         }
     }
@@ -54,11 +70,12 @@ pub fn replay(
 
 struct Segment {
     window: Window,
+    first: Index,
     salt: Salt,
-    /// Where the next batch should be, and its first index.
+    /// Where the next batch should be, and its index.
     offset: u64,
     next: Index,
-    /// The first index and the offset of each batch that no later one knows to have been synced.
+    /// The index and the offset of each batch that no later one knows to have been synced.
     unproven: VecDeque<(Index, u64)>,
 }
 
@@ -74,6 +91,7 @@ impl Segment {
         }
         Ok(Self {
             window: Window::new(file),
+            first,
             salt,
             offset: FIRST_ENTRY,
             next: first,
@@ -81,19 +99,20 @@ impl Segment {
         })
     }
 
-    /// The records of the next batch, if all of its entries are there and sound.
-    fn next_batch(&mut self) -> Result<Option<Vec<u8>>> {
-        let (mut offset, mut next, mut records) = (self.offset, self.next, Vec::new());
+    /// The next batch, if all of its entries are there and sound.
+    fn next_batch(&mut self) -> Result<Option<Found>> {
+        let (mut offset, mut records) = (self.offset, Vec::new());
         while let Some((entry, part)) =
-            self.window.entry(self.salt, offset)?.filter(|(entry, _)| entry.index == next)
+            self.window.entry(self.salt, offset)?.filter(|(entry, _)| entry.position.index == self.next)
         {
             records.extend_from_slice(part);
-            (offset, next) = (offset + (ENTRY_HEAD + part.len()) as u64, next + 1);
+            offset += (ENTRY_HEAD + part.len()) as u64;
             if !entry.continues {
                 self.unproven.push_back((self.next, self.offset));
                 while self.unproven.pop_front_if(|(first, _)| *first <= entry.synced).is_some() {}
-                (self.offset, self.next) = (offset, next);
-                return Ok(Some(records));
+                let spot = Spot { segment: self.first, salt: self.salt, bytes: self.offset..offset };
+                (self.offset, self.next) = (offset, self.next + 1);
+                return Ok(Some(Found { position: entry.position, spot, records }));
             }
         }
         Ok(None)

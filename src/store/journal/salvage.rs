@@ -1,11 +1,12 @@
 //! Reading all that can be read of a journal, past any damage, and changing nothing.
 
+use std::mem;
 use std::ops::Range;
 
 use super::entry::{ENTRY_HEAD, Entry, FIRST_ENTRY, Salt, read_segment_head};
 use super::window::{LARGEST_ENTRY, Window};
 use super::{MAGIC, OR_FALLEN_BACK, SEGMENT, marker, segment_name};
-use crate::model::{Head, Index, Malformed};
+use crate::model::{Head, Index, Malformed, Position};
 use crate::store::error::Result;
 use crate::store::findings::{Finding, Findings};
 use crate::store::folder::{Folder, PREAMBLE};
@@ -108,7 +109,7 @@ fn salt_of_entries(window: &mut Window, first: Index) -> Result<Option<Salt>> {
     for offset in FIRST_ENTRY..window.file.size.min(FIRST_ENTRY + 2 * LARGEST_ENTRY) {
         let bytes = window.from(offset)?;
         if let Some(&salt) = bytes.first_chunk().filter(|salt| **salt != Salt::default())
-            && Entry::read(salt, bytes).is_some_and(|(entry, _)| entry.index >= first)
+            && Entry::read(salt, bytes).is_some_and(|(entry, _)| entry.position.index >= first)
         {
             return Ok(Some(salt));
         }
@@ -137,73 +138,61 @@ impl<F: Follower> Reading<'_, F> {
 
     /// Reads up to `end`, where the next segment starts.
     fn segment(&mut self, segment: &mut Segment, end: Option<Index>) -> Result<()> {
-        let (mut offset, mut next) = (FIRST_ENTRY, segment.first);
-        // The batch in hand. It has no records if its start is lost.
-        let (mut start, mut first, mut records) = (offset, next, Some(Vec::new()));
+        // The batch in hand: where it starts, where its next entry should be, and its index.
+        let (mut start, mut offset, mut next) = (FIRST_ENTRY, FIRST_ENTRY, segment.first);
+        let mut records = Vec::new();
         loop {
             // Kept up as it goes, since any read may fail.
-            self.next = self.next.max(first);
+            self.next = self.next.max(next);
             if end.is_some_and(|end| next >= end) {
                 break;
             }
             let found = segment.window.entry(segment.salt, offset)?;
-            if let Some((entry, part)) = found.filter(|(entry, _)| entry.index == next) {
-                records.iter_mut().for_each(|records| records.extend_from_slice(part));
-                (offset, next) = (offset + (ENTRY_HEAD + part.len()) as u64, next + 1);
+            if let Some((entry, part)) = found.filter(|(entry, _)| entry.position.index == next) {
+                records.extend_from_slice(part);
+                offset += (ENTRY_HEAD + part.len()) as u64;
                 if !entry.continues {
-                    self.batch(segment, start..offset, first..next, records.replace(Vec::new()));
-                    (start, first) = (offset, next);
+                    self.batch(segment, start..offset, next, &mem::take(&mut records));
+                    (start, next) = (offset, next + 1);
                 }
                 continue;
             }
 
-            let is_later = |entry: &Entry| entry.index > next && end.is_none_or(|end| entry.index < end);
-            if end.is_none() && !self.is_damage(segment, start..offset, first..next)? {
+            if end.is_none() && !self.is_damage(segment, start..offset, next)? {
                 break;
             }
-            if let Some(mut records) = records.take() {
-                records.extend(Entry::stated_records(segment.window.from(offset)?));
-                self.follower.glimpse(&records);
-            }
-            let Some((at, entry)) = segment.search(offset, is_later)? else {
+            records.extend(Entry::stated_records(segment.window.from(offset)?));
+            self.follower.glimpse(&mem::take(&mut records));
+            let starts_later = |Entry { position: Position { index, .. }, resumes, .. }: &Entry| {
+                !resumes && *index > next && end.is_none_or(|end| *index < end)
+            };
+            let Some((at, Entry { position: Position { index, .. }, .. })) = segment.search(offset, starts_later)? else {
                 let what = match end {
-                    Some(end) => format!("{} neither here nor in {}", are(first..end), segment_name(first)),
-                    None => format!("the entries from {} on are lost", first.0),
+                    Some(end) => format!("{} neither here nor in {}", are(next..end), segment_name(next)),
+                    None => format!("the entries from {} on are lost", next.0),
                 };
                 self.lose(segment.finding(start..start, what), end);
                 break;
             };
-            let what = format!("{} damaged", are(first..entry.index));
-            self.lose(segment.finding(start..at, what), Some(entry.index));
-            // A batch goes on only after a full entry, and no sync falls inside one.
-            let room = LARGEST_ENTRY + (entry.index.0 - next.0 - 1).saturating_mul(ENTRY_HEAD as u64);
-            let starts_batch = at - offset < room || entry.synced + 1 == entry.index;
-            (offset, next) = (at, entry.index);
-            (start, first, records) = (offset, next, starts_batch.then(Vec::new));
+            self.lose(segment.finding(start..at, format_args!("{} damaged", are(next..index))), Some(index));
+            (start, offset, next) = (at, at, index);
         }
         Ok(())
     }
 
-    fn batch(&mut self, segment: &Segment, at: Range<u64>, entries: Range<Index>, records: Option<Vec<u8>>) {
-        match records {
-            Some(_) if entries.start < self.wanted => {}
-            Some(records) => {
-                if let Err(cause) = self.follower.batch(&records) {
-                    self.findings.faults.push(segment.finding(at, cause));
-                }
-            }
-            None => {
-                let what = format!("{} the rest of a damaged batch", are(entries.clone()));
-                self.lose(segment.finding(at, what), Some(entries.end));
-            }
+    fn batch(&mut self, segment: &Segment, at: Range<u64>, index: Index, records: &[u8]) {
+        if index >= self.wanted
+            && let Err(cause) = self.follower.batch(records)
+        {
+            self.findings.faults.push(segment.finding(at, cause));
         }
     }
 
-    /// Whether the last segment should have more of the batch of which it has `entries`, at `bytes`, rather
-    /// than end or have been torn there.
-    fn is_damage(&mut self, segment: &mut Segment, bytes: Range<u64>, entries: Range<Index>) -> Result<bool> {
-        let (start, first) = (bytes.start, entries.start);
-        if first < self.wanted {
+    /// Whether the last segment should have more of the batch of which it has these `bytes`, rather than end or
+    /// have been torn there.
+    fn is_damage(&mut self, segment: &mut Segment, bytes: Range<u64>, index: Index) -> Result<bool> {
+        let start = bytes.start;
+        if index < self.wanted {
             // A stop may have been cut short as it deleted a journal that it no longer needed.
             return Ok(!self.sealed);
         }
@@ -211,8 +200,7 @@ impl<F: Follower> Reading<'_, F> {
             let ends_here = segment.window.file.size < start + size_of::<Salt>() as u64;
             return Ok(segment.is_cut_short && ends_here);
         }
-        let proves_sync = |entry: &Entry| entry.index > entries.end && entry.synced >= first;
-        if segment.is_cut_short || segment.search(bytes.end, proves_sync)?.is_some() {
+        if segment.is_cut_short || segment.search(bytes.end, |entry| entry.synced >= index)?.is_some() {
             return Ok(true);
         }
         let what = "a crash cut a write short here; nothing from here on was known to be synced";
@@ -258,7 +246,7 @@ mod tests {
         let folder = Folder { disk: Arc::new(disk.clone()), path: "journal".into() };
         let mut segment = [&preamble(MAGIC)[..], &segment_head(salt, Index(1), 0)].concat();
         for number in 1..=8 {
-            let entry = Entry { index: Index(number.into()), synced: Index(0), continues: false };
+            let entry = Entry { position: Position { term: 0, index: Index(number.into()) }, synced: Index(0), continues: false, resumes: false };
             let records = vec![number; MAX_ENTRY];
             segment.extend([&entry.head(salt, &[&records])[..], &records].concat());
         }

@@ -3,15 +3,15 @@
 use std::collections::VecDeque;
 
 use super::entry::{Entry, Salt, segment_head};
-use super::{MAGIC, SEGMENT, marker, segment_name};
-use crate::model::{Batch, Index, MAX_ENTRY};
+use super::{MAGIC, SEGMENT, Spot, marker, segment_name};
+use crate::model::{Batch, Index, MAX_ENTRY, Position};
 use crate::store::error::{Context, Result};
 use crate::store::folder::{FileWriter, Folder};
 
 /// A segment is closed once it has this much in it. A batch is never split between two.
 const SEGMENT_SIZE: u64 = if cfg!(any(test, fuzzing)) { 4 << 10 } else { 32 << 20 };
 
-/// Old segments are kept to be written over while there are fewer files than this. A sync of blocks that
+/// Old segments are kept to be written over while there are fewer files than this, or no other. A sync of blocks that
 /// a file already has touches no metadata, and takes about half as long.
 const FILES_KEPT: usize = 4;
 const SPARE: &str = "spare";
@@ -42,10 +42,14 @@ impl JournalWriter {
     }
 
     pub fn append(&mut self, batch: &Batch) -> Result<()> {
-        assert_eq!(batch.first, self.written + 1, "the journal has no holes");
-        let mut slices = batch.records.slices();
-        let mut slice: &[u8] = &[];
-        for index in (batch.first.0..=batch.last().0).map(Index) {
+        self.write(Position { term: 0, index: batch.index }, batch.records.slices()).map(drop)
+    }
+
+    pub(super) fn write<'a>(&mut self, position: Position, slices: impl Iterator<Item = &'a [u8]>) -> Result<Spot> {
+        assert_eq!(position.index, self.written + 1, "the journal has no holes");
+        let (start, mut slices, mut slice) = (self.segment.offset, slices.peekable(), &[][..]);
+        let mut entry = Entry { position, synced: self.synced, continues: true, resumes: false };
+        while entry.continues {
             let (mut records, mut room) = (Vec::new(), MAX_ENTRY);
             while room > 0
                 && let Some(next) = if slice.is_empty() { slices.next() } else { Some(slice) }
@@ -55,17 +59,38 @@ impl JournalWriter {
                 room -= part.len();
                 records.push(part);
             }
-            let entry = Entry { index, synced: self.synced, continues: index < batch.last() };
+            entry.continues = !slice.is_empty() || slices.peek().is_some();
             let head = entry.head(self.salt, &records);
             records.insert(0, &head);
             self.segment.write_parts(&records)?;
+            entry.resumes = true;
         }
-        self.written = batch.last();
+        self.written = position.index;
+        let segment = *self.files.segments.back().expect("the segment that is being written stays");
+        let spot = Spot { segment, salt: self.salt, bytes: start..self.segment.offset };
         if self.segment.offset >= SEGMENT_SIZE {
             // So only the last segment can be torn.
             self.sync()?;
             (self.segment, self.salt) = self.files.start_segment(self.written + 1)?;
         }
+        Ok(spot)
+    }
+
+    /// Goes on after `last`, which may be behind what was written or beyond it.
+    pub(super) fn go_on_after(&mut self, last: Index) -> Result<()> {
+        // What stays must be durable before a later segment says that it is there.
+        self.sync()?;
+        let Files { folder, segments, .. } = &mut self.files;
+        // From the newest back, each after the marker has left it, so that a crash leaves no hole.
+        while let Some(first) = segments.pop_back_if(|first| *first > last + 1) {
+            marker::set(folder, segments.back().copied().unwrap_or_default())?;
+            folder.sync()?;
+            folder.remove(&segment_name(first))?;
+            folder.sync()?;
+        }
+        segments.pop_back_if(|first| *first > last);
+        (self.segment, self.salt) = self.files.start_segment(last + 1)?;
+        (self.written, self.synced) = (last, last);
         Ok(())
     }
 
@@ -89,7 +114,7 @@ impl JournalWriter {
             && let Some(first) = segments.pop_front()
         {
             let is_oversized = folder.open(&segment_name(first))?.size > 2 * SEGMENT_SIZE;
-            if segments.len() + spares.len() < FILES_KEPT && !is_oversized {
+            if (segments.len() + spares.len() < FILES_KEPT || spares.is_empty()) && !is_oversized {
                 folder.rename(&segment_name(first), &Folder::name(first.0, SPARE))?;
                 spares.push(first.0);
             } else {

@@ -17,11 +17,11 @@ use faults::Faults;
 pub use faults::{Fault, Operation, Site};
 use names::Names;
 
-use super::Store;
 use super::disk::Disk;
 use super::error::Result;
 use super::folder::Folder;
-use crate::model::Recover;
+use super::{NodeStore, Store};
+use crate::model::{NodeNumber, Recover};
 
 /// Says, for one unsynced change after another, whether it reached the disk anyway.
 type Luck<'a> = &'a mut dyn FnMut() -> bool;
@@ -72,6 +72,14 @@ impl Memory {
         let established = self.state().established;
         let folder = Folder { disk: Arc::new(self.clone()), path: PathBuf::new() };
         let store = Store::open(&folder, Box::new(self.clone()), established, state)?;
+        self.state().established = true;
+        Ok(store)
+    }
+
+    pub fn open_node(&self, number: NodeNumber) -> Result<NodeStore> {
+        let established = self.state().established;
+        let folder = Folder { disk: Arc::new(self.clone()), path: PathBuf::new() };
+        let store = NodeStore::open(&folder, Box::new(self.clone()), established, number)?;
         self.state().established = true;
         Ok(store)
     }

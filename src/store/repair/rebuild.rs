@@ -111,7 +111,7 @@ pub fn rebuild(mut survey: Survey, old: &Folder, new: &Folder, judge: impl Recov
 
     let next_queue = next_queue.max(head.unwrap_or_default().next_queue);
     let (time, deadlines_met) = (ledger.time, Timestamp::default());
-    draft.finish(Head { index: last, time, deadlines_met, next_queue, next_run, sealed: true })?;
+    draft.finish(Head { index: last, term: 0, time, deadlines_met, next_queue, next_run, sealed: true })?;
     Ok(report)
 }
 

@@ -100,7 +100,9 @@ impl Ledger {
             | Record::Copied { .. }
             | Record::Reset(..)
             | Record::Advance { .. }
-            | Record::Disband(..) => {}
+            | Record::Disband(..)
+            | Record::Members(_) => {}
+            Record::Frontier(frontier) => self.time = self.time.max(frontier.time),
             Record::Time(time) => self.time = self.time.max(*time),
             Record::Define(definition) => {
                 self.defined.insert(definition.key(), Some(definition.clone().into_owned()));

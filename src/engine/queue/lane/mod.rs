@@ -118,6 +118,11 @@ impl Lane {
         (self.ready.all.count > 0 && arrived != Timestamp::default()).then_some(arrived)
     }
 
+    /// When the message that was last seen at the front arrived.
+    pub fn front_arrived(&self) -> Timestamp {
+        self.front_arrived
+    }
+
     /// Whether a message here survives a restart.
     pub fn keeps(&self, persistent: bool) -> bool {
         self.shelf.keeps(persistent)

@@ -8,7 +8,7 @@ use super::spilled::{Spilled, Stored};
 use super::{Lane, Lease, Tally};
 use crate::engine::storage::Storage;
 use crate::model::{
-    Bits, Condemned, Death, Extent, Item, ItemKey, LaneState, Load, Malformed, Marks, Page, Queued, RunId,
+    Bits, Condemned, Death, Extent, Item, ItemKey, LaneState, Load, Malformed, Marks, Page, Place, Queued, RunId,
     Sequence, Timestamp,
 };
 
@@ -21,6 +21,8 @@ fn require(holds: bool) -> Result<(), Malformed> {
 impl Lane {
     /// Moves the write buffer to `run`, and notes what the catalog must now say of the lane.
     pub fn checkpoint(&mut self, run: RunId, seals: bool, storage: &mut Storage) -> Option<Arc<Page>> {
+        // Replay leaves this out, and a follower's goes on for good.
+        self.tidy_if_empty(storage);
         (self.shelf.dirty, self.front_arrived) = (false, self.oldest().unwrap_or(self.front_arrived));
         let page = self.shelf.spill(run, self.cursor, storage);
         storage.merges.is_fragmented |= !self.fragments(|_| true, storage).is_empty();
@@ -77,6 +79,9 @@ impl Lane {
             self.shelf.spilled.iter().flat_map(|spilled| [spilled.sequences.start, spilled.sequences.end]);
         require(bounds.chain([state.next, Sequence::LAST]).is_sorted())?;
         (self.shelf.buffer.start, self.shelf.buffer.next) = (state.next, state.next);
+        if self.shelf.keeps == Keeps::Persistent {
+            self.horizon.restarted_at = state.next;
+        }
         (self.delivered_below, self.horizon.expired_before) = (state.delivered_below, state.expired_before);
         (self.ready, self.front_arrived) = (Tally::of(state.load, true), state.front_arrived);
 
@@ -125,6 +130,18 @@ impl Lane {
         let is_kept = self.keeps(queued.message.is_persistent());
         require(is_kept && (self.shelf.buffer.next..Sequence::LAST).contains(&sequence))?;
         self.insert(sequence, queued, storage);
+        Ok(())
+    }
+
+    /// The place of the next message, if transient ones may have moved that with no record of it.
+    pub fn mixed_back(&self) -> Option<Place> {
+        (self.shelf.keeps == Keeps::Persistent).then(|| self.back())
+    }
+
+    pub fn replay_back(&mut self, next: Sequence, storage: &mut Storage) -> Result<(), Malformed> {
+        require((self.shelf.buffer.next..Sequence::LAST).contains(&next))?;
+        self.touch(storage);
+        self.shelf.buffer.next = next;
         Ok(())
     }
 
@@ -202,9 +219,6 @@ impl Lane {
     /// Ends recovery, and takes the messages that had died, for them to go on with their move.
     pub fn recovered(&mut self, sealed: bool, storage: &mut Storage) -> Vec<(Lease, Death)> {
         let next = self.shelf.buffer.next;
-        if self.shelf.keeps == Keeps::Persistent {
-            self.horizon.restarted_at = next;
-        }
         // Deliveries are not journalled, so after a crash any message may have had one.
         if !sealed && self.ready.all.count > 0 && self.delivered_below < next {
             self.delivered_below = next;

@@ -1,0 +1,90 @@
+//! Serving a connection from another node.
+
+use std::io;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use openraft::raft::AppendEntriesRequest;
+use openraft::storage::Snapshot;
+use tokio::time::timeout;
+
+use super::Purpose;
+use super::snapshot::{SILENCE, receive_snapshot, with};
+use super::wire::{Appended, MAX_FRAME, MAX_NOTE, Request, receive, send, within};
+use crate::cluster::types::{self, Raft};
+use crate::cluster::{Cluster, Wire};
+use crate::model::Stamp;
+use crate::store::Inbox;
+
+/// A follower whose engine is this far behind its journal takes more only slowly, or it would be slow to take over.
+const MAX_UNAPPLIED: u64 = 64 << 20;
+const SLOWLY: Duration = Duration::from_millis(500);
+
+impl Cluster {
+    /// Serves a node until it hangs up. Returns true at once if it brings a client instead.
+    pub async fn answer(&self, wire: &mut impl Wire) -> io::Result<bool> {
+        match self.welcome(wire).await? {
+            None => Ok(false),
+            Some(Purpose::Client) => Ok(true),
+            Some(Purpose::Snapshot) => self.take_snapshot(wire).await.map(|()| false),
+            Some(Purpose::Raft) => loop {
+                let request = receive(wire, MAX_FRAME).await?;
+                self.answer_request(self.raft().await, request, wire).await?;
+            },
+        }
+    }
+
+    async fn answer_request(&self, raft: &Raft, request: Request, wire: &mut impl Wire) -> io::Result<()> {
+        match request {
+            Request::Append { leader, after, batches, committed } => {
+                let has_batches = !batches.is_empty();
+                if has_batches {
+                    self.let_engine_catch_up().await;
+                }
+                let request = AppendEntriesRequest {
+                    vote: types::vote(leader),
+                    prev_log_id: types::reached(after),
+                    entries: batches.into_iter().map(types::entry).collect(),
+                    leader_commit: types::reached(committed),
+                };
+                let appended: Appended = raft.append_entries(request).await.map_err(io::Error::other)?.map_err(Into::into);
+                send(wire, &appended).await?;
+                if has_batches && appended.is_ok() {
+                    self.discard_leftovers().await?;
+                }
+                Ok(())
+            }
+            Request::Vote(request) => send(wire, &raft.vote(request).await.map_err(io::Error::other)?).await,
+            Request::PreVote(request) => send(wire, &raft.pre_vote(request).await.map_err(io::Error::other)?).await,
+            Request::Transfer(request) => {
+                send(wire, &raft.handle_transfer_leader(request).await.map_err(io::Error::other)?).await
+            }
+        }
+    }
+
+    async fn let_engine_catch_up(&self) {
+        let is_near = |applied: &Stamp| self.journal().files().size_from(applied.position.index + 1) < MAX_UNAPPLIED;
+        let _ = timeout(SLOWLY, self.machine().applied().wait_for(is_near).map(drop)).await;
+    }
+
+    async fn take_snapshot(&self, wire: &mut impl Wire) -> io::Result<()> {
+        self.0.may_have_leftovers.store(true, Ordering::Relaxed);
+        let inbox = receive_snapshot(self.machine(), wire).await?;
+        let (leader, stamp) = within(SILENCE, receive(wire, MAX_NOTE)).await?;
+        let snapshot = Snapshot { meta: types::meta(stamp), snapshot: Some(inbox) };
+        let installed = self.raft().await.install_full_snapshot(types::vote(leader), snapshot).await;
+        send(wire, &types::ballot(&installed.map_err(io::Error::other)?.vote)).await
+    }
+
+    /// A node that gets on by the journal has no use for a snapshot that was cut short.
+    async fn discard_leftovers(&self) -> io::Result<()> {
+        if self.0.may_have_leftovers.load(Ordering::Relaxed)
+            && let Ok(inbox) = self.machine().inbox().try_lock_owned()
+        {
+            self.0.may_have_leftovers.store(false, Ordering::Relaxed);
+            with(self.machine(), inbox, Inbox::discard).await?;
+        }
+        Ok(())
+    }
+}

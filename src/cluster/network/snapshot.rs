@@ -1,0 +1,63 @@
+//! Sending a snapshot's files: the receiver says what it has of them, and gets the rest a piece at a time.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::time::Duration;
+
+use bytes::Bytes;
+
+use super::wire::{MAX_FRAME, MAX_NOTE, receive, send, send_sized, within};
+use crate::cluster::Wire;
+use crate::cluster::storage::{HeldInbox, Machine};
+use crate::cluster::surroundings::on_disk;
+use crate::model::{RunId, Stamp};
+use crate::store::{Inbox, Piece, StoreError};
+
+/// A transfer ends after this long without progress.
+pub const SILENCE: Duration = Duration::from_secs(10);
+
+/// None ends them.
+type Step = Option<(Piece, Bytes)>;
+
+/// Returns the stamp of what it has sent.
+pub async fn send_snapshot(machine: &Machine, wire: &mut impl Wire) -> io::Result<Stamp> {
+    send(wire, &machine.source()).await?;
+    let mut has: BTreeMap<RunId, u64> = within(SILENCE, receive(wire, MAX_FRAME)).await?;
+    let (mut export, _hold) = machine.export().await?;
+    loop {
+        let piece;
+        (piece, export, has) =
+            on_disk(machine.journal().world(), move || (export.next_piece(&mut has), export, has)).await;
+        let step: Step = piece.map_err(io::Error::other)?.map(|(piece, bytes)| (piece, bytes.into()));
+        within(SILENCE, send_sized(wire, &step, step.as_ref().map_or(0, |(_, bytes)| bytes.len()))).await?;
+        if step.is_none() {
+            return Ok(export.stamp);
+        }
+    }
+}
+
+pub async fn receive_snapshot(machine: &Machine, wire: &mut impl Wire) -> io::Result<HeldInbox> {
+    let source = within(SILENCE, receive(wire, MAX_NOTE)).await?;
+    let inbox = within(SILENCE, async { Ok(machine.inbox().lock_owned().await) }).await?;
+    let (has, mut inbox) = with(machine, inbox, move |inbox| inbox.begin(source)).await?;
+    send(wire, &has).await?;
+    if has.is_empty() {
+        tracing::info!("receiving a snapshot from the leader");
+    } else {
+        tracing::info!("receiving a snapshot from the leader, of which {} files are here already", has.len());
+    }
+    while let Some((piece, bytes)) = within(SILENCE, receive::<Step>(wire, MAX_FRAME)).await? {
+        ((), inbox) = with(machine, inbox, move |inbox| inbox.write(piece, &bytes)).await?;
+    }
+    Ok(with(machine, inbox, Inbox::finish).await?.1)
+}
+
+/// A disk that fails a snapshot stops the node, as it does for the journal.
+pub(super) async fn with<T: Send + 'static>(
+    machine: &Machine,
+    mut inbox: HeldInbox,
+    work: impl FnOnce(&mut Inbox) -> Result<T, StoreError> + Send + 'static,
+) -> io::Result<(T, HeldInbox)> {
+    let done = on_disk(machine.journal().world(), move || Ok((work(&mut inbox)?, inbox))).await;
+    done.map_err(|error| machine.journal().fatal(error))
+}
