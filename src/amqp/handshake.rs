@@ -80,7 +80,7 @@ pub fn unexpected_method(state: &str) -> Fault {
 
 impl Terms {
     pub fn new(arrival: Arrival, limits: &Limits, is_surplus: bool) -> Self {
-        let Arrival { address, local, tls, certified } = arrival;
+        let Arrival { address, local, tls, certified, .. } = arrival;
         let peer = Peer {
             address,
             local,

@@ -54,7 +54,8 @@ impl Broker {
     pub(super) fn export_for(&self, answer: oneshot::Sender<Result<Exported, String>>) {
         let broker = self.clone();
         tokio::spawn(async move {
-            let exported = broker.backup().await.map(|Backup { export, _turn }| (export, Box::new(_turn) as _));
+            let exported =
+                broker.backup().await.map(|Backup { export, _turn }| (export, Box::new(_turn) as _));
             let _ = answer.send(exported.map_err(|error| error.to_string()));
         });
     }

@@ -77,8 +77,8 @@ pub struct Driver {
     workers: Workers,
     monitor: Monitor,
     membership: Option<Membership>,
-    alarm: watch::Sender<Option<Alarm>>,
-    vitals: Arc<Vitals>,
+    pub alarm: watch::Sender<Option<Alarm>>,
+    pub vitals: Arc<Vitals>,
     awaited: Awaited,
     backups: Backups,
     clients: HashMap<ConnectionId, Client>,
@@ -94,7 +94,6 @@ impl Driver {
         workers: Workers,
         monitor: Monitor,
         membership: Option<Membership>,
-        alarm: watch::Sender<Option<Alarm>>,
         vitals: Arc<Vitals>,
     ) -> Self {
         let (clock, clients) = (Clock::new(engine.now()), HashMap::default());
@@ -104,7 +103,7 @@ impl Driver {
             workers,
             monitor,
             membership,
-            alarm,
+            alarm: watch::Sender::new(None),
             vitals,
             awaited: Awaited::default(),
             backups: Backups::default(),
@@ -324,7 +323,9 @@ impl Driver {
     fn hand_on(&mut self) {
         let now = self.engine.now();
         match &mut self.membership {
-            Some(member) => member.replica.send_batches(&mut self.engine, |batch| self.awaited.add(batch, now)),
+            Some(member) => {
+                member.replica.send_batches(&mut self.engine, |batch| self.awaited.add(batch, now))
+            }
             None => {
                 while let Some(batch) = self.engine.poll_batch() {
                     self.awaited.add(&batch, now);

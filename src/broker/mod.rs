@@ -34,7 +34,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 pub use backup::{Backup, BackupError};
-use driver::{Driver, Input, Membership};
+use driver::{Driver, Input};
 use intake::Intake;
 pub use intake::Share;
 pub use latency::Histogram;
@@ -46,16 +46,16 @@ pub use monitor::available_memory;
 #[cfg(test)]
 pub(crate) use node::Engines;
 pub use node::Node;
-use workers::{Closed, Workers};
 use tokio::sync::{mpsc, watch};
 use tokio::task::{self, JoinHandle};
 pub use vitals::{Vitals, node_name, open_files};
+use workers::Workers;
 
 use crate::cluster::Cluster;
 use crate::engine::Engine;
 use crate::model::{Alarm, ConnectionId};
-use crate::store::{DataFolder, Store};
 pub use crate::store::StoreError;
+use crate::store::{DataFolder, Store};
 
 /// The handle that front ends hold.
 #[derive(Clone)]
@@ -95,29 +95,38 @@ impl Broker {
     /// Recovers a single broker, and starts it. The task ends once it has stopped and closed its files.
     pub async fn start(options: Options) -> Result<(Self, JoinHandle<Result<(), StoreError>>), StoreError> {
         let (mut engine, path) = (options.engine(), options.data_dir.clone());
-        let open = move || Ok::<_, StoreError>((DataFolder::open(&path, &mut engine)?, Monitor::open(&path)?, engine));
+        let open = move || {
+            Ok::<_, StoreError>((DataFolder::open(&path, &mut engine)?, Monitor::open(&path)?, engine))
+        };
         let ((folder, Store { journal, archive }), monitor, engine) = blocking(open).await?;
-        let (broker, driver) = Self::new(&options, Arc::new(Vitals::new()), None, |inputs| {
-            (engine, Workers::start(Arc::new(folder), Some(journal), archive, inputs), monitor, None)
-        });
-        Ok((broker, task::spawn(async { driver.await.map(drop) })))
+        let (inputs, receiver) = mpsc::unbounded_channel();
+        let workers = Workers::start(Arc::new(folder), Some(journal), archive, &inputs);
+        let driver = Driver::new(engine, workers, monitor, None, Arc::new(Vitals::new()));
+        let broker = Self::new(inputs, &driver, &options, None);
+        Ok((broker, task::spawn(async { driver.run(receiver).await.map(drop) })))
     }
 
-    /// With its driver, which is made of the `parts`.
-    fn new<P: FnOnce(&mpsc::UnboundedSender<Input>) -> (Engine, Workers, Monitor, Option<Membership>)>(
-        &Options { limits, allows_remote_guest, .. }: &Options,
-        vitals: Arc<Vitals>,
+    fn new(
+        inputs: mpsc::UnboundedSender<Input>,
+        driver: &Driver,
+        options: &Options,
         cluster: Option<Cluster>,
-        parts: P,
-    ) -> (Self, impl Future<Output = Result<Closed, StoreError>> + use<P>) {
-        let ((inputs, receiver), (raise, alarm)) = (mpsc::unbounded_channel(), watch::channel(None));
-        let (engine, workers, monitor, membership) = parts(&inputs);
-        let driver = Driver::new(engine, workers, monitor, membership, raise, vitals.clone());
+    ) -> Self {
+        let (limits, alarm, vitals) = (options.limits, driver.alarm.subscribe(), driver.vitals.clone());
         let intake = Arc::new(Intake::new(limits.intake));
         let (backing_up, connections_made) = Default::default();
-        let logins = Logins::new(allows_remote_guest, limits.quotas.memory);
-        let shared = Shared { inputs, limits, intake, alarm, vitals, backing_up, connections_made, logins, cluster };
-        (Self(Arc::new(shared)), driver.run(receiver))
+        let logins = Logins::new(options.allows_remote_guest, limits.quotas.memory);
+        Self(Arc::new(Shared {
+            inputs,
+            limits,
+            intake,
+            alarm,
+            vitals,
+            backing_up,
+            connections_made,
+            logins,
+            cluster,
+        }))
     }
 
     pub fn cluster(&self) -> Option<&Cluster> {

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
-use tokio::sync::{oneshot, watch};
+use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::{self, JoinHandle};
 
-use super::driver::Membership;
+use super::driver::{Driver, Membership};
 use super::replica::Replica;
 use super::workers::{Closed, Workers};
 use super::{Broker, Input, Monitor, Options, StoreError, Vitals, blocking};
@@ -90,7 +90,11 @@ pub(crate) struct Engines {
 }
 
 impl Engines {
-    pub async fn open(options: Options, number: NodeNumber, tls: NodeTls) -> Result<(Self, Checkpointer), StoreError> {
+    pub async fn open(
+        options: Options,
+        number: NodeNumber,
+        tls: NodeTls,
+    ) -> Result<(Self, Checkpointer), StoreError> {
         let (path, vitals) = (options.data_dir.clone(), Arc::new(Vitals::new()));
         let (folder, store) = blocking(move || DataFolder::open_node(&path, number)).await?;
         let host = Arc::new(Host { tls, vitals: vitals.clone() });
@@ -100,7 +104,11 @@ impl Engines {
     }
 
     /// Runs one engine after another until it is `over`.
-    pub async fn run(&self, mut checkpointer: Checkpointer, over: impl Future<Output = ()>) -> Result<(), StoreError> {
+    pub async fn run(
+        &self,
+        mut checkpointer: Checkpointer,
+        over: impl Future<Output = ()>,
+    ) -> Result<(), StoreError> {
         let (mut over, mut is_over) = (Box::pin(over), false);
         while !is_over {
             let (broker, driver) = self.start_engine(checkpointer).await?;
@@ -123,16 +131,18 @@ impl Engines {
         checkpointer: Checkpointer,
     ) -> Result<(Broker, JoinHandle<Result<Closed, StoreError>>), StoreError> {
         let (mut engine, path) = (self.options.engine(), self.options.data_dir.clone());
-        let restore = move || Ok::<_, StoreError>((checkpointer.restore(&mut engine)?, Monitor::open(&path)?, engine));
+        let restore =
+            move || Ok::<_, StoreError>((checkpointer.restore(&mut engine)?, Monitor::open(&path)?, engine));
         let ((archive, stamp), monitor, mut engine) = blocking(restore).await?;
 
         let mut feed = self.machine.feed(&stamp).await;
         let (elected, is_elected) = oneshot::channel();
         let replica = Replica::new(self.machine.clone(), &mut engine, stamp);
-        let (broker, driver) = Broker::new(&self.options, self.vitals.clone(), self.cluster.clone(), |inputs| {
-            let workers = Workers::start(self.folder.clone(), None, archive, inputs);
-            (engine, workers, monitor, Some(Membership { replica, elected: Some(elected) }))
-        });
+        let (inputs, receiver) = mpsc::unbounded_channel();
+        let workers = Workers::start(self.folder.clone(), None, archive, &inputs);
+        let membership = Membership { replica, elected: Some(elected) };
+        let driver = Driver::new(engine, workers, monitor, Some(membership), self.vitals.clone());
+        let broker = Broker::new(inputs, &driver, &self.options, self.cluster.clone());
 
         let (own, leading) = (broker.clone(), self.leading.clone());
         task::spawn(async move {
@@ -156,6 +166,6 @@ impl Engines {
                 () = pass_on => {}
             }
         });
-        Ok((broker, task::spawn(driver)))
+        Ok((broker, task::spawn(driver.run(receiver))))
     }
 }

@@ -34,7 +34,14 @@ impl Replica {
     /// For an engine that has been restored from the checkpoint with this stamp.
     pub fn new(machine: Machine, engine: &mut Engine, stamp: Stamp) -> Self {
         engine.handle_restored();
-        Self { machine, news: VecDeque::new(), tenure: None, committed: Index(0), frozen: stamp.clone(), stamp }
+        Self {
+            machine,
+            news: VecDeque::new(),
+            tenure: None,
+            committed: Index(0),
+            frozen: stamp.clone(),
+            stamp,
+        }
     }
 
     pub fn hear(&mut self, news: News) {
@@ -51,7 +58,7 @@ impl Replica {
 
     /// Whether [`advance`](Self::advance) would get on.
     pub fn has_work(&self, engine: &Engine) -> bool {
-        self.news.front().is_some_and(|news| !matches!(news, News::Committed(..)) || self.has_room(engine))
+        self.news.front().is_some_and(|news| !matches!(news, News::Committed { .. }) || self.has_room(engine))
     }
 
     fn has_room(&self, engine: &Engine) -> bool {
@@ -61,7 +68,7 @@ impl Replica {
     /// Gives the engine its news, for as long as it has room, and until the driver has to act.
     pub fn advance(&mut self, engine: &mut Engine) -> Result<Option<Turn>, StoreError> {
         while self.has_work(engine) {
-            if let Some(News::Committed(batches, _)) = self.news.front_mut()
+            if let Some(News::Committed { batches, .. }) = self.news.front_mut()
                 && let Some(batch) = batches.pop_front()
             {
                 match &self.tenure {
@@ -90,10 +97,16 @@ impl Replica {
         Ok(None)
     }
 
-    fn replay(&mut self, engine: &mut Engine, Logged { position, records }: Logged) -> Result<(), StoreError> {
+    fn replay(
+        &mut self,
+        engine: &mut Engine,
+        Logged { position, records }: Logged,
+    ) -> Result<(), StoreError> {
         // A checkpoint that has just been frozen belongs before this batch.
         self.send_batches(engine, |_| {});
-        engine.handle_entry(&records).map_err(|cause| StoreError::Diverged { index: position.index, cause })?;
+        engine
+            .handle_entry(&records)
+            .map_err(|cause| StoreError::Diverged { index: position.index, cause })?;
         self.stamp.pass(position, &records);
         Ok(())
     }

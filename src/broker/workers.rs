@@ -63,7 +63,12 @@ pub struct Closed {
 }
 
 impl Workers {
-    pub fn start(folder: Arc<DataFolder>, journal: Option<JournalWriter>, store: Archive, inputs: &UnboundedSender<Input>) -> Self {
+    pub fn start(
+        folder: Arc<DataFolder>,
+        journal: Option<JournalWriter>,
+        store: Archive,
+        inputs: &UnboundedSender<Input>,
+    ) -> Self {
         let context = &(inputs.clone(), folder.clone());
         Self {
             journal: journal.map(|journal| Worker::start("journal", journal, context, write_journal)),

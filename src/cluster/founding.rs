@@ -33,7 +33,8 @@ impl Cluster {
 
         let (has_data, index) = (self.identity().has_data, self.journal().last().index + 1);
         let members = Members { voters: vec![BTreeSet::from([self.0.id])], addresses };
-        let first = Logged { position: Position { term: 0, index }, records: Record::batch_of_members(&members) };
+        let first =
+            Logged { position: Position { term: 0, index }, records: Record::batch_of_members(&members) };
         // In this order, a crash between the two leaves a node with data, which founds the cluster again.
         self.journal().clone().blocking_append([types::entry(first)]).await.map_err(io::Error::other)?;
         self.journal().join(self.0.id).await?;
@@ -63,14 +64,19 @@ impl Cluster {
             let found = if number == self.number() { Ok(self.identity()) } else { self.probe(address).await };
             match found {
                 Ok(found) if found.node.number() == number => Ok(found),
-                Ok(found) => Err(format!("waiting for node {number} at {address:?}: node {} answers there", found.node)),
+                Ok(found) => Err(format!(
+                    "waiting for node {number} at {address:?}: node {} answers there",
+                    found.node
+                )),
                 Err(error) => Err(format!("waiting for node {number} at {address:?}: {error}")),
             }
         };
         let answers = join_all(peers.iter().map(ask)).await;
         if let Some(member) = answers.iter().flatten().find(|found| found.cluster.is_some()) {
             let advice = match own.has_data {
-                true => "which this node cannot join, since it has data of its own (start it with an empty data folder)",
+                true => {
+                    "which this node cannot join, since it has data of its own (start it with an empty data folder)"
+                }
                 false => "and this node waits to be added (a new one needs `hutchmq cluster add`)",
             };
             return Err(format!("node {} is in a cluster, {advice}", member.node));
@@ -84,7 +90,9 @@ impl Cluster {
             [only] => only.node,
             [one, other, ..] => {
                 let (one, other) = (one.node, other.node);
-                return Err(format!("nodes {one} and {other} both have data (start all but one with an empty data folder)"));
+                return Err(format!(
+                    "nodes {one} and {other} both have data (start all but one with an empty data folder)"
+                ));
             }
         };
         if founder != own.node {

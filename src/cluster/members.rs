@@ -35,25 +35,37 @@ pub enum ChangeError {
 impl Cluster {
     /// Takes in the node at `address` as a learner, or notes that a member has moved there.
     pub async fn add(&self, number: NodeNumber, address: String) -> Result<(), ChangeError> {
-        let refused = |why: String| ChangeError::Refused(format!("cannot add node {number} at {address:?}: {why}"));
+        let refused =
+            |why: String| ChangeError::Refused(format!("cannot add node {number} at {address:?}: {why}"));
         if !is_node_address(&address) {
             return Err(refused("write the address as HOST:PORT".into()));
         }
-        let found = self.probe(&address).await.map_err(|error| refused(format!("{error} (start it first)")))?;
+        let found =
+            self.probe(&address).await.map_err(|error| refused(format!("{error} (start it first)")))?;
         found.misfit(number, self.identity().cluster).map_or(Ok(()), |why| Err(refused(why)))?;
 
         let _turn = self.0.changing.lock().await;
         let view = self.leaders_view()?;
         let node = BasicNode::new(&address);
         if let Some(known) = view.members.addresses.get(&found.node) {
-            return if *known == address { Ok(()) } else { self.change(Change::SetNodes([(found.node, node)].into())).await };
+            return if *known == address {
+                Ok(())
+            } else {
+                self.change(Change::SetNodes([(found.node, node)].into())).await
+            };
         } else if view.named(number).any(|namesake| view.is_reachable(namesake)) {
-            return Err(refused("a member with that id is running (stop it first, or give this node another id)".into()));
+            return Err(refused(
+                "a member with that id is running (stop it first, or give this node another id)".into(),
+            ));
         } else if view.named(number).next().is_none() && view.nodes().count() >= MAX_NODES {
             return Err(refused(format!("a cluster has at most {MAX_NODES} nodes")));
         }
         let earlier = view.named(number).filter(|namesake| !view.voters().contains(namesake)).collect();
-        self.change(Change::Batch(vec![Change::RemoveNodes(earlier), Change::AddNodes([(found.node, node)].into())])).await?;
+        self.change(Change::Batch(vec![
+            Change::RemoveNodes(earlier),
+            Change::AddNodes([(found.node, node)].into()),
+        ]))
+        .await?;
         tracing::info!("node {number} at {address:?} has joined as a learner");
         Ok(())
     }
@@ -61,13 +73,16 @@ impl Cluster {
     pub async fn remove(&self, number: NodeNumber) -> Result<(), ChangeError> {
         let _turn = self.0.changing.lock().await;
         let view = self.leaders_view()?;
-        let (voters, learners): (BTreeSet<_>, BTreeSet<_>) = view.named(number).partition(|node| view.voters().contains(node));
+        let (voters, learners): (BTreeSet<_>, BTreeSet<_>) =
+            view.named(number).partition(|node| view.voters().contains(node));
         if voters.is_empty() && learners.is_empty() {
             return Err(ChangeError::NoSuchNode(number));
         }
         let rest = &view.voters() - &voters;
         if 2 * rest.iter().filter(|node| view.is_reachable(**node)).count() <= rest.len() {
-            let why = format!("without node {number} no majority could be reached (add a node, or remove those that are down)");
+            let why = format!(
+                "without node {number} no majority could be reached (add a node, or remove those that are down)"
+            );
             return Err(ChangeError::Refused(why));
         }
         self.change(Change::Batch(vec![Change::RemoveNodes(learners), Change::RemoveVoters(voters)])).await?;
@@ -76,7 +91,8 @@ impl Cluster {
     }
 
     async fn change(&self, change: Change) -> Result<(), ChangeError> {
-        let unavailable = |why: String| ChangeError::Unavailable(format!("the change may not have been made: {why}"));
+        let unavailable =
+            |why: String| ChangeError::Unavailable(format!("the change may not have been made: {why}"));
         match timeout(PATIENCE, self.raft().await.change_membership(change, false)).await {
             Ok(changed) => changed.map(drop).map_err(|error| unavailable(error.to_string())),
             Err(_) => Err(unavailable("no majority has answered in time".into())),
@@ -99,7 +115,9 @@ impl Cluster {
             let _turn = self.0.changing.lock().await;
             let view = View::of(raft);
             let (voters, is_leading) = (view.voters(), view.term_led().is_some());
-            let is_ready = |node: &NodeId| !voters.contains(node) && view.is_reachable(*node) && view.matched(*node) >= goal;
+            let is_ready = |node: &NodeId| {
+                !voters.contains(node) && view.is_reachable(*node) && view.matched(*node) >= goal
+            };
             let ready: BTreeSet<_> = view.nodes().filter(is_ready).collect();
             goal = if is_leading { view.committed().max(Index(1)) } else { Index(u64::MAX) };
             // An earlier leader may have left a change half done. Any further one ends it.
@@ -110,9 +128,12 @@ impl Cluster {
             let ready = if is_half_done { BTreeSet::new() } else { ready };
             let is_replaced = |old: &NodeId| ready.iter().any(|new| new.number() == old.number());
             let replaced = voters.into_iter().filter(is_replaced).collect();
-            let change = Change::Batch(vec![Change::AddVoterIds(ready.clone()), Change::RemoveVoters(replaced)]);
+            let change =
+                Change::Batch(vec![Change::AddVoterIds(ready.clone()), Change::RemoveVoters(replaced)]);
             match self.change(change).await {
-                Ok(()) => ready.iter().for_each(|node| tracing::info!("node {node} has caught up, and votes")),
+                Ok(()) => {
+                    ready.iter().for_each(|node| tracing::info!("node {node} has caught up, and votes"))
+                }
                 Err(error) => tracing::debug!("cannot promote the learners: {error}"),
             }
         }
@@ -124,11 +145,15 @@ impl Cluster {
             sleep(PROBE_EVERY).await;
             let view = View::of(raft);
             let is_lost = |node: &NodeId| {
-                view.term_led().is_some() && !view.named(node.number()).any(|namesake| view.is_reachable(namesake))
+                view.term_led().is_some()
+                    && !view.named(node.number()).any(|namesake| view.is_reachable(namesake))
             };
             let take_back = async |node: NodeId| {
                 let address = &view.members.addresses[&node];
-                if self.probe(address).await.is_ok_and(|found| !view.members.addresses.contains_key(&found.node))
+                if self
+                    .probe(address)
+                    .await
+                    .is_ok_and(|found| !view.members.addresses.contains_key(&found.node))
                     && View::of(raft).members.addresses.contains_key(&node)
                     && let Err(error) = self.add(node.number(), address.clone()).await
                 {

@@ -23,8 +23,8 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
 
 pub use members::ChangeError;
-use network::{Peers, Purpose};
 pub use network::{MAX_NOTE, receive, send};
+use network::{Peers, Purpose};
 use openraft::{Config, SnapshotPolicy};
 pub use status::{NodeStatus, Role, Status};
 use storage::Journal;
@@ -111,7 +111,9 @@ impl Cluster {
             entered = self.found_or_join() => entered?,
         };
         let (log, machine) = (self.journal().clone(), self.machine().clone());
-        let raft = Raft::new(self.0.id, config()?, Peers(self.clone()), log, machine).await.map_err(io::Error::other)?;
+        let raft = Raft::new(self.0.id, config()?, Peers(self.clone()), log, machine)
+            .await
+            .map_err(io::Error::other)?;
         self.0.raft.set(raft.clone()).map_err(io::Error::other)?;
         let leading = async {
             self.lead_when_elected(&raft, is_forming).await;

@@ -120,7 +120,9 @@ impl View {
     /// The other voter that is furthest, or the one with this number, if this node leads and reaches it.
     pub fn successor(&self, number: Option<NodeNumber>) -> Option<NodeId> {
         let suits = |node: &NodeId| {
-            *node != self.metrics.id && self.is_reachable(*node) && number.is_none_or(|number| node.number() == number)
+            *node != self.metrics.id
+                && self.is_reachable(*node)
+                && number.is_none_or(|number| node.number() == number)
         };
         self.voters().into_iter().rev().filter(suits).max_by_key(|node| self.matched(*node))
     }
@@ -169,11 +171,19 @@ impl Cluster {
         let (view, own) = (self.view(), self.number());
         let voters = view.voters();
         match view.leader() {
-            _ if self.0.raft.get().is_none() => format!("node {own} is in no cluster yet (its log says what it waits for)"),
-            Some(leader) if leader != self.0.id => format!("node {own} cannot get through to node {leader}, which leads"),
+            _ if self.0.raft.get().is_none() => {
+                format!("node {own} is in no cluster yet (its log says what it waits for)")
+            }
+            Some(leader) if leader != self.0.id => {
+                format!("node {own} cannot get through to node {leader}, which leads")
+            }
             Some(_) if view.has_majority() => format!("node {own} is taking over as the leader"),
             _ if !voters.contains(&self.0.id) => format!("node {own} has no vote, and hears from no leader"),
-            _ => format!("node {own} is without a majority, which takes {} of {} nodes", voters.len() / 2 + 1, voters.len()),
+            _ => format!(
+                "node {own} is without a majority, which takes {} of {} nodes",
+                voters.len() / 2 + 1,
+                voters.len()
+            ),
         }
     }
 }

@@ -36,7 +36,9 @@ impl Cluster {
         let successor = match (to, view.successor(to)) {
             (_, Some(successor)) => successor,
             (Some(to), _) if view.named(to).next().is_none() => return Err(ChangeError::NoSuchNode(to)),
-            (Some(to), _) => return Err(ChangeError::Refused(format!("node {to} is a learner, or cannot be reached"))),
+            (Some(to), _) => {
+                return Err(ChangeError::Refused(format!("node {to} is a learner, or cannot be reached")));
+            }
             (None, _) => return Err(ChangeError::Refused("no other node that votes can be reached".into())),
         };
         self.change_wish(|wish| (wish == Wish::Stay).then_some(Wish::HandOver(successor)));
@@ -79,7 +81,8 @@ impl Cluster {
 
     async fn lead(&self, raft: &Raft, term: u64) {
         let began = Instant::now();
-        let is_lost = |view: &View| view.term_led() != Some(term) || !view.has_majority() && began.elapsed() > SILENCE;
+        let is_lost =
+            |view: &View| view.term_led() != Some(term) || !view.has_majority() && began.elapsed() > SILENCE;
         let mut lost = Box::pin(until(raft, |view| is_lost(view).then_some(())));
         // Once this has been applied, so has all that any engine has written before.
         let written = tokio::select! {
@@ -88,7 +91,10 @@ impl Cluster {
             () = self.wishes_to_leave() => return,
             written = raft.write_blank() => written,
         };
-        let Some(start) = written.ok().map(|written| types::position(Some(written.log_id))).filter(|start| start.term == term)
+        let Some(start) = written
+            .ok()
+            .map(|written| types::position(Some(written.log_id)))
+            .filter(|start| start.term == term)
         else {
             return sleep(PAUSE).await;
         };
@@ -119,7 +125,9 @@ impl Cluster {
         let (mut batches, mut accepted) = (Vec::new(), self.journal().accepted());
         while proposals.recv_many(&mut batches, usize::MAX).await > 0 {
             if batches.iter().any(|batch| batch.len() > MAX_BATCH) {
-                return tracing::error!("a step is too large to replicate, and is undone (lower max_transaction_size)");
+                return tracing::error!(
+                    "a step is too large to replicate, and is undone (lower max_transaction_size)"
+                );
             }
             self.journal().room().await;
             // The next go only once these are in the log. If they overtook some that were refused, they would leave a hole.
@@ -127,7 +135,8 @@ impl Cluster {
                 let goal = *accepted.borrow() + batches.len() as u64;
                 let (responder, answer) = OneshotResponder::new_pair();
                 let mut responder = Some(responder);
-                let writes = Vec::from_iter(batches.iter().map(|batch| (Records(batch.clone()), responder.take())));
+                let writes =
+                    Vec::from_iter(batches.iter().map(|batch| (Records(batch.clone()), responder.take())));
                 if raft.write_many(writes).with_leader(leader).await.is_err() {
                     return;
                 }

@@ -8,6 +8,7 @@ use openraft::impls::leader_id_std::LeaderId;
 use openraft::impls::{BasicNode, OneshotResponder};
 use openraft::type_config::alias::{EntryOf, LogIdOf, SnapshotMetaOf, StoredMembershipOf, VoteOf};
 use openraft::vote::RaftLeaderId;
+use openraft::vote::leader_id_std::CommittedLeaderId;
 use openraft::{EntryPayload, LogId, Membership};
 use serde::{Deserialize, Serialize};
 
@@ -52,7 +53,7 @@ pub fn position(reached: Reached) -> Position {
 }
 
 pub fn reached(Position { term, index }: Position) -> Reached {
-    Some(LogId::new(LeaderId::new_committed(term, NodeId::default()), index.0.checked_sub(1)?))
+    Some(LogId::new(CommittedLeaderId::new(term), index.0.checked_sub(1)?))
 }
 
 pub fn vote(ballot: Ballot) -> Vote {
@@ -75,7 +76,10 @@ pub fn members(membership: &Membership<NodeId, BasicNode>) -> Members {
 
 pub fn meta(Stamp { position, members }: Stamp) -> SnapshotMetaOf<Types> {
     let stored = |(since, members)| StoredMembershipOf::<Types>::new(reached(since), membership(members));
-    SnapshotMetaOf::<Types> { last_log_id: reached(position), last_membership: members.map(stored).unwrap_or_default() }
+    SnapshotMetaOf::<Types> {
+        last_log_id: reached(position),
+        last_membership: members.map(stored).unwrap_or_default(),
+    }
 }
 
 pub fn logged(entry: Entry) -> Logged {

@@ -53,7 +53,9 @@ impl Cluster {
         });
         if *self.0.leader.borrow() != leader {
             match &leader {
-                Some(Leader { node, term, is_own: false, .. }) => tracing::info!("following node {node} in term {term}"),
+                Some(Leader { node, term, is_own: false, .. }) => {
+                    tracing::info!("following node {node} in term {term}")
+                }
                 Some(_) => {}
                 None => tracing::info!("there is no leader"),
             }
@@ -65,7 +67,8 @@ impl Cluster {
         if let Err(fatal) = &view.metrics.running_state {
             return Some(Need::Stop(io::Error::other(fatal.clone())));
         }
-        let surplus = self.journal().files().surplus(self.settings().kept).filter(|last| *last > self.purge_goal())?;
+        let surplus =
+            self.journal().files().surplus(self.settings().kept).filter(|last| *last > self.purge_goal())?;
         let covered = types::position(view.metrics.snapshot).index;
         match surplus.min(covered) {
             last if last > self.purge_goal() => Some(Need::Purge(last)),

@@ -27,8 +27,8 @@ use handle::{Compactions, Errand, Searches};
 use host::Hosts;
 use queue::Queue;
 pub use quotas::Quotas;
-use storage::{Role, Storage};
 pub use storage::{Limits, Sample};
+use storage::{Role, Storage};
 use stream::Stream;
 
 use crate::model::{

@@ -33,8 +33,8 @@ impl Describe for ConnectionStatus {
         out.put("peer_host", peer.address.ip());
         out.put("peer_port", peer.address.port());
         out.put("ssl", tls.is_some());
-        out.put("ssl_protocol", tls.map(|tls| tls.version));
-        out.put("ssl_cipher", tls.map(|tls| tls.cipher));
+        out.put("ssl_protocol", tls.map(|tls| &tls.version));
+        out.put("ssl_cipher", tls.map(|tls| &tls.cipher));
         out.put("peer_cert_subject", tls.and_then(|tls| tls.subject.as_ref()));
         out.put("timeout", peer.heartbeat.as_secs());
         out.put("frame_max", peer.frame_max);

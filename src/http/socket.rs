@@ -17,7 +17,13 @@ use crate::broker::Limits;
 use crate::transport::{Arrival, Stream};
 
 /// Serves one client until it leaves or stalls, or it is `over`.
-pub async fn serve(stream: Stream, arrival: Arrival, routes: Router, limits: Limits, over: impl Future<Output = ()>) {
+pub async fn serve(
+    stream: Stream,
+    arrival: Arrival,
+    routes: Router,
+    limits: Limits,
+    over: impl Future<Output = ()>,
+) {
     let (peer, via, patience) = (arrival.address, arrival.via, limits.http_timeout);
     let routes = TowerToHyperService::new(routes);
     let service = service_fn(move |mut request: Request<Incoming>| {

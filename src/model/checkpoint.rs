@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Append, Bits, Condemned, Counts, Cursor, Definition, DefinitionKey, Extent, Index, LaneId, Load,
-    Malformed, Members, Message, Name, Page, PartitionState, Position, Progress, QueueId, Record, Rests, RunId, RunInfo,
-    Segment, Sequence, Timestamp, put_encoded, take_encoded,
+    Malformed, Members, Message, Name, Page, PartitionState, Position, Progress, QueueId, Record, Rests,
+    RunId, RunInfo, Segment, Sequence, Timestamp, put_encoded, take_encoded,
 };
 
 /// The engine's state after one journal entry, as a difference from the checkpoint before.

@@ -17,7 +17,9 @@ pub const MAX_NODES: usize = 15;
 
 /// Whether it is `HOST:PORT`. The host need not be known yet.
 pub fn is_node_address(address: &str) -> bool {
-    let is_host = |host: &str| (1..=253).contains(&host.len()) && host.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'/');
+    let is_host = |host: &str| {
+        (1..=253).contains(&host.len()) && host.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'/')
+    };
     address.rsplit_once(':').is_some_and(|(host, port)| is_host(host) && port.parse::<NonZeroU16>().is_ok())
 }
 

@@ -10,8 +10,8 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Cursor, Definition, DefinitionKey, Frontier, Index, LaneId, Load, Malformed, Marks, Members, Message, Name, Place, QueueId,
-    Queued, Rope, RunId, Sequence, Timestamp,
+    Cursor, Definition, DefinitionKey, Frontier, Index, LaneId, Load, Malformed, Marks, Members, Message,
+    Name, Place, QueueId, Queued, Rope, RunId, Sequence, Timestamp,
 };
 
 /// The most record bytes in one journal entry. A larger batch takes several.

@@ -22,7 +22,11 @@ pub struct Front {
 
 impl Front {
     pub fn new(broker: Broker, protocols: Protocols) -> Arc<Self> {
-        Arc::new(Self { api: http::routes(broker.clone(), protocols), metrics: metrics::routes(broker.clone()), broker })
+        Arc::new(Self {
+            api: http::routes(broker.clone(), protocols),
+            metrics: metrics::routes(broker.clone()),
+            broker,
+        })
     }
 
     pub fn routes(&self, service: Service) -> Router {

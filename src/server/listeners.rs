@@ -86,7 +86,8 @@ impl Listeners {
         let tasks = Tasks::default();
         let for_amqp = Places::new("max_connections", limits.connections, SURPLUS);
         let for_http = Places::new("max_http_connections", limits.http_connections, 0);
-        let for_nodes = Places::new("max_connections", limits.connections + limits.http_connections + NODES_OWN, 0);
+        let for_nodes =
+            Places::new("max_connections", limits.connections + limits.http_connections + NODES_OWN, 0);
         let (amqp, http) = (sockets.amqp.address, sockets.http.address);
         for Socket { listener, address, service, tls } in sockets.into_iter() {
             let (name, places) = match service {
@@ -100,7 +101,8 @@ impl Listeners {
                 if tls.is_some() { " over TLS" } else { "" }
             );
             let (source, for_amqp, for_http) = (source.clone(), for_amqp.clone(), for_http.clone());
-            let door = Arc::new(Door { source, service, tls, limits, for_amqp, for_http, tasks: tasks.clone() });
+            let door =
+                Arc::new(Door { source, service, tls, limits, for_amqp, for_http, tasks: tasks.clone() });
             tasks.spawn(door.accept(Gate::new(listener, places.clone())));
         }
         Self { amqp, http, tasks, grace: limits.stop }
@@ -147,7 +149,13 @@ impl Door {
     }
 
     /// In a task of its kind, so that none has the size of another, or of a handshake.
-    fn serve(&self, stream: Stream, Ticket { service, is_surplus, arrival }: Ticket, front: &Front, place: Place) {
+    fn serve(
+        &self,
+        stream: Stream,
+        Ticket { service, is_surplus, arrival }: Ticket,
+        front: &Front,
+        place: Place,
+    ) {
         let broker = front.broker.clone();
         if service == Service::Amqp {
             return self.tasks.spawn(async move {

@@ -52,7 +52,8 @@ impl Server {
         // The addresses first, so that a start beside a running broker leaves no folder behind.
         let sockets = Sockets::bind(&config, &limits)?;
         let setup = Setup::read(config.access.clone(), sockets.are_exposed())?;
-        let Config { data_dir, consumer_timeout, access: Access { allow_remote_guest, .. }, node, .. } = config;
+        let Config { data_dir, consumer_timeout, access: Access { allow_remote_guest, .. }, node, .. } =
+            config;
         let options = Options { data_dir, consumer_timeout, limits, allows_remote_guest: allow_remote_guest };
         let (source, driver) = match node {
             None => start_single(options, setup, sockets.protocols()).await?,
@@ -107,7 +108,11 @@ impl Server {
     }
 }
 
-async fn start_single(options: Options, setup: Setup, protocols: Protocols) -> Result<(Source, Driver), Cause> {
+async fn start_single(
+    options: Options,
+    setup: Setup,
+    protocols: Protocols,
+) -> Result<(Source, Driver), Cause> {
     let (broker, mut driver) = Broker::start(options).await.map_err(Cause::Store)?;
     if let Err(cause) = setup.apply(&broker).await {
         broker.stop();
@@ -124,7 +129,8 @@ async fn start_node(
     NodeConfig { number, peers, secret, .. }: NodeConfig,
 ) -> Result<(Source, Driver), Cause> {
     let tls = blocking(move || NodeTls::new(&secret.0)).await;
-    let tls = tls.map_err(|error| Cause::Setting(format!("cannot make a key of the cluster's secret: {error}")))?;
+    let tls =
+        tls.map_err(|error| Cause::Setting(format!("cannot make a key of the cluster's secret: {error}")))?;
     let settings = cluster::Settings { peers, kept: options.limits.catch_up as u64 };
     let started = Node::start(options, number, settings, tls.clone()).await;
     let (Node { cluster, leading }, driver) = started.map_err(Cause::Store)?;

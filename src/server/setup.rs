@@ -31,7 +31,8 @@ pub struct Setup {
 impl Setup {
     /// Finds what it can of mistakes before the data folder is touched.
     pub(super) fn read(access: Access, is_exposed: bool) -> Result<Self, Cause> {
-        let definitions = access.definitions.as_deref().map(|path| read(path).map(|file| (path.to_owned(), file)));
+        let definitions =
+            access.definitions.as_deref().map(|path| read(path).map(|file| (path.to_owned(), file)));
         Ok(Self { access, definitions: definitions.transpose()?, is_exposed })
     }
 

@@ -68,7 +68,8 @@ impl Sockets {
     pub fn are_exposed(&self) -> bool {
         let mut all = self.others.iter().chain([&self.amqp, &self.http]);
         all.any(|socket| {
-            matches!(socket.service, Service::Amqp | Service::Http) && !socket.address.ip().to_canonical().is_loopback()
+            matches!(socket.service, Service::Amqp | Service::Http)
+                && !socket.address.ip().to_canonical().is_loopback()
         })
     }
 

@@ -48,7 +48,11 @@ impl Manifest {
 
     /// In order, with their sizes.
     pub fn runs(&self) -> VecDeque<(RunId, u64)> {
-        self.sizes.iter().map(|(run, size)| (*run, *size)).filter(|(run, _)| self.named.contains(run)).collect()
+        self.sizes
+            .iter()
+            .map(|(run, size)| (*run, *size))
+            .filter(|(run, _)| self.named.contains(run))
+            .collect()
     }
 }
 
@@ -77,7 +81,13 @@ impl Checkpointer {
             Ok(())
         })?;
         blocks.extend([block::encode(Kind::Definitions, &items), block::encode(Kind::End, &[])]);
-        Ok(Export { folder: self.shard.child(RUNS), blocks, runs: manifest.runs(), stamp: manifest.stamp, reading: None })
+        Ok(Export {
+            folder: self.shard.child(RUNS),
+            blocks,
+            runs: manifest.runs(),
+            stamp: manifest.stamp,
+            reading: None,
+        })
     }
 }
 
@@ -154,9 +164,12 @@ fn receive_items(stream: &mut impl Read, draft: &mut Draft) -> Result<(Head, Man
             draft.changes.put(item);
         }
         // The broker went on delivering.
-        Item::Lane(id, state) => draft.changes.put(Item::Lane(id, LaneState { delivered_below: state.next, ..state })),
+        Item::Lane(id, state) => {
+            draft.changes.put(Item::Lane(id, LaneState { delivered_below: state.next, ..state }))
+        }
         Item::Progress(lane, group, progress) => {
-            let progress = Progress { doubted_below: ends.get(&lane).copied().unwrap_or_default(), ..progress };
+            let progress =
+                Progress { doubted_below: ends.get(&lane).copied().unwrap_or_default(), ..progress };
             draft.changes.put(Item::Progress(lane, group, progress));
         }
         other => draft.changes.put(other),

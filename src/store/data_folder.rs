@@ -41,7 +41,9 @@ impl DataFolder {
 
     /// The same for a node of a cluster. A single broker's store becomes one, if that has been stopped cleanly.
     pub fn open_node(path: &Path, number: NodeNumber) -> Result<(Self, NodeStore)> {
-        Self::open_with(path, |shard, catalog, established| NodeStore::open(shard, catalog, established, number))
+        Self::open_with(path, |shard, catalog, established| {
+            NodeStore::open(shard, catalog, established, number)
+        })
     }
 
     /// Whether a single broker has used `path` last.

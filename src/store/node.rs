@@ -63,7 +63,8 @@ impl NodeStore {
 
         let mut random = [0; 8];
         shard.disk.random(&mut random).cannot("get random bytes for", &shard.path)?;
-        let new = Pledge { node: NodeId::new(number, u64::from_be_bytes(random)), cluster: None, ballot: None };
+        let new =
+            Pledge { node: NodeId::new(number, u64::from_be_bytes(random)), cluster: None, ballot: None };
         let mut file = PledgeFile { shard: shard.clone(), pledge: pledge.unwrap_or(new) };
         if pledge.is_none() {
             file.write(new)?;
@@ -119,5 +120,7 @@ pub(super) fn read_pledge(shard: &Folder) -> Result<Pledge> {
     let file = shard.open(NAME)?;
     file.check_preamble(MAGIC)?;
     let size = file.size.saturating_sub((PREAMBLE + BLOCK_HEAD) as u64) as u32;
-    file.read_block(Kind::Pledge, Span { offset: PREAMBLE as u64, size }, |bytes| take_encoded(&mut Cursor(&bytes)))
+    file.read_block(Kind::Pledge, Span { offset: PREAMBLE as u64, size }, |bytes| {
+        take_encoded(&mut Cursor(&bytes))
+    })
 }

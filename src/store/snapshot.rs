@@ -133,13 +133,13 @@ impl Checkpointer {
         let (file, mut items) = (self.shard.open(ITEMS)?, Changes::default());
         let mut stream = io::Cursor::new(file.read(0, file.size as usize)?);
         let read = take_preamble(&mut stream).and_then(|()| take_items(&mut stream, |item| items.put(item)));
-        let (head, manifest) = read.map_err(|_| {
-            file.damaged(stream.position(), Malformed("the snapshot cannot be read"))
-        })?;
+        let (head, manifest) =
+            read.map_err(|_| file.damaged(stream.position(), Malformed("the snapshot cannot be read")))?;
 
         let runs = self.shard.child(RUNS);
         let incoming = runs.numbers(INCOMING)?;
-        for (run, _) in manifest.runs().into_iter().filter(|(run, _)| incoming.binary_search(&run.0).is_ok()) {
+        for (run, _) in manifest.runs().into_iter().filter(|(run, _)| incoming.binary_search(&run.0).is_ok())
+        {
             runs.rename(&Folder::name(run.0, INCOMING), &run::name(run))?;
         }
         empty(&runs)?;

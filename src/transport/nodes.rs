@@ -14,8 +14,8 @@ use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
 use rustls::sign::CertifiedKey;
 use rustls::version::TLS13;
 use rustls::{
-    AlertDescription, CertificateError, ClientConfig, DigitallySignedStruct, DistinguishedName, Error, ServerConfig,
-    SignatureScheme,
+    AlertDescription, CertificateError, ClientConfig, DigitallySignedStruct, DistinguishedName, Error,
+    ServerConfig, SignatureScheme,
 };
 use tokio::net::TcpStream;
 use tokio_rustls::{TlsAcceptor, TlsConnector, client, server};
@@ -42,9 +42,12 @@ impl NodeTls {
         let mut seed = [0; 32];
         let stretched = Argon2::default().hash_password_into(secret.as_bytes(), SALT, &mut seed);
         stretched.map_err(|error| Error::General(error.to_string()))?;
-        let key = provider().key_provider.load_private_key(PrivateKeyDer::Pkcs8([&KEY_HEAD[..], &seed].concat().into()))?;
+        let key = provider()
+            .key_provider
+            .load_private_key(PrivateKeyDer::Pkcs8([&KEY_HEAD[..], &seed].concat().into()))?;
         let public = CertificateDer::from(key.public_key().expect("ring's keys have one").to_vec());
-        let (verifier, key) = (Arc::new(SameKey(public.clone())), Arc::new(CertifiedKey::new(vec![public], key)));
+        let (verifier, key) =
+            (Arc::new(SameKey(public.clone())), Arc::new(CertifiedKey::new(vec![public], key)));
 
         let mut server = ServerConfig::builder_with_provider(provider())
             .with_protocol_versions(&[&TLS13])?
@@ -56,7 +59,8 @@ impl NodeTls {
             .with_custom_certificate_verifier(verifier)
             .with_client_cert_resolver(Arc::new(AlwaysResolvesClientRawPublicKeys::new(key)));
         [server.alpn_protocols, client.alpn_protocols] = [(); 2].map(|()| PROTOCOLS.map(Vec::from).into());
-        (server.send_tls13_tickets, client.resumption, client.enable_sni) = (0, Resumption::disabled(), false);
+        (server.send_tls13_tickets, client.resumption, client.enable_sni) =
+            (0, Resumption::disabled(), false);
         Ok(Self { acceptor: Arc::new(server).into(), connector: Arc::new(client).into() })
     }
 
@@ -78,9 +82,9 @@ fn explain(error: io::Error) -> io::Error {
         Some(Error::InvalidCertificate(_) | Error::AlertReceived(AlertDescription::AccessDenied)) => {
             "it has another cluster secret"
         }
-        Some(Error::NoApplicationProtocol | Error::AlertReceived(AlertDescription::NoApplicationProtocol)) => {
-            "its version of HutchMQ cannot be in a cluster with this one"
-        }
+        Some(
+            Error::NoApplicationProtocol | Error::AlertReceived(AlertDescription::NoApplicationProtocol),
+        ) => "its version of HutchMQ cannot be in a cluster with this one",
         Some(_) => "it is not a node's --cluster port, or does not speak as a node does",
         None => return error,
     })

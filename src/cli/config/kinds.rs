@@ -99,12 +99,17 @@ impl Kind for Peers {
     fn parse(text: &str) -> Result<Self> {
         let mut peers = BTreeMap::new();
         for peer in text.split(',').map(str::trim).filter(|peer| !peer.is_empty()) {
-            let (id, address) = peer.split_once('=').ok_or_else(|| error!("write {peer:?} as ID=HOST:PORT"))?;
+            let (id, address) =
+                peer.split_once('=').ok_or_else(|| error!("write {peer:?} as ID=HOST:PORT"))?;
             let (id, address) = (NodeNumber::parse(id.trim())?, address.trim());
             if !is_node_address(address) {
                 return Err(error!("write the address of node {id} as HOST:PORT, such as one.example:25672"));
-            } else if peers.values().any(|other| other == address) || peers.insert(id, address.to_owned()).is_some() {
-                return Err(error!("each node needs an id and an address of its own, and {peer:?} repeats one"));
+            } else if peers.values().any(|other| other == address)
+                || peers.insert(id, address.to_owned()).is_some()
+            {
+                return Err(error!(
+                    "each node needs an id and an address of its own, and {peer:?} repeats one"
+                ));
             }
         }
         match peers.len() {

@@ -62,22 +62,31 @@ impl Options {
     }
 
     fn node(&self) -> Result<Option<NodeConfig>> {
-        let (Some(number), Some(address), Some(Peers(peers))) = (self.node_id, self.cluster, &self.peers) else {
+        let (Some(number), Some(address), Some(Peers(peers))) = (self.node_id, self.cluster, &self.peers)
+        else {
             return Ok(None);
         };
         let secret = match (&self.cluster_secret, &self.cluster_secret_file) {
             (Some(Secret(secret)), None) => secret.clone(),
             (None, Some(path)) => read_secret(path).context(format!("cannot read {}", path.display()))?,
-            _ => return Err(error!("a node takes its secret from one place: HUTCHMQ_CLUSTER_SECRET or cluster_secret_file")),
+            _ => {
+                return Err(error!(
+                    "a node takes its secret from one place: HUTCHMQ_CLUSTER_SECRET or cluster_secret_file"
+                ));
+            }
         };
         // A file ends in a line break, and so may a variable that was made of one.
         let secret = Secret::from(secret.trim());
         if secret.0.chars().count() < MIN_SECRET {
-            return Err(error!("the cluster's secret needs {MIN_SECRET} characters or more (`openssl rand -hex 32` makes one)"));
+            return Err(error!(
+                "the cluster's secret needs {MIN_SECRET} characters or more (`openssl rand -hex 32` makes one)"
+            ));
         } else if address.port() == 0 {
             return Err(error!("cluster needs a port that the other nodes know, so it cannot be 0"));
         } else if address.ip().is_unspecified() && !peers.contains_key(&number) {
-            return Err(error!("the others cannot reach node {number} at {address}: give its address in peers too"));
+            return Err(error!(
+                "the others cannot reach node {number} at {address}: give its address in peers too"
+            ));
         }
         let mut peers = peers.clone();
         peers.entry(number).or_insert_with(|| address.to_string());

@@ -48,7 +48,8 @@ impl Cluster {
                     entries: batches.into_iter().map(types::entry).collect(),
                     leader_commit: types::reached(committed),
                 };
-                let appended: Appended = raft.append_entries(request).await.map_err(io::Error::other)?.map_err(Into::into);
+                let appended: Appended =
+                    raft.append_entries(request).await.map_err(io::Error::other)?.map_err(Into::into);
                 send(wire, &appended).await?;
                 if has_batches && appended.is_ok() {
                     self.discard_leftovers().await?;
@@ -56,7 +57,9 @@ impl Cluster {
                 Ok(())
             }
             Request::Vote(request) => send(wire, &raft.vote(request).await.map_err(io::Error::other)?).await,
-            Request::PreVote(request) => send(wire, &raft.pre_vote(request).await.map_err(io::Error::other)?).await,
+            Request::PreVote(request) => {
+                send(wire, &raft.pre_vote(request).await.map_err(io::Error::other)?).await
+            }
             Request::Transfer(request) => {
                 send(wire, &raft.handle_transfer_leader(request).await.map_err(io::Error::other)?).await
             }
@@ -64,7 +67,8 @@ impl Cluster {
     }
 
     async fn let_engine_catch_up(&self) {
-        let is_near = |applied: &Stamp| self.journal().files().size_from(applied.position.index + 1) < MAX_UNAPPLIED;
+        let is_near =
+            |applied: &Stamp| self.journal().files().size_from(applied.position.index + 1) < MAX_UNAPPLIED;
         let _ = timeout(SLOWLY, self.machine().applied().wait_for(is_near).map(drop)).await;
     }
 

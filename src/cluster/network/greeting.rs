@@ -64,7 +64,12 @@ impl Cluster {
         Ok(self.greet(address, None).await?.1)
     }
 
-    pub(in crate::cluster) async fn dial(&self, node: NodeId, address: &str, purpose: Purpose) -> io::Result<Box<dyn Wire>> {
+    pub(in crate::cluster) async fn dial(
+        &self,
+        node: NodeId,
+        address: &str,
+        purpose: Purpose,
+    ) -> io::Result<Box<dyn Wire>> {
         let (wire, found) = self.greet(address, Some((node, purpose))).await?;
         match found.misfit(node.number(), self.identity().cluster) {
             Some(why) => Err(io::Error::other(why)),
@@ -73,7 +78,11 @@ impl Cluster {
         }
     }
 
-    async fn greet(&self, address: &str, errand: Option<(NodeId, Purpose)>) -> io::Result<(Box<dyn Wire>, Identity)> {
+    async fn greet(
+        &self,
+        address: &str,
+        errand: Option<(NodeId, Purpose)>,
+    ) -> io::Result<(Box<dyn Wire>, Identity)> {
         let Identity { node: from, cluster, .. } = self.identity();
         within(PATIENCE, async {
             let mut wire = self.journal().world().connect(address).await?;
@@ -90,7 +99,9 @@ impl Cluster {
         let Hello { shard, cluster, errand, .. } = within(PATIENCE, receive(wire, MAX_NOTE)).await?;
         let own = self.identity();
         let purpose = errand.filter(|(to, _)| *to == own.node && shard == SHARD).map(|(_, purpose)| purpose);
-        if let (Some(Purpose::Raft), Some(cluster), None, false) = (purpose, cluster, own.cluster, own.has_data) {
+        if let (Some(Purpose::Raft), Some(cluster), None, false) =
+            (purpose, cluster, own.cluster, own.has_data)
+        {
             self.journal().join(cluster).await?;
         }
         let own = self.identity();

@@ -4,13 +4,15 @@
 use std::io;
 use std::time::Duration;
 
+use openraft::RaftNetworkFactory;
 use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
 use openraft::impls::BasicNode;
 use openraft::network::RPCOption;
 use openraft::network::v2::RaftNetworkV2;
-use openraft::raft::{AppendEntriesRequest, AppendResult, SnapshotResponse, TransferLeaderRequest, VoteRequest};
+use openraft::raft::{
+    AppendEntriesRequest, AppendResult, SnapshotResponse, TransferLeaderRequest, VoteRequest,
+};
 use openraft::type_config::alias::SnapshotOf;
-use openraft::RaftNetworkFactory;
 use serde::de::DeserializeOwned;
 
 use super::Purpose;
@@ -50,7 +52,11 @@ impl RaftNetworkFactory<Types> for Peers {
 }
 
 impl Peer {
-    async fn call<T: DeserializeOwned>(&mut self, request: Request, size: usize) -> Result<T, RPCError<Types>> {
+    async fn call<T: DeserializeOwned>(
+        &mut self,
+        request: Request,
+        size: usize,
+    ) -> Result<T, RPCError<Types>> {
         let answer = self.try_call(request, size).await;
         let Self { node, address, is_reachable, .. } = self;
         if let Some(was_reachable) = is_reachable.as_mut().filter(|was| **was != answer.is_ok()) {
@@ -112,7 +118,11 @@ impl RaftNetworkV2<Types> for Peer {
         self.call(Request::Vote(request), 0).await
     }
 
-    async fn pre_vote(&mut self, request: VoteRequest<Types>, _: RPCOption) -> Result<Voted, RPCError<Types>> {
+    async fn pre_vote(
+        &mut self,
+        request: VoteRequest<Types>,
+        _: RPCOption,
+    ) -> Result<Voted, RPCError<Types>> {
         self.call(Request::PreVote(request), 0).await
     }
 

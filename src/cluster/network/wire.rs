@@ -4,7 +4,9 @@
 use std::io::{self, ErrorKind};
 use std::time::Duration;
 
-use openraft::raft::{StreamAppendResult, TransferLeaderRequest, TransferLeaderResponse, VoteRequest, VoteResponse};
+use openraft::raft::{
+    StreamAppendResult, TransferLeaderRequest, TransferLeaderResponse, VoteRequest, VoteResponse,
+};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -40,7 +42,11 @@ pub async fn send(wire: &mut (impl Wire + ?Sized), value: &impl Serialize) -> io
 }
 
 /// For a value of about this `size`.
-pub async fn send_sized(wire: &mut (impl Wire + ?Sized), value: &impl Serialize, size: usize) -> io::Result<()> {
+pub async fn send_sized(
+    wire: &mut (impl Wire + ?Sized),
+    value: &impl Serialize,
+    size: usize,
+) -> io::Result<()> {
     let mut frame = Vec::with_capacity(size + 256);
     frame.extend([0; 4]);
     put_encoded(&mut frame, value);
@@ -54,7 +60,10 @@ pub async fn send_sized(wire: &mut (impl Wire + ?Sized), value: &impl Serialize,
 pub async fn receive<T: DeserializeOwned>(wire: &mut (impl Wire + ?Sized), limit: usize) -> io::Result<T> {
     let size = wire.read_u32().await? as usize;
     if size > limit {
-        return Err(io::Error::new(ErrorKind::InvalidData, format!("a frame has {size} bytes, and the limit is {limit}")));
+        return Err(io::Error::new(
+            ErrorKind::InvalidData,
+            format!("a frame has {size} bytes, and the limit is {limit}"),
+        ));
     }
     let (mut frame, mut rest) = (Vec::with_capacity(size.min(TRUSTED)), wire.take(size as u64));
     while frame.len() < size {

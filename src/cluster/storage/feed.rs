@@ -17,7 +17,10 @@ const PORTIONS_IN_HAND: usize = 2;
 
 pub enum News {
     /// The next batches that have committed. More come once the receipt has been dropped.
-    Committed(VecDeque<Logged>, OwnedSemaphorePermit),
+    Committed {
+        batches: VecDeque<Logged>,
+        _receipt: OwnedSemaphorePermit,
+    },
     /// The engine has had all of the journal, and is to serve clients. From here on the batches that commit in this term
     /// are its own, in order, but for those that name the members.
     Elected(Tenure),
@@ -75,7 +78,7 @@ impl Newsroom {
     /// Waits until the engine has room. Returns false if there will be none any more.
     pub async fn commit(&self, batches: VecDeque<Logged>) -> bool {
         let receipt = self.receipts.clone().acquire_owned().await;
-        receipt.map(|receipt| self.tell(News::Committed(batches, receipt))).is_ok()
+        receipt.map(|_receipt| self.tell(News::Committed { batches, _receipt })).is_ok()
     }
 
     pub fn close(&self) {
@@ -96,7 +99,7 @@ impl Feed {
             return self.reread().await;
         }
         let mut news = self.queue.news.recv().await.expect("the newsroom outlasts its feeds");
-        if let News::Committed(batches, _) = &mut news {
+        if let News::Committed { batches, .. } = &mut news {
             // A snapshot may have overtaken them.
             batches.retain(|batch| batch.position.index > self.last);
             self.last = batches.back().map_or(self.last, |batch| batch.position.index);
@@ -113,6 +116,6 @@ impl Feed {
             return pending().await;
         }
         self.last = self.last + batches.len() as u64;
-        News::Committed(batches.into(), receipt.expect("it is never closed"))
+        News::Committed { batches: batches.into(), _receipt: receipt.expect("it is never closed") }
     }
 }

@@ -208,7 +208,9 @@ impl RaftLogReader<Types> for Journal {
         let portions = stream::try_unfold((self.clone(), indexes(range)), |(journal, rest)| async move {
             let batches = journal.read(rest.clone()).await?;
             let next = batches.last().map(|last| (journal, last.position.index + 1..rest.end));
-            io::Result::Ok(next.map(|next| (stream::iter(batches.into_iter().map(types::entry).map(Ok)), next)))
+            io::Result::Ok(
+                next.map(|next| (stream::iter(batches.into_iter().map(types::entry).map(Ok)), next)),
+            )
         });
         Box::pin(portions.try_flatten())
     }

@@ -162,7 +162,11 @@ impl RaftStateMachine<Types> for Machine {
         self.clone()
     }
 
-    async fn install_snapshot(&mut self, meta: &SnapshotMetaOf<Types>, inbox: Option<HeldInbox>) -> io::Result<()> {
+    async fn install_snapshot(
+        &mut self,
+        meta: &SnapshotMetaOf<Types>,
+        inbox: Option<HeldInbox>,
+    ) -> io::Result<()> {
         let (journal, position) = (self.journal(), types::position(meta.last_log_id));
         let mut inbox = inbox.ok_or_else(|| io::Error::other("a snapshot has come without its files"))?;
         let committed = on_disk(journal.world(), move || inbox.commit().map(|()| inbox)).await;

@@ -26,7 +26,15 @@ pub fn weight(batch: &Logged) -> usize {
 
 impl Tail {
     pub fn new(base: Position, last: Position, room: usize) -> Self {
-        Self { base, first: base.index + 1, last, recent: VecDeque::new(), weight: 0, room, synced: last.index }
+        Self {
+            base,
+            first: base.index + 1,
+            last,
+            recent: VecDeque::new(),
+            weight: 0,
+            room,
+            synced: last.index,
+        }
     }
 
     pub fn push(&mut self, batch: Logged) {
@@ -35,6 +43,7 @@ impl Tail {
         }
         (self.last, self.weight) = (batch.position, self.weight + weight(&batch));
         self.recent.push_back(batch);
+        self.note_synced(self.synced);
     }
 
     pub fn note_synced(&mut self, last: Index) {
@@ -49,11 +58,12 @@ impl Tail {
 
     /// Whether the disk is so far behind that no more should come.
     pub fn is_full(&self) -> bool {
-        self.weight > self.room && self.synced < self.last.index
+        self.weight > self.room
     }
 
     pub fn cut(&mut self, last: Position) {
         self.last = self.last.min(last).max(self.base);
+        self.synced = self.synced.min(last.index);
         while let Some(batch) = self.recent.pop_back_if(|batch| batch.position.index > last.index) {
             self.weight -= weight(&batch);
         }

@@ -57,7 +57,9 @@ impl Engine {
 
         // Each node of a cluster has checkpoints of its own, and may have the message in memory no more.
         let is_in_journal = self.storage.role == Role::Single
-            && lease.durable && ttl.is_none() && queue.lane_of(lease).buffered(lease.place.sequence).is_some();
+            && lease.durable
+            && ttl.is_none()
+            && queue.lane_of(lease).buffered(lease.place.sequence).is_some();
         if is_in_journal {
             let to = queue.lane(to).back();
             self.storage.journal.write(&Record::Release { from: lease.place, to, arrived });

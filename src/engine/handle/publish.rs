@@ -64,7 +64,8 @@ impl Engine {
             let Outcome { accepted, safe_at } = self.offer(message, full);
             Outcome { accepted: accepted && screened.accepted, safe_at: safe_at.max(screened.safe_at) }
         };
-        let outcome = if wants_confirm { Outcome { safe_at: self.vouch(outcome.safe_at), ..outcome } } else { outcome };
+        let outcome =
+            if wants_confirm { Outcome { safe_at: self.vouch(outcome.safe_at), ..outcome } } else { outcome };
         if self.clients.touch(origin.connection).published(origin.channel, outcome)
             && outcome.safe_at != AT_ONCE
         {
@@ -77,7 +78,11 @@ impl Engine {
     /// and that its routes are not out of date, so it waits for one even if it has written nothing.
     #[inline]
     pub(super) fn vouch(&mut self, safe_at: Index) -> Index {
-        if safe_at == AT_ONCE && self.storage.role == Role::Leader { self.storage.journal.sync() } else { safe_at }
+        if safe_at == AT_ONCE && self.storage.role == Role::Leader {
+            self.storage.journal.sync()
+        } else {
+            safe_at
+        }
     }
 
     /// Makes the current route that of a client's message.

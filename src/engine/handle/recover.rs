@@ -119,7 +119,10 @@ impl Recover for Engine {
                 self.now = self.now.max(frontier.time);
                 self.next_queue = self.next_queue.max(frontier.next_queue);
                 storage.deadlines_met = frontier.deadlines_met;
-                frontier.backs.iter().try_for_each(|back| lane(queues, back.lane)?.replay_back(back.sequence, storage))
+                frontier
+                    .backs
+                    .iter()
+                    .try_for_each(|back| lane(queues, back.lane)?.replay_back(back.sequence, storage))
             }
             Record::Define(definition) => {
                 storage.changes.put(Item::Definition(definition.clone().into_owned()));

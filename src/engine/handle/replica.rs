@@ -50,7 +50,9 @@ impl Engine {
     pub(in crate::engine) fn follow(&mut self) -> bool {
         self.run_errands();
         for _ in 0..self.agenda.now.len() {
-            let Some(queue) = self.agenda.now.pop_front().and_then(|id| self.queues.get_mut(&id)) else { continue };
+            let Some(queue) = self.agenda.now.pop_front().and_then(|id| self.queues.get_mut(&id)) else {
+                continue;
+            };
             queue.awake = false;
             let id = queue.id;
             self.advance_stream(id);

@@ -201,7 +201,8 @@ impl Journal {
     pub fn commit(&mut self, index: Index, now: Timestamp) {
         self.committed = index;
         while self.arrivals.pop_front_if(|(batch, _)| *batch <= index).is_some() {}
-        while let Some((_, size, was_awaited)) = self.uncommitted.pop_front_if(|(batch, ..)| *batch <= index) {
+        while let Some((_, size, was_awaited)) = self.uncommitted.pop_front_if(|(batch, ..)| *batch <= index)
+        {
             self.sealed_bytes -= size;
             // A cluster commits every batch, and a witness needs none of its own.
             self.witness_at = self.witness_at.or(was_awaited.then(|| now + WITNESS_WITHIN));

@@ -76,7 +76,12 @@ impl Entry {
         let (flags, term) = (input.u32().ok()?, input.u64().ok()?);
         let (index, synced) = (Index(input.u64().ok()?), Index(input.u64().ok()?));
         let records = input.take(size).ok().filter(|_| size <= MAX_ENTRY)?;
-        let entry = Self { position: Position { term, index }, synced, continues: flags & CONTINUES != 0, resumes: flags & RESUMES != 0 };
+        let entry = Self {
+            position: Position { term, index },
+            synced,
+            continues: flags & CONTINUES != 0,
+            resumes: flags & RESUMES != 0,
+        };
         bytes.starts_with(&entry.head(salt, &[records])).then_some((entry, records))
     }
 

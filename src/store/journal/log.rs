@@ -55,7 +55,9 @@ struct Stretch {
 impl Stretches {
     fn add(&mut self, index: Index, spot: Spot) {
         match self.0.back_mut() {
-            Some(open) if open.spot.salt == spot.salt && spot.bytes.end - open.spot.bytes.start <= STRETCH => {
+            Some(open)
+                if open.spot.salt == spot.salt && spot.bytes.end - open.spot.bytes.start <= STRETCH =>
+            {
                 (open.last, open.spot.bytes.end) = (index, spot.bytes.end);
             }
             _ => self.0.push_back(Stretch { first: index, last: index, spot, behind: self.end() }),
@@ -84,7 +86,8 @@ impl Log {
         })?;
         // With nothing after the checkpoint, no segment is left.
         let ends = ends.filter(|(_, last)| last.index > head.index);
-        let opened = ends.map_or((head.position(), head.position()), |(first, last)| (first.min(head.position()), last));
+        let opened = ends
+            .map_or((head.position(), head.position()), |(first, last)| (first.min(head.position()), last));
         stretches.0.retain(|_| ends.is_some());
         let mut writer = JournalWriter::start(folder.clone(), opened.1.index)?;
         writer.trim(head.index)?;
@@ -163,7 +166,8 @@ impl LogReader {
         let (mut batches, mut records, mut at) = (Vec::new(), Vec::new(), 0);
         loop {
             let damaged = || file.damaged(spot.bytes.start + at as u64, BAD_ENTRY);
-            let (Entry { position, continues, .. }, part) = Entry::read(spot.salt, &bytes[at..]).ok_or_else(damaged)?;
+            let (Entry { position, continues, .. }, part) =
+                Entry::read(spot.salt, &bytes[at..]).ok_or_else(damaged)?;
             at += ENTRY_HEAD + part.len();
             if position.index < from {
                 continue;

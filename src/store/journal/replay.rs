@@ -9,7 +9,8 @@ use crate::model::{Head, Index, Malformed, Position};
 use crate::store::error::Result;
 use crate::store::folder::{Folder, PREAMBLE};
 
-pub(super) const BAD_ENTRY: Malformed = Malformed("an entry that was synced is missing or fails its checksum");
+pub(super) const BAD_ENTRY: Malformed =
+    Malformed("an entry that was synced is missing or fails its checksum");
 
 /// A batch that has been read back.
 pub struct Found {

@@ -166,7 +166,9 @@ impl<F: Follower> Reading<'_, F> {
             let starts_later = |Entry { position: Position { index, .. }, resumes, .. }: &Entry| {
                 !resumes && *index > next && end.is_none_or(|end| *index < end)
             };
-            let Some((at, Entry { position: Position { index, .. }, .. })) = segment.search(offset, starts_later)? else {
+            let Some((at, Entry { position: Position { index, .. }, .. })) =
+                segment.search(offset, starts_later)?
+            else {
                 let what = match end {
                     Some(end) => format!("{} neither here nor in {}", are(next..end), segment_name(next)),
                     None => format!("the entries from {} on are lost", next.0),
@@ -246,7 +248,12 @@ mod tests {
         let folder = Folder { disk: Arc::new(disk.clone()), path: "journal".into() };
         let mut segment = [&preamble(MAGIC)[..], &segment_head(salt, Index(1), 0)].concat();
         for number in 1..=8 {
-            let entry = Entry { position: Position { term: 0, index: Index(number.into()) }, synced: Index(0), continues: false, resumes: false };
+            let entry = Entry {
+                position: Position { term: 0, index: Index(number.into()) },
+                synced: Index(0),
+                continues: false,
+                resumes: false,
+            };
             let records = vec![number; MAX_ENTRY];
             segment.extend([&entry.head(salt, &[&records])[..], &records].concat());
         }

@@ -45,7 +45,11 @@ impl JournalWriter {
         self.write(Position { term: 0, index: batch.index }, batch.records.slices()).map(drop)
     }
 
-    pub(super) fn write<'a>(&mut self, position: Position, slices: impl Iterator<Item = &'a [u8]>) -> Result<Spot> {
+    pub(super) fn write<'a>(
+        &mut self,
+        position: Position,
+        slices: impl Iterator<Item = &'a [u8]>,
+    ) -> Result<Spot> {
         assert_eq!(position.index, self.written + 1, "the journal has no holes");
         let (start, mut slices, mut slice) = (self.segment.offset, slices.peekable(), &[][..]);
         let mut entry = Entry { position, synced: self.synced, continues: true, resumes: false };

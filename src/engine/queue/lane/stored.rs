@@ -8,8 +8,8 @@ use super::spilled::{Spilled, Stored};
 use super::{Lane, Lease, Tally};
 use crate::engine::storage::Storage;
 use crate::model::{
-    Bits, Condemned, Death, Extent, Item, ItemKey, LaneState, Load, Malformed, Marks, Page, Place, Queued, RunId,
-    Sequence, Timestamp,
+    Bits, Condemned, Death, Extent, Item, ItemKey, LaneState, Load, Malformed, Marks, Page, Place, Queued,
+    RunId, Sequence, Timestamp,
 };
 
 const CONTRADICTION: Malformed = Malformed("what is said of a queue's messages does not add up");
