@@ -9,6 +9,7 @@ use serde_json::json;
 
 use crate::auth::LoginError;
 use crate::broker::{BackupError, CallError};
+use crate::cluster::ChangeError;
 use crate::definitions::Invalid;
 use crate::model::{EntityKey, Name, Refusal, RefusalKind};
 
@@ -105,6 +106,16 @@ impl From<BackupError> for ApiError {
         match error {
             BackupError::Busy => Self::Conflict(error.to_string()),
             _ => Self::Unavailable(error.to_string()),
+        }
+    }
+}
+
+impl From<ChangeError> for ApiError {
+    fn from(error: ChangeError) -> Self {
+        match error {
+            ChangeError::NoSuchNode(_) => Self::NotFound(error.to_string()),
+            ChangeError::Refused(_) => Self::BadRequest(error.to_string()),
+            ChangeError::Unavailable(_) => Self::Unavailable(error.to_string()),
         }
     }
 }

@@ -12,7 +12,9 @@ use super::client::Client;
 use super::error::{ApiError, Result, bad};
 use super::node::{self, Listeners};
 use crate::broker::{Broker, node_name};
-use crate::model::{Listing, Query};
+use crate::cluster::{NodeStatus, Role};
+use crate::model::{Listing, NodeNumber, Query};
+use crate::transport::Via;
 
 const PATIENCE: Duration = Duration::from_secs(10);
 
@@ -51,6 +53,24 @@ pub async fn serving(State(broker): State<Broker>) -> Result<Verdict> {
 pub async fn has_room(State(broker): State<Broker>) -> Result<Verdict> {
     let has_room = open_connections(&broker).await? < broker.limits().connections as u64;
     Ok(if has_room { ok(json!({})) } else { failed("node connection limit is reached", json!({})) })
+}
+
+/// Whether the node that the client came through can stop. A single broker has no majority to lose.
+pub async fn dispensable(State(broker): State<Broker>, via: Option<Extension<Via>>) -> Result<Verdict> {
+    open_connections(&broker).await?;
+    let Some(status) = broker.cluster().map(|cluster| cluster.status()) else { return Ok(ok(json!({}))) };
+    let number = via.map_or(status.own, |Extension(Via(number))| number);
+    Ok(if has_majority_without(&status.nodes, number) {
+        ok(json!({}))
+    } else {
+        let reason = format!("the cluster would lose its majority if node {number} stopped");
+        failed(&reason, json!({ "node": number }))
+    })
+}
+
+fn has_majority_without(nodes: &[NodeStatus], number: NodeNumber) -> bool {
+    let voters = nodes.iter().filter(|node| node.role != Role::Learner);
+    voters.clone().filter(|node| node.is_reachable && node.number != number).count() > voters.count() / 2
 }
 
 pub async fn aliveness(mut client: Client) -> Result<Verdict> {

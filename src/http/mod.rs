@@ -7,6 +7,7 @@ mod body;
 mod browse;
 mod channels;
 mod client;
+mod cluster;
 mod connections;
 mod content;
 mod definitions;

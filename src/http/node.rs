@@ -1,4 +1,4 @@
-//! `/api/nodes` and `/api/feature-flags`: the one process, as a cluster of one.
+//! `/api/nodes` and `/api/feature-flags`: a single broker is a cluster of one here.
 
 use std::net::SocketAddr;
 use std::num::NonZero;
@@ -16,6 +16,7 @@ use super::client::Client;
 use super::error::{ApiError, Result, bad};
 use super::list;
 use crate::broker::{Broker, node_name, open_files};
+use crate::cluster::{NodeStatus, Role};
 use crate::definitions::RABBITMQ_VERSION;
 use crate::model::Alarm;
 
@@ -33,19 +34,25 @@ const FEATURE_FLAGS: [(&str, &str); 7] = [
 /// The broker's addresses, each with RabbitMQ's word for its protocol.
 pub type Listeners = Arc<[(&'static str, SocketAddr)]>;
 
-/// It is called after the engine has served the login, and so has a fresh sample.
-async fn to_json(broker: &Broker) -> Value {
-    let open_files = open_files().await;
-    let (quotas, vitals) = (&broker.limits().quotas, broker.vitals());
+/// What is known of any node.
+fn outline(name: &str, is_running: bool) -> Value {
     json!({
-        "name": node_name(),
+        "name": name,
         "type": "disc",
-        "running": true,
+        "running": is_running,
         "being_drained": false,
         "partitions": [],
         "enabled_plugins": [],
         "rabbitmq_version": RABBITMQ_VERSION,
         "rates_mode": "basic",
+    })
+}
+
+/// It is called after the engine has served the login, and so has a fresh sample.
+async fn figures(broker: &Broker) -> Value {
+    let open_files = open_files().await;
+    let (quotas, vitals) = (&broker.limits().quotas, broker.vitals());
+    json!({
         "os_pid": process::id().to_string(),
         "uptime": vitals.started.elapsed().as_millis() as u64,
         "processors": thread::available_parallelism().map_or(1, NonZero::get),
@@ -58,6 +65,23 @@ async fn to_json(broker: &Broker) -> Value {
         "disk_free_limit": quotas.min_free_disk,
         "disk_free_alarm": broker.alarm() == Some(Alarm::Disk),
     })
+}
+
+/// Each node's outline and the rest of its fields. This node is first, under the name that its queues and
+/// connections give, and it alone has figures.
+async fn all(broker: &Broker) -> Vec<(Value, Value)> {
+    let mut nodes = vec![(outline(node_name(), true), figures(broker).await)];
+    let Some(mut status) = broker.cluster().map(|cluster| cluster.status()) else { return nodes };
+    // An emptied node is there twice for a moment, and the learner is the one that runs.
+    status.nodes.sort_by_key(|node| (node.number, node.role != Role::Learner));
+    status.nodes.dedup_by_key(|node| node.number);
+    nodes[0].1["id"] = status.own.into();
+    let other = |NodeStatus { number, address, is_reachable, .. }| {
+        let host = address.rsplit_once(':').map_or(&*address, |(host, _)| host);
+        (outline(&format!("hutchmq-{number}@{host}"), is_reachable), json!({ "id": number }))
+    };
+    nodes.extend(status.nodes.into_iter().filter(|node| node.number != status.own).map(other));
+    nodes
 }
 
 /// The word for the alarm that is on, if one is.
@@ -73,14 +97,13 @@ pub async fn version() -> Json<&'static str> {
 }
 
 pub async fn list(client: Client) -> Result<Response> {
-    list::of(&client, vec![to_json(&client.broker).await]).await
+    list::of(&client, all(&client.broker).await).await
 }
 
 pub async fn show(client: Client) -> Result<Response> {
-    if *client.parameter("node") != *node_name() {
-        return Err(ApiError::NoSuchObject);
-    }
-    list::one(&client, to_json(&client.broker).await).await
+    let name = client.parameter("node");
+    let node = all(&client.broker).await.into_iter().find(|(outline, _)| outline["name"] == *name);
+    list::one(&client, node.ok_or(ApiError::NoSuchObject)?).await
 }
 
 pub async fn feature_flags(client: Client) -> Result<Response> {

@@ -11,7 +11,7 @@ use super::describe::{Describe, Object};
 use super::error::Result;
 use super::node::{self, Listeners};
 use super::queues::{self, Depth};
-use super::{connections, list, vhosts};
+use super::{cluster, connections, list, vhosts};
 use crate::broker::node_name;
 use crate::definitions::RABBITMQ_VERSION;
 use crate::model::{Count, ExchangeKind, Flow, Listing, Query, Totals};
@@ -22,6 +22,8 @@ struct Overview {
     alarm: Option<&'static str>,
     /// Only monitors see where it listens.
     listeners: Listeners,
+    /// Nor do others see its nodes.
+    cluster: Option<Value>,
     totals: Totals,
     depth: Depth,
     connections: usize,
@@ -42,6 +44,7 @@ impl Describe for Overview {
         out.put("erlang_full_version", "");
         out.put("cluster_name", &self.cluster_name);
         out.put("node", node_name());
+        self.cluster.iter().for_each(|cluster| out.put("cluster", cluster));
         out.put("alarms", self.alarm.as_slice());
         out.put("disable_stats", false);
         out.put("rates_mode", "basic");
@@ -97,6 +100,7 @@ pub async fn show(mut client: Client, Extension(listeners): Extension<Listeners>
     }
     if Role::Monitoring.is_held_by(&client.user) {
         sum.listeners = listeners;
+        sum.cluster = client.broker.cluster().map(|own| cluster::to_json(&own.status()));
     } else {
         sum.totals.flow = own_flow;
     }

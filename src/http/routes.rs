@@ -40,6 +40,11 @@ table! {
     POST   "/api/backup"                                        Administrator backup::take;
     GET    "/metrics"                                           Monitoring    crate::metrics::aggregated;
 
+    GET    "/api/cluster"                                       Monitoring    cluster::show;
+    PUT    "/api/cluster/nodes/{id}"                            Administrator cluster::add;
+    DELETE "/api/cluster/nodes/{id}"                            Administrator cluster::remove;
+    POST   "/api/cluster/transfer-leader"                       Administrator cluster::transfer_leader;
+
     GET    "/api/definitions"                                   Administrator definitions::export;
     GET    "/api/definitions/{vhost}"                           Administrator definitions::export;
     POST   "/api/definitions"                                   Administrator definitions::import;
@@ -164,7 +169,7 @@ table! {
     GET    "/api/aliveness-test/{vhost}"                        Management    health::aliveness;
     GET    "/api/healthchecks/node"                             Management    health::serving;
     GET    "/api/health/checks/virtual-hosts"                   Management    health::serving;
-    GET    "/api/health/checks/node-is-quorum-critical"         Management    health::serving;
+    GET    "/api/health/checks/node-is-quorum-critical"         Management    health::dispensable;
     GET    "/api/health/checks/metadata-store/initialized"      Management    health::serving;
     GET    "/api/health/checks/alarms"                          Management    health::alarms;
     GET    "/api/health/checks/local-alarms"                    Management    health::alarms;

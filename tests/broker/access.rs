@@ -129,6 +129,7 @@ const ROUTES: &[(&str, &str)] = &[
     (
         MONITORS,
         "GET /metrics
+        GET cluster
         GET nodes
         GET nodes/{node}
         GET connections/{connection}
@@ -139,6 +140,8 @@ const ROUTES: &[(&str, &str)] = &[
     (
         ADMINISTRATORS,
         "POST backup
+        PUT DELETE cluster/nodes/{id}
+        POST cluster/transfer-leader
         PUT cluster-name
         PUT feature-flags/{flag}/enable
         GET PUT DELETE vhosts/{vhost}
@@ -291,6 +294,7 @@ fn fill_in(pattern: &str, broker: &Broker, node: &str, owner: &Raw) -> String {
         "{group}" => "readers".into(),
         "{key}" => "k".into(),
         "{node}" => node.into(),
+        "{id}" => "2".into(),
         "{port}" => broker.amqp.port().to_string(),
         "{protocols}" => "amqp".into(),
         "{connection}" => connection.clone(),
@@ -329,7 +333,9 @@ fn each_route_serves_those_with_its_role_and_gives_401_to_the_rest() {
             api.login = *login;
             let body = body(method, &pattern, user);
             let reply = api.request_at(method, &fill_in(&pattern, &broker, &node, &owner), &body);
-            let is_right = if mark == '+' { reply.status < 300 } else { reply.status == 401 };
+            // Only a cluster's handlers say this, and they stand behind the guard.
+            let is_served = reply.status < 300 || reply.json["reason"] == "this broker is not in a cluster";
+            let is_right = if mark == '+' { is_served } else { reply.status == 401 };
             assert!(is_right, "{method} {pattern} as {user}: {reply:?}");
             if mark == '+' && method != "GET" {
                 set_up(&admin);
