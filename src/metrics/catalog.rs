@@ -4,6 +4,7 @@ use std::ops::Add;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::scrape::Node;
+use crate::cluster::{NodeStatus, Status};
 use crate::model::{
     Alarm, ChannelStatus, ConnectionStatus, Count, CursorStatus, Death, Flow, GroupStatus, PartitionStatus,
     QueueStatus, Totals,
@@ -67,6 +68,30 @@ metrics! {
             rabbitmq_disk_space_available_limit_bytes = node.disk_limit, "Free space at which publishers wait";
             rabbitmq_process_max_fds = node.file_limit, "The limit on file descriptors";
             rabbitmq_erlang_uptime_seconds = node.uptime.as_secs_f64(), "Time since the broker started";
+        }
+    }
+
+    CLUSTER_INFO(_: ()) {
+        [cluster_metrics] { hutchmq_cluster_info = 1, "The ids of the cluster and of this node"; }
+    }
+
+    CLUSTER(status: Status) {
+        [cluster_metrics] {
+            hutchmq_cluster_has_leader = u8::from(status.leader.is_some()), "1 while this node knows of a leader";
+            hutchmq_cluster_term = status.term, "The number of the latest election that this node knows of";
+            hutchmq_cluster_committed_index = status.committed,
+                "The last journal entry that this node knows a majority to have synced";
+        }
+    }
+
+    CLUSTER_ROLE(is_own: bool) {
+        [cluster_metrics] { hutchmq_cluster_role = u8::from(*is_own), "1 for the role that this node has"; }
+    }
+
+    CLUSTER_NODE(node: NodeStatus) {
+        [cluster_metrics] {
+            hutchmq_cluster_node_reachable = u8::from(node.is_reachable), "1 while the leader reaches a node";
+            hutchmq_cluster_node_lag_entries = node.lag, "The journal entries that a node lacks";
         }
     }
 

@@ -1,6 +1,7 @@
 //! Metrics for Prometheus, at the routes and under the names of RabbitMQ's plugin.
 
 mod catalog;
+mod cluster;
 mod scrape;
 mod sheet;
 mod text;
@@ -20,6 +21,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use view::View;
 
 use crate::broker::Broker;
+use crate::cluster::Cluster;
 
 /// How many scrapes may hold a row for each object at once. They need no login, and hold them until read.
 const LARGE_SCRAPES: usize = 8;
@@ -35,8 +37,21 @@ pub fn routes(broker: Broker) -> Router {
     Router::new()
         .route("/metrics", get(async |State(plugin): State<Plugin>| aggregated(State(plugin.broker)).await))
         .route("/metrics/per-object", get(async |State(plugin)| large(plugin, View::PerObject).await))
-        .route("/metrics/detailed", get(detailed))
+        .route("/metrics/detailed", get(async |State(plugin), query| large(plugin, detailed(query)).await))
         .with_state(Plugin { broker, large_scrapes: Arc::new(Semaphore::new(LARGE_SCRAPES)) })
+}
+
+/// The same routes on a node that does not lead. It has no queues or clients of its own to tell of.
+pub fn follower_routes(cluster: Cluster) -> Router {
+    fn answer(State(own): State<Cluster>, view: View) -> Response {
+        let text = String::from_iter(cluster::text(&own.status(), &view));
+        ([(header::CONTENT_TYPE, text::CONTENT_TYPE)], text).into_response()
+    }
+    Router::new()
+        .route("/metrics", get(async |own| answer(own, View::Aggregated)))
+        .route("/metrics/per-object", get(async |own| answer(own, View::PerObject)))
+        .route("/metrics/detailed", get(async |own, query| answer(own, detailed(query))))
+        .with_state(cluster)
 }
 
 /// The answer to `/metrics`, whose size does not depend on the number of objects.
@@ -44,10 +59,10 @@ pub async fn aggregated(State(broker): State<Broker>) -> Response {
     respond(&broker, View::Aggregated, None).await
 }
 
-async fn detailed(State(plugin): State<Plugin>, Query(query): Query<Vec<(String, String)>>) -> Response {
+fn detailed(Query(query): Query<Vec<(String, String)>>) -> View {
     let all =
         |wanted| query.iter().filter(|(key, _)| key == wanted).map(|(_, value)| value.clone()).collect();
-    large(plugin, View::Detailed { families: all("family"), vhosts: all("vhost") }).await
+    View::Detailed { families: all("family"), vhosts: all("vhost") }
 }
 
 async fn large(plugin: Plugin, view: View) -> Response {

@@ -7,6 +7,7 @@ use std::time::Duration;
 use rustix::process::{Resource, getrlimit};
 
 use super::catalog::{self, Table};
+use super::cluster;
 use super::sheet::Chunks;
 use super::text::{self, labels};
 use super::view::View;
@@ -63,6 +64,7 @@ pub async fn take(broker: &Broker, view: &View) -> Result<Chunks, CallError> {
     scrape.process().await;
     scrape.identity().await?;
     scrape.messages();
+    scrape.text.extend(broker.cluster().map(|own| cluster::text(&own.status(), view)));
     Ok(Box::new(scrape.text.into_iter().flatten()))
 }
 

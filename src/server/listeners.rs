@@ -18,7 +18,7 @@ use super::gate::{Gate, Place, Places, Visitor};
 use super::sockets::{Service, Socket, Sockets};
 use crate::broker::Limits;
 use crate::transport::{Arrival, NodeTls, Stream, Tls, mistake};
-use crate::{amqp, http};
+use crate::{amqp, http, metrics};
 
 /// How many AMQP clients past the limit are being told so at once. Any more are simply closed.
 const SURPLUS: usize = 64;
@@ -181,7 +181,7 @@ impl Door {
             (Destination::Here(front), _) => return self.serve(stream, ticket, &front, place),
             (Destination::There(wire, leader), _) => return forwarder.relay(stream, wire, leader).await,
             (Destination::Nowhere, Service::Http) => http::unavailable(cluster.trouble()),
-            (Destination::Nowhere, Service::Metrics) => http::unavailable(cluster.trouble()), // metrics::follower_routes
+            (Destination::Nowhere, Service::Metrics) => metrics::follower_routes(cluster.clone()),
             (Destination::Nowhere, _) => {
                 return tracing::debug!("turned {} away: {}", ticket.arrival.address, cluster.trouble());
             }
