@@ -109,6 +109,8 @@ enum Command {
     Definitions(admin::Definitions),
     /// Copy a running RabbitMQ's definitions, and move its messages
     Migrate(migrate::Migrate),
+    /// Show a cluster, add and remove its nodes, and change its leader
+    Cluster(admin::Cluster),
     /// Copy a running broker's data to a new folder
     Backup(admin::Backup),
     /// Verify a stopped broker's data folder
@@ -165,6 +167,7 @@ impl Command {
             Self::Limit(limits) => limits.run(),
             Self::Definitions(definitions) => definitions.run(),
             Self::Migrate(migrate) => block_on(runtime::Builder::new_current_thread(), migrate.run()),
+            Self::Cluster(cluster) => cluster.run(),
             Self::Backup(backup) => backup.run(),
             Self::Check(paths) => folder::check(paths),
             Self::Repair(paths) => folder::repair(paths),

@@ -6,7 +6,8 @@ use std::io::{self, ErrorKind, Write as _};
 
 use indicatif::ProgressStyle;
 
-use super::error::{Context, Result};
+use super::error::{Context, Result, error};
+use super::password::can_ask;
 
 /// Control characters, and those that reorder the text around them.
 fn is_active(character: char) -> bool {
@@ -81,6 +82,22 @@ pub fn print_while_read(text: &str) -> Result<bool> {
 /// Writes a line to stderr. If that fails there is nowhere left to say so.
 pub fn note(text: impl Display) {
     let _ = writeln!(io::stderr(), "{}", printable(&text.to_string()));
+}
+
+/// Fails unless a person answers yes. The command must have the flag `--yes`.
+pub fn confirm(question: &str) -> Result<()> {
+    if !can_ask() {
+        return Err(error!(
+            "this cannot be undone, and there is no terminal to ask at (confirm it with --yes)"
+        ));
+    }
+    let mut answer = String::new();
+    let asked = write!(io::stderr(), "{} [y/N] ", printable(question));
+    asked.and_then(|()| io::stdin().read_line(&mut answer)).context("cannot read the answer")?;
+    match answer.trim().to_lowercase().as_str() {
+        "y" | "yes" => Ok(()),
+        _ => Err(error!("nothing was changed")),
+    }
 }
 
 pub fn progress_style(template: &'static str) -> ProgressStyle {

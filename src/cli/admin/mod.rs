@@ -3,6 +3,7 @@
 mod backup;
 mod binding;
 mod clients;
+mod cluster;
 mod definitions;
 mod exchange;
 mod group;
@@ -27,6 +28,7 @@ use serde_json::{Value as Json, json};
 pub use self::backup::Backup;
 pub use self::binding::{BIND_EXAMPLES, Binding, Bindings, UNBIND_EXAMPLES};
 pub use self::clients::{Channels, Connections, Consumers};
+pub use self::cluster::Cluster;
 pub use self::definitions::{Definitions, Imported};
 pub use self::exchange::Exchanges;
 pub use self::group::Groups;

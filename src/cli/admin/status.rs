@@ -5,8 +5,8 @@ use std::time::Duration;
 use clap::Args;
 use serde_json::{Value as Json, json};
 
-use super::Common;
 use super::view::{self, Column};
+use super::{Common, cluster};
 use crate::cli::api::{Api, Route, items};
 use crate::cli::error::{Result, error};
 
@@ -28,6 +28,7 @@ const DETAILS: &[Column] = &[
         format!("{} {}", view::text(&status["product_name"]), view::text(&status["product_version"]))
     }),
     ("Name", |status| view::text(&status["cluster_name"])),
+    cluster::SUMMARY,
     ("Up for", |status| {
         let uptime = status["nodes"][0]["uptime"]
             .as_u64()

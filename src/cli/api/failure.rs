@@ -58,6 +58,12 @@ impl Api {
             (StatusCode::NOT_FOUND, Some((kind, name))) => return missing(kind, name),
             _ if reason.starts_with("no queue") => "create it with `hutchmq queue declare`",
             _ if reason.starts_with("no exchange") => "create it with `hutchmq exchange declare`",
+            _ if reason.ends_with("not in a cluster") => {
+                "restart it with --node-id, --cluster and a --peers of only itself to make it one"
+            }
+            (StatusCode::NOT_FOUND, None) if route.path.starts_with("/cluster/") => {
+                "`hutchmq cluster status` shows what there is"
+            }
             (StatusCode::NOT_FOUND, None) => return self.not_the_api(&format!("it answered {status}")),
             (StatusCode::UNAUTHORIZED, _) if reason.starts_with("Not ") && reason.ends_with(" user") => {
                 &format!("user '{user}' lacks the tag for this, which `hutchmq user tags` gives")
