@@ -42,6 +42,7 @@ embed! {
         "messages/walk.js",
         "pages/attention.js",
         "pages/bindings.js",
+        "pages/cluster.js",
         "pages/connections.js",
         "pages/consumers.js",
         "pages/definitions.js",

@@ -32,9 +32,24 @@ interface Overview {
   cluster_name: string;
   product_version: string;
   alarms?: ("disk" | "memory")[];
+  cluster?: Cluster;
   message_stats?: Stats;
   queue_totals: Depth;
   object_totals: Record<"queues" | "exchanges" | "connections" | "consumers", number>;
+}
+
+interface Cluster {
+  term: number;
+  committed: number;
+  nodes: ClusterNode[];
+}
+
+interface ClusterNode {
+  id: number;
+  address: string;
+  role: "leader" | "follower" | "learner";
+  reachable: boolean;
+  lag: number;
 }
 
 interface BrokerNode {

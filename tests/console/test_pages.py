@@ -41,6 +41,7 @@ def test_overview_charts_and_names_a_growing_queue(console: Console) -> None:
     attention = console.card("Needs attention")
     expect(attention).to_have_text("Nothing needs attention.")
     expect(console.tile("Queues")).to_have_text("1")
+    expect(console.card("Nodes")).to_have_count(0)
 
     def is_named() -> bool:
         console.publish("jobs")

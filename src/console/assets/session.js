@@ -8,6 +8,8 @@ export const session = {
   user: undefined,
   /** The virtual hosts that the user can see. @type {string[]} */
   vhosts: [],
+  /** Whether a login has run out in this tab, as at a restart or a change of leader. */
+  hasEnded: false,
 };
 
 /** Asks who is logged in, and forgets the user if nobody is. */
@@ -20,6 +22,7 @@ export async function identify() {
     Object.assign(session, { user, vhosts: vhosts.map(({ name }) => name) });
   } catch (error) {
     if (!hasStatus(error, 401)) throw error;
+    session.hasEnded ||= Boolean(session.user);
     session.user = undefined;
   }
 }

@@ -5,6 +5,7 @@ import { get } from "../api.js";
 import { h } from "../ui/dom.js";
 import { bytes, count, perSecond, rate } from "../ui/format.js";
 import { queueLink } from "../ui/parts.js";
+import { hasNoneToSpare } from "./cluster.js";
 import { connectionLink, isBlocked } from "./connections.js";
 
 /** How many of a kind are named. */
@@ -24,6 +25,7 @@ export async function attention(broker, node, queues) {
   const isDiskLow = node && !alarms.includes("disk") && node.disk_free < DISK_MARGIN * node.disk_free_limit;
 
   const notices = [
+    broker.cluster ? unreachable(broker.cluster) : [],
     alarms.includes("disk") &&
       notice("bad", "disk", "The disk is nearly full. Publishers are held until there is room."),
     alarms.includes("memory") &&
@@ -91,6 +93,22 @@ export const hasBacklog = (queue) => queue.type !== "stream" && Boolean(queue.me
 /** A client that polls with `basic.get` is no consumer, but may keep up. @param {Queue} queue */
 export function isGrowingUnread(queue) {
   return !queue.consumers && hasBacklog(queue) && rate(queue, "publish") > rate(queue, "deliver_get");
+}
+
+/** The loss of a learner costs no vote. @param {Cluster} cluster */
+function unreachable(cluster) {
+  return cluster.nodes
+    .filter(({ reachable }) => !reachable)
+    .map(({ id, address, role }) =>
+      notice(
+        role === "learner" ? "warn" : "bad",
+        `${role} ${id}`,
+        `Node ${id} at `,
+        h("span.name", address),
+        " does not answer.",
+        role !== "learner" && hasNoneToSpare(cluster) && " The cluster stops if it loses another.",
+      ),
+    );
 }
 
 async function blockedPublishers() {

@@ -2,6 +2,7 @@
 
 import { refresh } from "../address.js";
 import { hasStatus, send } from "../api.js";
+import { session } from "../session.js";
 import { explain } from "../ui/dialog.js";
 import { h } from "../ui/dom.js";
 import { input } from "../ui/fields.js";
@@ -16,6 +17,7 @@ export function login() {
       "form.card",
       { onsubmit },
       h("h1", brand()),
+      session.hasEnded && h("p.notice", { role: "status" }, "Your session has ended. Log in to go on."),
       input("User name", "username", { required: true, autocomplete: "username", autocapitalize: "off" }),
       input("Password", "password", { type: "password", autocomplete: "current-password" }),
       problem && h("p.notice.bad", { role: "alert" }, problem),

@@ -9,6 +9,7 @@ import { bytes, count, duration } from "../ui/format.js";
 import { countColumn, rateColumn, table } from "../ui/list.js";
 import { card, heading, queueLink, tiles } from "../ui/parts.js";
 import { attention, hasBacklog } from "./attention.js";
+import { nodes } from "./cluster.js";
 
 /** How many of the longest and of the busiest queues are looked at for trouble, and how many are shown. */
 const WATCHED = 100;
@@ -50,6 +51,7 @@ export async function overview() {
         ["Consumers", count(totals.consumers), link(["consumers"])],
         ...machine,
       ]),
+      broker.cluster && nodes(broker.cluster),
       flowCharts(chart, broker.queue_totals, broker),
       h(
         "div.columns",
