@@ -9,6 +9,7 @@ mod arguments;
 mod backlog;
 mod bad_clients;
 mod cli;
+mod cluster;
 mod confirms;
 mod connections;
 mod consistent_hash;

@@ -14,11 +14,11 @@ fn agent() -> Agent {
 
 /// The value on each line, by its name and labels.
 #[derive(Debug)]
-struct Scrape(BTreeMap<String, f64>);
+pub struct Scrape(BTreeMap<String, f64>);
 
 impl Scrape {
     /// Checks what Prometheus would: each metric is announced once, before its lines, and no line repeats.
-    fn of(url: &str) -> Self {
+    pub fn of(url: &str) -> Self {
         let (head, mut body) = agent().get(url).call().unwrap().into_parts();
         assert!(head.headers["content-type"].to_str().unwrap().starts_with("text/plain; version=0.0.4"));
         let text = body.read_to_string().unwrap();
@@ -36,12 +36,12 @@ impl Scrape {
         Self(values)
     }
 
-    fn names(&self) -> BTreeSet<&str> {
+    pub fn names(&self) -> BTreeSet<&str> {
         self.0.keys().map(|series| series.split('{').next().unwrap()).collect()
     }
 
     /// Over all labels.
-    fn sum(&self, name: &str) -> f64 {
+    pub fn sum(&self, name: &str) -> f64 {
         assert!(self.names().contains(name), "{name} is not in {self:?}");
         self.0
             .iter()

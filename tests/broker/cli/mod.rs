@@ -13,7 +13,7 @@ mod messages;
 mod migrate;
 mod publish;
 mod recovery;
-mod run;
+pub mod run;
 mod serve;
 mod setup;
 mod signals;

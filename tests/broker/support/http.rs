@@ -39,6 +39,11 @@ impl Api {
         self.request("GET", path, "")
     }
 
+    /// Gives nothing if the connection fails.
+    pub fn try_get(&self, path: &str) -> Option<Reply> {
+        self.send("GET", &format!("/api/{path}"), "").ok()
+    }
+
     #[track_caller]
     pub fn put(&self, path: &str, body: Value) -> Reply {
         self.request("PUT", path, &body.to_string())
@@ -62,6 +67,10 @@ impl Api {
 
     #[track_caller]
     pub fn request_at(&self, method: &str, path: &str, body: &str) -> Reply {
+        self.send(method, path, body).unwrap()
+    }
+
+    fn send(&self, method: &str, path: &str, body: &str) -> Result<Reply, ureq::Error> {
         let mut request = Request::builder()
             .method(method)
             .uri(format!("{}{path}", self.url))
@@ -72,12 +81,12 @@ impl Api {
         for (name, value) in &self.headers {
             request = request.header(*name, value);
         }
-        let (head, body) = self.agent.run(request.body(body).unwrap()).unwrap().into_parts();
+        let (head, body) = self.agent.run(request.body(body).unwrap())?.into_parts();
         let mut bytes = Vec::new();
-        body.into_reader().read_to_end(&mut bytes).unwrap();
+        body.into_reader().read_to_end(&mut bytes)?;
         let is_json = head.headers.get("content-type").is_some_and(|kind| kind == "application/json");
         let json = if is_json { serde_json::from_slice(&bytes).unwrap() } else { Value::Null };
-        Reply { status: head.status.as_u16(), headers: head.headers, json }
+        Ok(Reply { status: head.status.as_u16(), headers: head.headers, json })
     }
 }
 

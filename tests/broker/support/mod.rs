@@ -6,6 +6,7 @@
 mod binary;
 mod broker;
 mod client;
+mod cluster;
 mod definitions;
 mod http;
 pub mod methods;
@@ -19,6 +20,7 @@ mod wait;
 pub use binary::hutchmq;
 pub use broker::{Broker, Endpoints};
 pub use client::{Client, Consumer, deaths, headers, label, numbered, persistent, transient};
+pub use cluster::Cluster;
 pub use definitions::Definitions;
 pub use http::{Api, Reply, assert_bad_request, assert_fields, password_hash};
 pub use pki::{Authority, TlsClient};

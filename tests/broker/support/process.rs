@@ -107,7 +107,13 @@ impl Process {
         self.endpoints = self.run.endpoints();
     }
 
-    /// The same, but returns whether it came to listen.
+    #[track_caller]
+    pub fn start_again_with(&mut self, flags: &[&str]) {
+        self.flags = owned(flags);
+        self.start_again();
+    }
+
+    /// As [`Self::start_again`], but returns whether it came to listen.
     #[track_caller]
     pub fn try_start_again(&mut self) -> bool {
         self.run = Run::spawn(self.folder.path(), &self.flags);
