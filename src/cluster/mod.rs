@@ -15,7 +15,7 @@ mod tests;
 mod types;
 mod watch;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::future::pending;
 use std::io;
 use std::sync::Arc;
@@ -69,6 +69,8 @@ struct Shared {
     /// Once the node is in a cluster.
     raft: SetOnce<Raft>,
     leader: Sender<Option<Leader>>,
+    /// The members that this node hears from, while it leads.
+    reachable: Sender<BTreeSet<NodeId>>,
     wish: Sender<Wish>,
     /// One change of members at a time.
     changing: Mutex<()>,
@@ -87,6 +89,7 @@ impl Cluster {
             machine,
             raft: SetOnce::new(),
             leader: Sender::new(None),
+            reachable: Sender::default(),
             wish: Sender::new(Wish::Stay),
             changing: Mutex::new(()),
             purge_goal: AtomicU64::new(0),

@@ -1,14 +1,15 @@
 //! Keeping track of the leader, and keeping the journal short.
 
-use std::io;
 use std::sync::atomic::Ordering;
+use std::{io, mem};
 
+use futures_util::FutureExt;
 use tokio::time::sleep;
 
 use super::status::View;
 use super::tenure::until;
 use super::types::{self, Raft};
-use super::{Cluster, HEARTBEAT};
+use super::{Cluster, HEARTBEAT, SILENCE};
 use crate::model::{Index, NodeId};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -26,11 +27,22 @@ enum Need {
 }
 
 impl Cluster {
+    /// Resolves once this node, as the leader, no longer hears from that one.
+    pub async fn has_lost(&self, node: NodeId) {
+        // It may have heard of this leader a moment before this one has its answer.
+        sleep(SILENCE / 2).await;
+        self.0.reachable.subscribe().wait_for(|nodes| !nodes.contains(&node)).map(drop).await;
+        // If it is this node that has stopped leading, its clients are told so meanwhile.
+        sleep(SILENCE / 4).await;
+    }
+
     /// Returns only if openraft has stopped.
     pub(super) async fn keep_watch(&self, raft: &Raft) -> io::Result<()> {
         loop {
             let look = |view: &View| {
                 self.note_leader(view);
+                let reachable = view.nodes().filter(|node| view.is_reachable(*node)).collect();
+                self.0.reachable.send_if_modified(|known| mem::replace(known, reachable) != *known);
                 self.need(view)
             };
             let asked = match until(raft, look).await {

@@ -212,6 +212,8 @@ pub fn take_encoded<'a, T: Deserialize<'a>>(input: &mut Cursor<'a>) -> Result<T,
 
 #[cfg(test)]
 mod tests {
+    use bytes::Buf;
+
     use super::*;
     use crate::model::{Properties, QueueId};
 

@@ -16,7 +16,7 @@ use tokio::time::{sleep, timeout};
 use super::front::Front;
 use super::sockets::Service;
 use crate::cluster::{Cluster, Leader, MAX_NOTE, Wire, receive, send};
-use crate::transport::{Arrival, Stream, Via};
+use crate::transport::{Arrival, Stream};
 
 /// How long a new client waits for a leader. An election takes less.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -92,15 +92,14 @@ impl Forwarder {
 
     async fn introduce(&self, leader: &Leader, ticket: &Ticket) -> io::Result<Box<dyn Wire>> {
         let mut wire = self.cluster.tunnel(leader).await?;
-        send(&mut wire, &(Via(self.cluster.number()), ticket)).await?;
+        send(&mut wire, ticket).await?;
         receive::<()>(&mut wire, MAX_NOTE).await.map(|()| wire)
     }
 
     /// The leader's side of that.
     pub async fn admit(&self, wire: &mut impl Wire) -> io::Result<(Ticket, Arc<Front>)> {
         let admit = async {
-            let (via, mut ticket): (Via, Ticket) = receive(wire, MAX_NOTE).await?;
-            ticket.arrival.via = Some(via);
+            let ticket = receive(wire, MAX_NOTE).await?;
             let front = self.here().await;
             send(wire, &()).await.map(|()| (ticket, front))
         };

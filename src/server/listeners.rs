@@ -5,6 +5,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use humantime::format_duration;
 use rustix::net::sockopt::set_tcp_user_timeout;
 use tokio::net::TcpStream;
@@ -17,7 +18,7 @@ use super::front::Front;
 use super::gate::{Gate, Place, Places, Visitor};
 use super::sockets::{Service, Socket, Sockets};
 use crate::broker::Limits;
-use crate::transport::{Arrival, NodeTls, Stream, Tls, mistake};
+use crate::transport::{Arrival, NodeTls, Stream, Tls, Via, mistake};
 use crate::{amqp, http, metrics};
 
 /// How many AMQP clients past the limit are being told so at once. Any more are simply closed.
@@ -143,31 +144,25 @@ impl Door {
         let Some((stream, arrival)) = self.open(stream, peer).await else { return };
         let ticket = Ticket { service: self.service, is_surplus, arrival };
         match &self.source {
-            Source::Single(front) => self.serve(stream, ticket, front, place),
+            Source::Single(front) => self.tasks.spawn(self.serve(stream, ticket, front, place)),
             Source::Node(forwarder, _) => self.forward(forwarder, stream, ticket, place).await,
         }
     }
 
-    /// In a task of its kind, so that none has the size of another, or of a handshake.
-    fn serve(
-        &self,
-        stream: Stream,
-        Ticket { service, is_surplus, arrival }: Ticket,
-        front: &Front,
-        place: Place,
-    ) {
-        let broker = front.broker.clone();
+    /// Boxed, so that no kind of connection has the size of another, or of a handshake.
+    fn serve(&self, stream: Stream, ticket: Ticket, front: &Front, place: Place) -> BoxFuture<'static, ()> {
+        let (Ticket { service, is_surplus, arrival }, broker) = (ticket, front.broker.clone());
         if service == Service::Amqp {
-            return self.tasks.spawn(async move {
+            return Box::pin(async move {
                 amqp::serve(stream, arrival, is_surplus, broker).await;
                 drop(place);
             });
         }
         let (routes, limits) = (front.routes(service), self.limits);
-        self.tasks.spawn(async move {
+        Box::pin(async move {
             http::serve(stream, arrival, routes, limits, broker.stopped()).await;
             drop(place);
-        });
+        })
     }
 
     async fn forward(&self, forwarder: &Forwarder, stream: Stream, ticket: Ticket, place: Place) {
@@ -178,7 +173,9 @@ impl Door {
             _ => forwarder.find(&ticket).await,
         };
         let routes = match (destination, ticket.service) {
-            (Destination::Here(front), _) => return self.serve(stream, ticket, &front, place),
+            (Destination::Here(front), _) => {
+                return self.tasks.spawn(self.serve(stream, ticket, &front, place));
+            }
             (Destination::There(wire, leader), _) => return forwarder.relay(stream, wire, leader).await,
             (Destination::Nowhere, Service::Http) => http::unavailable(cluster.trouble()),
             (Destination::Nowhere, Service::Metrics) => metrics::follower_routes(cluster.clone()),
@@ -199,22 +196,27 @@ impl Door {
         let Source::Node(forwarder, tls) = &self.source else { return };
         let take = async {
             let mut wire = timeout(self.limits.handshake, tls.accept(stream)).await??;
-            if forwarder.cluster.answer(&mut wire).await? {
-                let (mut ticket, front) = forwarder.admit(&mut wire).await?;
-                let places = if ticket.service == Service::Amqp { &self.for_amqp } else { &self.for_http };
-                let (place, is_surplus) = places.take().ok_or_else(|| io::Error::other(places.refusal()))?;
-                ticket.is_surplus |= is_surplus;
-                self.serve(wire.into(), ticket, &front, place);
-            }
-            io::Result::Ok(())
+            let Some(node) = forwarder.cluster.answer(&mut wire).await? else { return Ok(None) };
+            let (mut ticket, front) = forwarder.admit(&mut wire).await?;
+            let places = if ticket.service == Service::Amqp { &self.for_amqp } else { &self.for_http };
+            let (place, is_surplus) = places.take().ok_or_else(|| io::Error::other(places.refusal()))?;
+            (ticket.is_surplus, ticket.arrival.via) =
+                (ticket.is_surplus || is_surplus, Some(Via(node.number())));
+            io::Result::Ok(Some((node, self.serve(wire.into(), ticket, &front, place))))
         };
-        let outcome = tokio::select! {
-            outcome = take => outcome,
-            () = self.source.stopped() => Ok(()),
+        let taken = tokio::select! {
+            taken = Box::pin(take) => taken,
+            () = self.source.stopped() => return,
         };
-        // The other end says in its own log what it makes of that.
-        if let Err(error) = outcome {
-            tracing::debug!("lost the connection from the node at {peer}: {error}");
+        match taken {
+            // Or the clients of a node that has died would hold their deliveries until their heartbeats ran out.
+            Ok(Some((node, client))) => tokio::select! {
+                () = client => {}
+                () = forwarder.cluster.has_lost(node) => {}
+            },
+            Ok(None) => {}
+            // The other end says in its own log what it makes of that.
+            Err(error) => tracing::debug!("lost the connection from the node at {peer}: {error}"),
         }
     }
 

@@ -58,9 +58,13 @@ impl DataFolder {
         if !node::is_node(&shard)? {
             return Err(StoreError::NotInCluster { path: path.to_owned() });
         }
-        let (_locked, store) = Self::open_node(path, node::read_pledge(&shard)?.node.number())?;
+        let (_locked, mut store) = Self::open_node(path, node::read_pledge(&shard)?.node.number())?;
         let last = store.log.last();
-        if dry_run { Ok(last) } else { store.pledge.remove().map(|()| last) }
+        if dry_run {
+            Ok(last)
+        } else {
+            store.inbox.discard().and_then(|()| store.pledge.remove()).map(|()| last)
+        }
     }
 
     fn open_with<T>(

@@ -24,11 +24,12 @@ pub struct Arrival {
     pub tls: Option<Box<TlsSession>>,
     /// The user that its certificate names.
     pub certified: Option<Name>,
+    #[serde(skip)]
     pub via: Option<Via>,
 }
 
 /// The node that has forwarded a client to this one.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug)]
 pub struct Via(pub NodeNumber);
 
 impl Arrival {

@@ -14,7 +14,7 @@ use super::snapshot::{SILENCE, receive_snapshot, with};
 use super::wire::{Appended, MAX_FRAME, MAX_NOTE, Request, receive, send, within};
 use crate::cluster::types::{self, Raft};
 use crate::cluster::{Cluster, Wire};
-use crate::model::Stamp;
+use crate::model::{NodeId, Stamp};
 use crate::store::Inbox;
 
 /// A follower whose engine is this far behind its journal takes more only slowly, or it would be slow to take over.
@@ -22,13 +22,13 @@ const MAX_UNAPPLIED: u64 = 64 << 20;
 const SLOWLY: Duration = Duration::from_millis(500);
 
 impl Cluster {
-    /// Serves a node until it hangs up. Returns true at once if it brings a client instead.
-    pub async fn answer(&self, wire: &mut impl Wire) -> io::Result<bool> {
+    /// Serves a node until it hangs up. If it brings a client instead, this returns at once which node it is.
+    pub async fn answer(&self, wire: &mut impl Wire) -> io::Result<Option<NodeId>> {
         match self.welcome(wire).await? {
-            None => Ok(false),
-            Some(Purpose::Client) => Ok(true),
-            Some(Purpose::Snapshot) => self.take_snapshot(wire).await.map(|()| false),
-            Some(Purpose::Raft) => loop {
+            None => Ok(None),
+            Some((node, Purpose::Client)) => Ok(Some(node)),
+            Some((_, Purpose::Snapshot)) => self.take_snapshot(wire).await.map(|()| None),
+            Some((_, Purpose::Raft)) => loop {
                 let request = receive(wire, MAX_FRAME).await?;
                 self.answer_request(self.raft().await, request, wire).await?;
             },

@@ -93,10 +93,10 @@ impl Cluster {
         .await
     }
 
-    /// Returns what the other end has come for, if it is to have that. An empty node joins the first cluster that counts
+    /// Returns who the other end is and what it has come for, if it is to have that. An empty node joins the first cluster that counts
     /// it as a member.
-    pub(super) async fn welcome(&self, wire: &mut impl Wire) -> io::Result<Option<Purpose>> {
-        let Hello { shard, cluster, errand, .. } = within(PATIENCE, receive(wire, MAX_NOTE)).await?;
+    pub(super) async fn welcome(&self, wire: &mut impl Wire) -> io::Result<Option<(NodeId, Purpose)>> {
+        let Hello { shard, from, cluster, errand } = within(PATIENCE, receive(wire, MAX_NOTE)).await?;
         let own = self.identity();
         let purpose = errand.filter(|(to, _)| *to == own.node && shard == SHARD).map(|(_, purpose)| purpose);
         if let (Some(Purpose::Raft), Some(cluster), None, false) =
@@ -106,6 +106,6 @@ impl Cluster {
         }
         let own = self.identity();
         send(wire, &own).await?;
-        Ok(purpose.filter(|_| cluster.is_some() && cluster == own.cluster))
+        Ok(purpose.filter(|_| cluster.is_some() && cluster == own.cluster).map(|purpose| (from, purpose)))
     }
 }

@@ -58,7 +58,7 @@ pub async fn send_sized(
 
 /// Reads nothing beyond the frame, which may have up to `limit` bytes.
 pub async fn receive<T: DeserializeOwned>(wire: &mut (impl Wire + ?Sized), limit: usize) -> io::Result<T> {
-    let size = wire.read_u32().await? as usize;
+    let size = wire.read_u32().await.map_err(plain)? as usize;
     if size > limit {
         return Err(io::Error::new(
             ErrorKind::InvalidData,
@@ -67,11 +67,18 @@ pub async fn receive<T: DeserializeOwned>(wire: &mut (impl Wire + ?Sized), limit
     }
     let (mut frame, mut rest) = (Vec::with_capacity(size.min(TRUSTED)), wire.take(size as u64));
     while frame.len() < size {
-        if rest.read_buf(&mut frame).await? == 0 {
-            return Err(ErrorKind::UnexpectedEof.into());
+        if rest.read_buf(&mut frame).await.map_err(plain)? == 0 {
+            return Err(plain(ErrorKind::UnexpectedEof.into()));
         }
     }
     take_encoded(&mut Cursor(&frame)).map_err(|cause| io::Error::new(ErrorKind::InvalidData, cause))
+}
+
+fn plain(error: io::Error) -> io::Error {
+    match error.kind() {
+        kind @ ErrorKind::UnexpectedEof => io::Error::new(kind, "it has closed the connection"),
+        _ => error,
+    }
 }
 
 pub async fn within<T>(patience: Duration, work: impl Future<Output = io::Result<T>>) -> io::Result<T> {

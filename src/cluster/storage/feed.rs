@@ -28,7 +28,7 @@ pub enum News {
     Retire,
     /// It is to end at once, if it leads.
     Deposed,
-    /// It is to end at once, for a snapshot has come.
+    /// It is to end at once, for a snapshot has come or the node stops.
     Superseded,
     Checkpoint,
     Export(oneshot::Sender<Result<Exported, String>>),

@@ -78,7 +78,7 @@ impl Engine {
     /// and that its routes are not out of date, so it waits for one even if it has written nothing.
     #[inline]
     pub(super) fn vouch(&mut self, safe_at: Index) -> Index {
-        if safe_at == AT_ONCE && self.storage.role == Role::Leader {
+        if self.storage.role == Role::Leader && safe_at <= self.storage.journal.committed() {
             self.storage.journal.sync()
         } else {
             safe_at
