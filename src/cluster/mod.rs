@@ -6,6 +6,8 @@
 mod founding;
 mod members;
 mod network;
+#[cfg(test)]
+pub mod seeded;
 mod status;
 mod storage;
 mod surroundings;

@@ -23,7 +23,13 @@ openraft::declare_raft_types!(
         NodeId = NodeId,
         LeaderId = LeaderId<u64, NodeId>,
         Responder<T> = OneshotResponder<Self, T>,
+        AsyncRuntime = Runtime,
 );
+
+#[cfg(not(test))]
+type Runtime = openraft::impls::TokioRuntime;
+#[cfg(test)]
+type Runtime = super::seeded::Seeded;
 
 pub type Raft = openraft::Raft<Types, Machine>;
 pub type Metrics = openraft::RaftMetrics<Types>;
