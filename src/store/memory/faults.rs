@@ -51,6 +51,8 @@ impl Fault {
 pub struct Faults {
     /// With the number of operations that it lets pass first.
     planned: Option<(Fault, u32)>,
+    /// It counts none before a sync in this file of the source.
+    awaits: Option<&'static str>,
     struck: Option<(Fault, Operation)>,
     pub halted: bool,
     pub full: bool,
@@ -68,6 +70,7 @@ impl Faults {
     /// Notes a sync's site, and returns whether the sync is to do nothing.
     pub fn skips(&mut self, site: Site) -> bool {
         self.sites.insert(site);
+        self.awaits.take_if(|file| site.file().ends_with(*file));
         self.skipped == Some(site)
     }
 
@@ -75,6 +78,7 @@ impl Faults {
         let fault = match &mut self.planned {
             _ if self.halted => return Err(io::Error::other("the process has ended")),
             _ if self.full && Fault::Full.can_strike(operation) => Fault::Full,
+            _ if self.awaits.is_some() => return Ok(()),
             Some((fault, 0)) if fault.can_strike(operation) => self.planned.take().unwrap().0,
             Some((fault, spared)) if fault.can_strike(operation) => {
                 *spared -= 1;
@@ -100,8 +104,13 @@ impl Memory {
         self.state().faults.planned = planned;
         let outcome = work();
         let faults = &mut self.state().faults;
-        (faults.planned, faults.halted) = (None, false);
+        (faults.planned, faults.awaits, faults.halted) = (None, None, false);
         (outcome, faults.struck.take())
+    }
+
+    /// The next [`suffer`](Self::suffer) spares all that comes before a sync in this file of the source.
+    pub fn aim_at(&self, file: &'static str) {
+        self.state().faults.awaits = Some(file);
     }
 
     pub fn fail_reads_past(&self, offset: u64) {

@@ -118,6 +118,10 @@ impl Memory {
         self.state().names.seen.keys().filter(has_it).cloned().collect()
     }
 
+    pub fn has(&self, path: &str) -> bool {
+        self.state().names.seen.contains_key(Path::new(path))
+    }
+
     pub fn read(&self, path: &Path) -> Vec<u8> {
         let state = self.state();
         state.files[state.names.seen[path]].seen.clone()
