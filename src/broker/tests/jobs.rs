@@ -5,7 +5,7 @@ use std::mem;
 
 use crate::engine::Engine;
 use crate::model::{Batch, Checkpoint, Compaction, Index, Merge, Read, RunId};
-use crate::store::{Store, StoreError};
+use crate::store::{Archive, JournalWriter, Store, StoreError};
 
 /// The kinds of work that the store's threads do, each in its own time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -40,12 +40,14 @@ enum RunJob {
 type Answer = Box<dyn FnOnce(&mut Engine)>;
 
 pub struct Jobs {
-    pub store: Store,
+    /// A node of a cluster has none here. Its driver takes the batches, and says which runs to bury.
+    journal: Option<JournalWriter>,
+    pub archive: Archive,
     batches: VecDeque<Batch>,
     awaited: bool,
     trim: Option<Index>,
     runs: VecDeque<RunJob>,
-    checkpoint: Option<Checkpoint>,
+    pub checkpoint: Option<Checkpoint>,
     merge: Option<Merge>,
     compaction: Option<Compaction>,
     answers: VecDeque<Answer>,
@@ -54,9 +56,14 @@ pub struct Jobs {
 }
 
 impl Jobs {
-    pub fn new(store: Store) -> Self {
+    pub fn new(Store { journal, archive }: Store) -> Self {
+        Self { journal: Some(journal), ..Self::of_node(archive) }
+    }
+
+    pub fn of_node(archive: Archive) -> Self {
         Self {
-            store,
+            journal: None,
+            archive,
             batches: VecDeque::new(),
             awaited: false,
             trim: None,
@@ -71,44 +78,53 @@ impl Jobs {
 
     /// Takes on all that the engine wants done.
     pub fn collect(&mut self, engine: &mut Engine) {
-        self.batches.extend(std::iter::from_fn(|| engine.poll_batch()));
+        let is_single = self.journal.is_some();
+        if is_single {
+            self.batches.extend(std::iter::from_fn(|| engine.poll_batch()));
+        }
         self.runs.extend(std::iter::from_fn(|| engine.poll_read()).map(RunJob::Read));
-        self.runs.extend(std::iter::from_fn(|| engine.poll_dead_run()).map(RunJob::Bury));
+        if is_single {
+            std::iter::from_fn(|| engine.poll_dead_run()).for_each(|run| self.bury(run));
+        }
         self.checkpoint = self.checkpoint.take().or_else(|| engine.poll_checkpoint());
         self.merge = self.merge.take().or_else(|| engine.poll_merge());
         self.compaction = self.compaction.take().or_else(|| engine.poll_compaction());
     }
 
+    pub fn bury(&mut self, run: RunId) {
+        self.runs.push_back(RunJob::Bury(run));
+    }
+
     /// Does one job, if there is one of that kind. The engine does not hear of it yet.
     pub fn run(&mut self, job: Job) -> Result<bool, StoreError> {
-        let Self { store, answers, .. } = self;
-        match job {
-            Job::Append => {
+        let Self { journal, archive, answers, .. } = self;
+        match (job, journal) {
+            (Job::Append, Some(journal)) => {
                 let Some(batch) = self.batches.pop_front() else { return Ok(false) };
-                store.journal.append(&batch)?;
-                store.journal.flush()?;
+                journal.append(&batch)?;
+                journal.flush()?;
                 self.awaited |= batch.awaited;
             }
-            Job::Sync if mem::take(&mut self.awaited) => {
-                let index = store.journal.sync()?;
+            (Job::Sync, Some(journal)) if mem::take(&mut self.awaited) => {
+                let index = journal.sync()?;
                 answers.push_back(Box::new(move |engine| engine.handle_committed(index)));
             }
-            Job::Sync => return Ok(false),
-            Job::Trim => {
+            (Job::Trim, Some(journal)) => {
                 let Some(index) = self.trim.take() else { return Ok(false) };
-                store.journal.trim(index)?;
+                journal.trim(index)?;
             }
-            Job::Read => match self.runs.pop_front() {
-                None => return store.archive.reclaimer.step(),
+            (Job::Append | Job::Sync | Job::Trim, _) => return Ok(false),
+            (Job::Read, _) => match self.runs.pop_front() {
+                None => return archive.reclaimer.step(),
                 Some(RunJob::Read(read)) => {
-                    let loaded = store.archive.runs.read(read)?;
+                    let loaded = archive.runs.read(read)?;
                     answers.push_back(Box::new(|engine| engine.handle_loaded(loaded)));
                 }
-                Some(RunJob::Bury(run)) => store.archive.runs.bury(run)?,
+                Some(RunJob::Bury(run)) => archive.runs.bury(run)?,
             },
-            Job::Checkpoint => {
+            (Job::Checkpoint, _) => {
                 let Some(mut checkpoint) = self.checkpoint.take() else { return Ok(false) };
-                match store.archive.checkpointer.write(&mut checkpoint) {
+                match archive.checkpointer.write(&mut checkpoint) {
                     Err(StoreError::NoRoom(_)) if !self.stopping => {
                         answers.push_back(Box::new(|engine| _ = engine.handle_postponed(checkpoint)));
                     }
@@ -119,14 +135,14 @@ impl Jobs {
                     }
                 }
             }
-            Job::Merge if self.merge.is_none() => {
+            (Job::Merge, _) if self.merge.is_none() => {
                 let Some(mut compaction) = self.compaction.take() else { return Ok(false) };
-                let outcome = store.archive.merger.compact(&mut compaction)?;
+                let outcome = archive.merger.compact(&mut compaction)?;
                 answers.push_back(Box::new(move |engine| engine.handle_compacted(compaction, outcome)));
             }
-            Job::Merge => {
+            (Job::Merge, _) => {
                 let Some(merge) = self.merge.take() else { return Ok(false) };
-                let run = store.archive.merger.merge(merge)?;
+                let run = archive.merger.merge(merge)?;
                 answers.push_back(Box::new(move |engine| engine.handle_merged(run)));
             }
         }
@@ -138,8 +154,17 @@ impl Jobs {
         self.answers.pop_front().map(|answer| answer(engine)).is_some()
     }
 
+    /// Whether none is waiting, but perhaps for the journal's.
+    pub fn is_idle(&self) -> bool {
+        self.runs.is_empty()
+            && self.answers.is_empty()
+            && self.checkpoint.is_none()
+            && self.merge.is_none()
+            && self.compaction.is_none()
+    }
+
     /// Ends a clean stop.
     pub fn close(self) -> Result<(), StoreError> {
-        self.store.journal.delete()
+        self.journal.map_or(Ok(()), JournalWriter::delete)
     }
 }

@@ -164,7 +164,7 @@ impl Rig {
 
     /// Does a read that the test has polled itself.
     pub fn read(&mut self, read: Read) {
-        self.engine.handle_loaded(self.jobs.store.archive.runs.read(read).unwrap());
+        self.engine.handle_loaded(self.jobs.archive.runs.read(read).unwrap());
         self.turn();
     }
 

@@ -4,10 +4,12 @@
 //! `world` takes a broker through several lives. In each, `clients` make requests, and `process` serves
 //! them and writes a `history`. The `model` reads that, and judges what the `audit` of the next start finds.
 //! That is the story of `queues`. `streams` has another, with clients, a model and an audit of its own.
+//! `cluster` tells both with several nodes, where a life is one engine's time as the leader.
 
 mod act;
 mod audit;
 mod clients;
+mod cluster;
 mod history;
 mod mix;
 mod model;
@@ -15,6 +17,8 @@ mod plan;
 mod post;
 mod process;
 mod queues;
+mod report;
+mod story;
 mod streams;
 mod time;
 mod timeline;
@@ -25,7 +29,8 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::panic::catch_unwind;
 
-use world::{Place, Report};
+use report::{Place, Report};
+use world::Single;
 
 use super::jobs::{JOBS, Job};
 use crate::store::memory::{Fault, Operation, Site};
@@ -33,7 +38,7 @@ use crate::store::memory::{Fault, Operation, Site};
 /// Runs a seed without the syncs of a site, and perhaps aloud.
 type Simulate = fn(u64, Option<Site>, bool) -> Report;
 
-const STORIES: [Simulate; 2] = [queues::simulate, streams::simulate];
+const STORIES: [Simulate; 2] = [queues::simulate::<Single>, streams::simulate::<Single>];
 
 /// `SIMULATOR_SEEDS` gives others: a range such as `0..6000`, or one seed, whose story is then printed.
 fn chosen_seeds() -> Option<Range<u64>> {
@@ -47,33 +52,37 @@ fn chosen_seeds() -> Option<Range<u64>> {
 
 #[test]
 fn promises_hold_for_queues_whatever_the_disk_and_the_clock_do() {
-    run_seeds("queues", queues::simulate, 0..200);
+    run_single("promises_hold_for_queues", queues::simulate::<Single>, 0..200);
 }
 
 #[test]
 fn promises_hold_for_streams_whatever_the_disk_and_the_clock_do() {
-    run_seeds("streams", streams::simulate, 0..60);
+    run_single("promises_hold_for_streams", streams::simulate::<Single>, 0..60);
 }
 
-/// The `usual` seeds are enough for everything to happen.
-fn run_seeds(story: &str, simulate: Simulate, usual: Range<u64>) {
+/// The `usual` seeds are enough for everything to happen. Returns what has, unless there were fewer.
+fn run_seeds(test: &str, simulate: Simulate, usual: Range<u64>) -> Option<Report> {
     let seeds = chosen_seeds().unwrap_or(usual.clone());
     let (mut total, aloud) = (Report::default(), seeds.clone().count() == 1);
     for seed in seeds.clone() {
         let Ok(report) = catch_unwind(|| simulate(seed, None, aloud)) else {
-            panic!("replay this with: SIMULATOR_SEEDS={seed} cargo test --lib promises_hold_for_{story}");
+            panic!("replay this with: SIMULATOR_SEEDS={seed} cargo test --lib {test}");
         };
         total.add(report);
     }
     println!("seeds {seeds:?}\n{total}");
+    let total = Some(total).filter(|_| seeds.count() >= usual.count())?;
+    for (what, count) in &total.counts {
+        assert!(*count > 0, "there were no {what}");
+    }
+    Some(total)
+}
 
-    if seeds.count() >= usual.count() {
+fn run_single(test: &str, simulate: Simulate, usual: Range<u64>) {
+    if let Some(total) = run_seeds(test, simulate, usual) {
         let struck = |place, fault| total.faults.keys().any(|key| (key.0, key.1) == (place, fault));
         for place in JOBS.map(Place::Job).into_iter().chain([Place::Recovery, Place::Stop]) {
             assert!(struck(place, Fault::Crash), "no crash came in {place:?}");
-        }
-        for (what, count) in &total.counts {
-            assert!(*count > 0, "there were no {what}");
         }
         for fault in [Fault::FailedSync, Fault::Full] {
             assert!(struck(Place::Recovery, fault), "no recovery met {fault:?}");

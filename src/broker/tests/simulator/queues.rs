@@ -13,9 +13,9 @@ use super::mix::Mix;
 use super::model::Model;
 use super::plan::LONGEST_WAIT;
 use super::process::{self, INSPECTOR, Script};
-use super::time::LATER;
+use super::report::Report;
+use super::story::{Setting, Stage, Story};
 use super::walk::Walk;
-use super::world::{self, Report, Story, World};
 use crate::engine::Limits;
 use crate::model::{Bookmark, Browsed, ChannelNumber, Command, Label, Reply};
 use crate::store::memory::{Memory, Site};
@@ -65,13 +65,14 @@ struct Queues<'a> {
     audited: usize,
 }
 
-pub fn simulate(seed: u64, skipped: Option<Site>, aloud: bool) -> Report {
+pub fn simulate<In: Setting>(seed: u64, skipped: Option<Site>, aloud: bool) -> Report {
     let mut random = Rng::with_seed(seed);
     let mix = &Mix::new(&mut random);
     if aloud {
         println!("{mix:?}");
     }
-    world::simulate(Queues { mix, model: Model::new(mix), published: 0, audited: 0 }, random, skipped, aloud)
+    let model = Model::new(mix, In::DELIVERS_ONLY_WHAT_IS_SAFE);
+    In::simulate(Queues { mix, model, published: 0, audited: 0 }, random, skipped, aloud)
 }
 
 impl<'a> Story for Queues<'a> {
@@ -111,23 +112,23 @@ impl<'a> Story for Queues<'a> {
         }
     }
 
-    fn drain(world: &mut World<Self>, process: &mut Process<'a>, clients: &mut Clients<'a>) {
+    fn drain<T: Stage<Self>>(stage: &mut T, process: &mut Process<'a>, clients: &mut Clients<'a>) {
         clients.leave(process);
-        world.inspect(process);
-        for queue in 0..world.story.mix.queues.len() {
+        stage.inspect(process);
+        for queue in 0..stage.story().mix.queues.len() {
             process.send(INSPECTOR, Act::Define(Defined::Queue(queue)));
             process.send(INSPECTOR, Act::Subscribe(u32::MAX - queue as u32, Taker { queue, no_ack: true }));
         }
         // For all that is scheduled or retrying, and the ids. The broker's clock may be running slow.
-        world.inspect(process);
-        world.time.pass(Duration::from_millis(2 * LONGEST_WAIT));
+        stage.inspect(process);
+        stage.pass(Duration::from_millis(2 * LONGEST_WAIT));
         // The runs that a merge has read go with a later checkpoint.
         for _ in 0..2 {
-            world.inspect(process);
-            world.time.pass(LATER);
+            stage.inspect(process);
+            stage.pass(T::FREES_WITHIN);
         }
-        world.inspect(process);
-        assert!(world.disk.files("run").is_empty(), "drained queues keep no run");
+        stage.inspect(process);
+        assert!(stage.disk().files("run").is_empty(), "drained queues keep no run");
     }
 
     fn look_back(&mut self, clients: Clients<'a>, history: &[Step]) {

@@ -21,6 +21,11 @@ impl<T: PartialEq> Timeline<T> {
         self.0[self.0.len() - 1].0
     }
 
+    /// When it first had such a value.
+    pub fn first(&self, test: impl Fn(&T) -> bool) -> Option<Moment> {
+        self.0.iter().find(|(_, value)| test(value)).map(|(from, _)| *from)
+    }
+
     fn index_at(&self, moment: Moment) -> usize {
         self.0.partition_point(|(from, _)| *from <= moment) - 1
     }

@@ -1,101 +1,29 @@
-//! One seed's story: a broker starts, works, and ends well or badly, several times over.
+//! One seed's story on a single broker, which starts, works, and ends well or badly, several times over.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::Duration;
 use std::{fmt, mem};
 
 use fastrand::Rng;
 
-use super::history::Step;
 use super::mix::pick;
-use super::process::{INSPECTOR, Process, Script};
+use super::process::Process;
+use super::report::{Place, Report};
+use super::story::{Setting, Stage, Story, until_timer};
 use super::time::{LATER, Time};
 use crate::broker::tests::jobs::{JOBS, Job, Jobs};
-use crate::engine::{Engine, Limits};
+use crate::engine::Engine;
 use crate::store::StoreError;
-use crate::store::memory::{Fault, Memory, Operation, Site};
+use crate::store::memory::{Fault, Memory, Site};
 
 const LIVES: usize = 6;
 
-/// Where a fault can strike.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Place {
-    Job(Job),
-    Recovery,
-    /// As a clean stop closes the store. Its last checkpoint is a job.
-    Stop,
-}
-
-#[derive(Debug, Default, PartialEq, Eq)]
-pub struct Report {
-    pub faults: BTreeMap<(Place, Fault, Operation), u64>,
-    jobs: BTreeMap<Job, u64>,
-    pub counts: BTreeMap<&'static str, u64>,
-    pub sites: BTreeSet<Site>,
-    fingerprint: u32,
-}
-
-impl Report {
-    fn count(&mut self, what: &'static str, count: u64) {
-        *self.counts.entry(what).or_default() += count;
-    }
-
-    pub fn add(&mut self, other: Self) {
-        other.faults.into_iter().for_each(|(key, count)| *self.faults.entry(key).or_default() += count);
-        other.jobs.into_iter().for_each(|(job, count)| *self.jobs.entry(job).or_default() += count);
-        other.counts.into_iter().for_each(|(what, count)| self.count(what, count));
-        self.sites.extend(other.sites);
-    }
-}
-
-impl fmt::Display for Report {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.counts.iter().try_for_each(|(what, count)| writeln!(f, "{count:>10} {what}"))?;
-        self.jobs.iter().try_for_each(|(job, count)| writeln!(f, "{count:>10} {job:?} jobs"))?;
-        for ((place, fault, operation), count) in &self.faults {
-            writeln!(f, "{count:>10} {fault:?} at {operation:?} in {place:?}")?;
-        }
-        self.sites.iter().try_for_each(|site| writeln!(f, "           sync at {site}"))
-    }
-}
-
-/// What the clients of a seed do, and the model that judges what comes of it.
-pub trait Story: Sized {
-    type Script: Script;
-    type Clients;
-    /// So many turns pass between two inspections, on average.
-    const INSPECTS_EVERY: u32;
-
-    fn limits(&self) -> Limits;
-    fn script(&self) -> Self::Script;
-    /// Judges what a start finds, by a `copy` of its disk.
-    fn restart(&mut self, copy: Memory);
-    fn connect(&self, random: Rng, process: &mut Process<Self::Script>) -> Self::Clients;
-    fn listen(clients: &mut Self::Clients, process: &mut Process<Self::Script>);
-    fn act(clients: &mut Self::Clients, process: &mut Process<Self::Script>);
-    /// Time that passes in a turn, beyond the usual few milliseconds.
-    fn lull(_: &mut Rng) -> Duration {
-        Duration::ZERO
-    }
-    fn before_inspection(&self, _: &mut Process<Self::Script>) {}
-    /// Ends the last life.
-    fn drain(world: &mut World<Self>, process: &mut Process<Self::Script>, clients: &mut Self::Clients);
-    /// A life has ended. Each of its steps is judged next.
-    fn look_back(&mut self, clients: Self::Clients, history: &[Step<<Self::Script as Script>::Act>]);
-    fn judge(&mut self, step: &Step<<Self::Script as Script>::Act>);
-    /// A clean stop has written its last checkpoint.
-    fn all_is_safe(&mut self);
-    fn crash(&mut self);
-    /// How often each kind of thing has been judged.
-    fn seen(self) -> BTreeMap<&'static str, u64>;
-}
-
-pub struct World<S> {
-    pub story: S,
-    pub random: Rng,
-    pub disk: Memory,
-    pub time: Time,
+struct World<S> {
+    story: S,
+    random: Rng,
+    disk: Memory,
+    time: Time,
     report: Report,
     aloud: bool,
     /// The fault that lies in wait, and the threads that faults have ended in this life.
@@ -106,28 +34,72 @@ pub struct World<S> {
     was_killed: bool,
 }
 
-/// Panics if a promise is broken. The syncs at the `skipped` site do nothing.
-pub fn simulate(story: impl Story, mut random: Rng, skipped: Option<Site>, aloud: bool) -> Report {
-    let mut world = World {
-        story,
-        disk: Memory::new(random.u64(..), skipped),
-        random,
-        time: Time::new(),
-        report: Report::default(),
-        aloud,
-        threat: None,
-        failed: BTreeSet::new(),
-        was_full: false,
-        was_killed: false,
-    };
-    (1..=LIVES).for_each(|life| world.live(life == LIVES));
-    world.start();
-    world.story.seen().into_iter().for_each(|(what, count)| world.report.count(what, count));
-    Report { sites: world.disk.sites(), fingerprint: world.disk.fingerprint(), ..world.report }
+pub struct Single;
+
+impl Setting for Single {
+    const DELIVERS_ONLY_WHAT_IS_SAFE: bool = false;
+
+    fn simulate(story: impl Story, mut random: Rng, skipped: Option<Site>, aloud: bool) -> Report {
+        let mut world = World {
+            story,
+            disk: Memory::new(random.u64(..), skipped),
+            random,
+            time: Time::new(),
+            report: Report::default(),
+            aloud,
+            threat: None,
+            failed: BTreeSet::new(),
+            was_full: false,
+            was_killed: false,
+        };
+        (1..=LIVES).for_each(|life| world.live(life == LIVES));
+        world.start();
+        world.story.seen().into_iter().for_each(|(what, count)| world.report.count(what, count));
+        Report { sites: world.disk.sites(), fingerprint: world.disk.fingerprint(), ..world.report }
+    }
 }
 
-pub fn until_timer(process: &Process<impl Script>) -> Option<Duration> {
-    process.engine.poll_timeout().map(|time| time.since(process.engine.now()))
+impl<S: Story> Stage<S> for World<S> {
+    const FREES_WITHIN: Duration = LATER;
+
+    fn story(&self) -> &S {
+        &self.story
+    }
+
+    fn random(&mut self) -> &mut Rng {
+        &mut self.random
+    }
+
+    fn disk(&self) -> &Memory {
+        &self.disk
+    }
+
+    fn pass(&mut self, duration: Duration) {
+        self.time.pass(duration);
+    }
+
+    fn rest(&mut self, process: &mut Process<S::Script>) -> bool {
+        self.disk.make_room();
+        for _ in 0..10_000 {
+            process.engine.handle_time(self.time.now());
+            let mut busy = process.turn();
+            for job in JOBS {
+                busy |= self.run(process, job);
+                busy |= process.jobs.answer(&mut process.engine);
+            }
+            if !self.failed.is_empty() {
+                return false;
+            }
+            if !busy && process.engine.poll_timeout().is_none_or(|time| time > process.engine.now()) {
+                return true;
+            }
+        }
+        panic!("the engine never comes to rest");
+    }
+
+    fn take_was_full(&mut self) -> bool {
+        mem::take(&mut self.was_full)
+    }
 }
 
 impl<S: Story> World<S> {
@@ -204,13 +176,7 @@ impl<S: Story> World<S> {
 
         let is_stopped = process.engine.is_stopped();
         let (history, jobs) = process.end();
-        self.story.look_back(clients, &history);
-        for (number, step) in history.iter().enumerate() {
-            if step.request.is_some() || !step.events.is_empty() {
-                self.say(format_args!("{number:>5} {step}"));
-            }
-            self.story.judge(step);
-        }
+        self.story.judge_life(clients, &history, self.aloud);
         if is_stopped && self.failed.is_empty() {
             self.close(jobs);
         } else {
@@ -271,38 +237,6 @@ impl<S: Story> World<S> {
             Some(done) => *self.report.jobs.entry(job).or_default() += u64::from(done),
         }
         done == Some(true)
-    }
-
-    /// Runs until neither engine nor disk has anything to do. Returns false if a fault prevents that.
-    pub fn rest(&mut self, process: &mut Process<S::Script>) -> bool {
-        self.disk.make_room();
-        for _ in 0..10_000 {
-            process.engine.handle_time(self.time.now());
-            let mut busy = process.turn();
-            for job in JOBS {
-                busy |= self.run(process, job);
-                busy |= process.jobs.answer(&mut process.engine);
-            }
-            if !self.failed.is_empty() {
-                return false;
-            }
-            if !busy && process.engine.poll_timeout().is_none_or(|time| time > process.engine.now()) {
-                return true;
-            }
-        }
-        panic!("the engine never comes to rest");
-    }
-
-    pub fn inspect(&mut self, process: &mut Process<S::Script>) {
-        // What has found the disk full is tried again only after a pause.
-        if mem::take(&mut self.was_full) && self.rest(process) {
-            self.time.pass(LATER);
-        }
-        if self.rest(process) && !self.was_full {
-            assert_eq!(process.backlog(), 0, "a request waits for nothing");
-            process.send(INSPECTOR, S::Script::INSPECT);
-            process.turn();
-        }
     }
 
     /// A thread that a fault has struck stands still while the others go on for a little, and may be

@@ -125,8 +125,13 @@ impl Model<'_> {
         self.note("deliveries with a key", has_key.into());
         self.note("deliveries after a due time", states[0].due.is_some().into());
         self.note("deliveries after a backoff", (states[0].backoff.last > Timestamp(0)).into());
+        let binds = *heard && states.iter().all(|state| state.is_durable(self.mix));
+        if binds && self.delivers_only_what_is_safe {
+            let is_durable = |states: &Vec<State>| states.iter().any(|state| state.is_durable(self.mix));
+            self.promise(self.entries[&key].states.first(is_durable).unwrap_or(0));
+        }
         if taker.no_ack {
-            self.promise(self.moment_if(*heard && states.iter().all(|state| state.is_durable(self.mix))));
+            self.promise(self.moment_if(binds));
             self.set(key, vec![gone()]);
         } else {
             self.set(key, states.into_iter().map(|state| state.with(Stage::Unacked)).collect());

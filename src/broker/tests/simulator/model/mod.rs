@@ -51,6 +51,8 @@ struct Session {
 #[derive(Clone)]
 pub struct Model<'a> {
     mix: &'a Mix,
+    /// To hear of a durable message is as good as its confirm.
+    delivers_only_what_is_safe: bool,
     /// Its turns go on across all lives.
     now: Instant,
     moment: Moment,
@@ -69,11 +71,12 @@ pub struct Model<'a> {
 }
 
 impl<'a> Model<'a> {
-    pub fn new(mix: &'a Mix) -> Self {
+    pub fn new(mix: &'a Mix, delivers_only_what_is_safe: bool) -> Self {
         let (defined, entries, ids, sessions, outcomes, consumers, seen) = Default::default();
         let (now, durably_defined) = (Instant::default(), Timeline::new(BTreeSet::new()));
         Self {
             mix,
+            delivers_only_what_is_safe,
             now,
             moment: 0,
             safe: 0,

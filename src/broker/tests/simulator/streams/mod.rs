@@ -19,7 +19,8 @@ use super::act::Channel;
 use super::history::Step;
 use super::mix::pick;
 use super::process::{self, INSPECTOR, Script};
-use super::world::{self, Report, Story, World, until_timer};
+use super::report::Report;
+use super::story::{Setting, Stage, Story, until_timer};
 use crate::engine::Limits;
 use crate::model::{Command, Control, Label, PrefetchScope};
 use crate::store::memory::{Memory, Site};
@@ -42,25 +43,25 @@ struct Streams<'a> {
     published: u32,
 }
 
-pub fn simulate(seed: u64, skipped: Option<Site>, aloud: bool) -> Report {
+pub fn simulate<In: Setting>(seed: u64, skipped: Option<Site>, aloud: bool) -> Report {
     let mut random = Rng::with_seed(seed);
     let mix = &Mix::new(&mut random);
     if aloud {
         println!("{mix:?}");
     }
-    world::simulate(Streams { mix, model: Model::new(mix), published: 0 }, random, skipped, aloud)
+    In::simulate(Streams { mix, model: Model::new(mix), published: 0 }, random, skipped, aloud)
 }
 
 /// Lets time pass until the engine waits for none, and returns how many segments are on the disk then.
-fn wait_out<'a>(world: &mut World<Streams<'a>>, process: &mut Process<'a>) -> usize {
+fn wait_out<'a>(stage: &mut impl Stage<Streams<'a>>, process: &mut Process<'a>) -> usize {
     for _ in 0..10_000 {
-        assert!(world.rest(process), "no fault is planned");
+        assert!(stage.rest(process), "no fault is planned");
         let Some(wait) = until_timer(process) else {
-            assert!(world.disk.files("dead").is_empty(), "dead files are deleted");
-            return world.disk.files("segment").len();
+            assert!(stage.disk().files("dead").is_empty(), "dead files are deleted");
+            return stage.disk().files("segment").len();
         };
         // The broker's clock may be running slow.
-        world.time.pass(wait + wait / 50 + Duration::from_millis(1));
+        stage.pass(wait + wait / 50 + Duration::from_millis(1));
     }
     panic!("an idle stream keeps the engine busy for ever");
 }
@@ -100,22 +101,22 @@ impl<'a> Story for Streams<'a> {
         Duration::from_millis(pick(random, &[0, 0, 0, 0, 0, 0, 0, 0, 0, 110, 110, 1100]))
     }
 
-    fn drain(world: &mut World<Self>, process: &mut Process<'a>, _: &mut Clients<'a>) {
-        let files = Some(wait_out(world, process));
+    fn drain<T: Stage<Self>>(stage: &mut T, process: &mut Process<'a>, _: &mut Clients<'a>) {
+        let files = Some(wait_out(stage, process));
         process.send(INSPECTOR, Act::Inspect { files });
         let prefetch = Control::SetPrefetch { count: u16::MAX, scope: PrefetchScope::NewConsumers };
         let channel = (INSPECTOR.0, INSPECTOR.1 + 1);
         [Control::OpenChannel, prefetch].into_iter().for_each(|it| process.send(channel, Act::Control(it)));
-        for stream in QUEUE + 1..world.story.mix.streams.len() {
+        for stream in QUEUE + 1..stage.story().mix.streams.len() {
             process.send(channel, Act::Subscribe(u32::MAX - stream as u32, Reader::from_first(stream, None)));
         }
-        wait_out(world, process);
-        if world.random.bool() {
-            (0..world.story.mix.streams.len())
+        wait_out(stage, process);
+        if stage.random().bool() {
+            (0..stage.story().mix.streams.len())
                 .for_each(|stream| process.send(INSPECTOR, Act::Delete(stream)));
-            assert_eq!(wait_out(world, process), 0, "deleted streams keep no segment");
+            assert_eq!(wait_out(stage, process), 0, "deleted streams keep no segment");
         }
-        world.inspect(process);
+        stage.inspect(process);
     }
 
     fn look_back(&mut self, clients: Clients<'a>, _: &[Step<Act>]) {

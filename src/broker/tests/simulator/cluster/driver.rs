@@ -1,0 +1,201 @@
+//! Stands in for the driver of one of a node's engines, and for its threads.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use tokio::sync::{mpsc, oneshot};
+
+use super::super::report::Place;
+use super::disk::Disk;
+use super::scene::Scene;
+use crate::broker::backup::Backups;
+use crate::broker::replica::{Replica, Turn};
+use crate::broker::tests::jobs::{Job, Jobs};
+use crate::cluster::seeded::Tasks;
+use crate::cluster::{Exported, Machine, News};
+use crate::engine::Engine;
+use crate::model::{Index, NodeNumber, Stamp};
+use crate::store::{Checkpointer, Export, StoreError};
+
+pub const JOBS: [Job; 3] = [Job::Read, Job::Checkpoint, Job::Merge];
+
+/// The chance that each kind of work gets on in a tick.
+#[derive(Clone, Copy)]
+pub struct Pace {
+    pub jobs: [f64; JOBS.len()],
+    pub news: f64,
+    /// The cluster's own work on the disk.
+    pub duties: f64,
+}
+
+impl Pace {
+    pub const FULL: Self = Self { jobs: [1.0; JOBS.len()], news: 1.0, duties: 1.0 };
+}
+
+/// A snapshot that has been asked for. Its runs are held for as long as anybody else has the token.
+struct Order {
+    answer: Option<oneshot::Sender<Result<Exported, String>>>,
+    export: oneshot::Receiver<Result<Export, StoreError>>,
+    token: Arc<()>,
+}
+
+pub struct Driver {
+    number: NodeNumber,
+    replica: Replica,
+    feed: mpsc::UnboundedReceiver<News>,
+    /// Its election, while another engine leads.
+    withheld: Option<News>,
+    /// The last batch of the journal that it has heard of, and the last of its own that it has sent.
+    pub heard: Index,
+    sent: Index,
+    /// That of its election.
+    pub term: Option<u64>,
+    backups: Backups,
+    order: Option<Order>,
+    /// Those whose threads a fault has ended.
+    failed: BTreeSet<Job>,
+    /// Its last tick has done something.
+    pub is_busy: bool,
+}
+
+impl Driver {
+    pub fn new(
+        number: NodeNumber,
+        machine: &Machine,
+        engine: &mut Engine,
+        stamp: Stamp,
+        tasks: &mut Tasks,
+    ) -> Self {
+        let (news, feed) = mpsc::unbounded_channel();
+        let (heard, replica) = (stamp.position.index, Replica::new(machine.clone(), engine, stamp.clone()));
+        let machine = machine.clone();
+        tasks.spawn(async move {
+            let mut feed = machine.feed(&stamp).await;
+            loop {
+                tokio::select! {
+                    biased;
+                    () = news.closed() => return,
+                    next = feed.next() => drop(news.send(next)),
+                }
+            }
+        });
+        let (withheld, term, backups, order, failed) = Default::default();
+        Self {
+            number,
+            replica,
+            feed,
+            withheld,
+            heard,
+            sent: Index(0),
+            term,
+            backups,
+            order,
+            failed,
+            is_busy: true,
+        }
+    }
+
+    /// Whether all that the engine has done has committed, and it has nothing left to hear.
+    pub fn is_idle(&self) -> bool {
+        !self.is_busy && self.sent <= self.replica.committed() && self.feed.is_empty()
+    }
+
+    /// The first half of a turn: the disk gets on, and the engine hears of that and of the cluster.
+    pub fn take_in(
+        &mut self,
+        (engine, jobs): (&mut Engine, &mut Jobs),
+        pace: Pace,
+        disk: &mut Disk,
+        scene: &mut Scene,
+    ) -> Option<Turn> {
+        self.is_busy = false;
+        for (job, chance) in JOBS.into_iter().zip(pace.jobs) {
+            self.is_busy |= scene.chance(chance) && self.run(job, jobs, disk, scene);
+        }
+        while (pace.news == 1.0 || !scene.one_in(4)) && self.answer(engine, jobs) {
+            self.is_busy = true;
+        }
+        if scene.chance(pace.news) {
+            self.listen(engine, scene);
+        }
+        self.is_busy |= self.replica.has_work(engine);
+        self.replica.advance(engine).unwrap_or_else(|error| panic!("node {}: {error}", self.number))
+    }
+
+    fn run(&mut self, job: Job, jobs: &mut Jobs, disk: &mut Disk, scene: &mut Scene) -> bool {
+        if self.failed.contains(&job) {
+            return false;
+        }
+        let done = disk.attempt(&[Place::Job(job)], scene, || jobs.run(job));
+        match done {
+            None => _ = self.failed.insert(job),
+            Some(done) => *scene.report.jobs.entry(job).or_default() += u64::from(done),
+        }
+        let is_followers = done == Some(true) && job == Job::Merge && !self.replica.leads();
+        scene.report.count("merges and compactions by followers", is_followers.into());
+        done == Some(true)
+    }
+
+    fn answer(&mut self, engine: &mut Engine, jobs: &mut Jobs) -> bool {
+        let frozen = engine.frozen_at();
+        let has_answered = jobs.answer(engine);
+        if let Some(index) = frozen.filter(|_| engine.frozen_at().is_none()) {
+            self.replica.checkpointed();
+            if let Some(answer) = self.backups.waiting_for(index) {
+                self.backups.exported(jobs.archive.checkpointer.export(), answer);
+            }
+        }
+        has_answered
+    }
+
+    fn listen(&mut self, engine: &mut Engine, scene: &mut Scene) {
+        while let Some(news) = self.withheld.take().or_else(|| self.feed.try_recv().ok()) {
+            match news {
+                News::Export(answer) if self.order.is_some() => _ = answer.send(Err("it is busy".into())),
+                News::Export(answer) => {
+                    let (exported, export) = oneshot::channel();
+                    self.backups.begin(engine.handle_backup(), exported);
+                    self.order = Some(Order { answer: Some(answer), export, token: Arc::default() });
+                }
+                News::Elected(_) if scene.elected.is_some() => return self.withheld = Some(news),
+                news => {
+                    if let News::Elected(tenure) = &news {
+                        (scene.elected, self.term) = (Some(self.number), Some(tenure.term));
+                    } else if let News::Committed { batches, .. } = &news {
+                        batches.iter().for_each(|batch| scene.witness(batch));
+                        self.heard = batches.back().map_or(self.heard, |batch| batch.position.index);
+                    }
+                    self.replica.hear(news);
+                }
+            }
+        }
+    }
+
+    /// The second half.
+    pub fn hand_on(&mut self, engine: &mut Engine, jobs: &mut Jobs) {
+        self.replica.send_batches(engine, |batch| self.sent = batch.index);
+        jobs.collect(engine);
+        jobs.checkpoint.iter_mut().for_each(|checkpoint| self.replica.stamp(checkpoint));
+        if let Some(Order { answer, export, token }) = &mut self.order {
+            if let Ok(export) = export.try_recv() {
+                let export = export.expect("a checkpoint can be exported");
+                let _ = answer.take().unwrap().send(Ok((export, Box::new(token.clone()))));
+            }
+            if answer.is_none() && Arc::strong_count(token) == 1 {
+                self.order = None;
+                self.backups.end();
+            }
+        }
+        std::iter::from_fn(|| engine.poll_dead_run()).for_each(|run| self.backups.bury(run));
+        self.backups.free().for_each(|run| jobs.bury(run));
+    }
+
+    /// Waits for the jobs in hand. Returns what the next engine starts from, unless one of them fails.
+    pub fn close(mut self, mut jobs: Jobs, disk: &mut Disk, scene: &mut Scene) -> Option<Checkpointer> {
+        scene.elected.take_if(|elected| *elected == self.number);
+        for job in JOBS {
+            while self.run(job, &mut jobs, disk, scene) {}
+        }
+        self.failed.is_empty().then_some(jobs.archive.checkpointer)
+    }
+}
