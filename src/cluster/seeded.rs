@@ -89,6 +89,11 @@ impl Tasks {
         }));
     }
 
+    /// Time passes, and no task runs.
+    pub fn pause_for(&mut self, duration: Duration) {
+        self.timers.block_on(async { time::sleep(duration).await });
+    }
+
     fn poll_one(&mut self) -> bool {
         let next = self.random.choice(self.woken.tasks.lock().unwrap().iter().copied());
         let Some(number) = next else { return false };

@@ -60,29 +60,29 @@ fn promises_hold_for_streams_whatever_the_disk_and_the_clock_do() {
     run_single("promises_hold_for_streams", streams::simulate::<Single>, 0..60);
 }
 
-/// The `usual` seeds are enough for everything to happen. Returns what has, unless there were fewer.
-fn run_seeds(test: &str, simulate: Simulate, usual: Range<u64>) -> Option<Report> {
-    let seeds = chosen_seeds().unwrap_or(usual.clone());
-    let (mut total, aloud) = (Report::default(), seeds.clone().count() == 1);
-    for seed in seeds.clone() {
-        let Ok(report) = catch_unwind(|| simulate(seed, None, aloud)) else {
-            panic!("replay this with: SIMULATOR_SEEDS={seed} cargo test --lib {test}");
-        };
-        total.add(report);
-    }
-    println!("seeds {seeds:?}\n{total}");
-    let total = Some(total).filter(|_| seeds.count() >= usual.count())?;
-    for (what, count) in &total.counts {
-        assert!(*count > 0, "there were no {what}");
-    }
-    Some(total)
+fn run_seed(test: &str, simulate: Simulate, seed: u64, aloud: bool) -> Report {
+    catch_unwind(|| simulate(seed, None, aloud))
+        .unwrap_or_else(|_| panic!("replay this with: SIMULATOR_SEEDS={seed} cargo test --lib {test}"))
 }
 
+fn run_seeds(test: &str, simulate: Simulate, seeds: Range<u64>) -> Report {
+    let (mut total, aloud) = (Report::default(), seeds.clone().count() == 1);
+    seeds.clone().for_each(|seed| total.add(run_seed(test, simulate, seed, aloud)));
+    println!("seeds {seeds:?}\n{total}");
+    total
+}
+
+/// The `usual` seeds are enough for everything to happen.
 fn run_single(test: &str, simulate: Simulate, usual: Range<u64>) {
-    if let Some(total) = run_seeds(test, simulate, usual) {
+    let seeds = chosen_seeds().unwrap_or(usual.clone());
+    let total = run_seeds(test, simulate, seeds.clone());
+    if seeds.count() >= usual.count() {
         let struck = |place, fault| total.faults.keys().any(|key| (key.0, key.1) == (place, fault));
         for place in JOBS.map(Place::Job).into_iter().chain([Place::Recovery, Place::Stop]) {
             assert!(struck(place, Fault::Crash), "no crash came in {place:?}");
+        }
+        for (what, count) in &total.counts {
+            assert!(*count > 0, "there were no {what}");
         }
         for fault in [Fault::FailedSync, Fault::Full] {
             assert!(struck(Place::Recovery, fault), "no recovery met {fault:?}");

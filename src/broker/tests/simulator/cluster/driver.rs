@@ -54,6 +54,7 @@ pub struct Driver {
     order: Option<Order>,
     /// Those whose threads a fault has ended.
     failed: BTreeSet<Job>,
+    may_reclaim: bool,
     /// Its last tick has done something.
     pub is_busy: bool,
 }
@@ -91,7 +92,7 @@ impl Driver {
             backups,
             order,
             failed,
-            is_busy: true,
+            may_reclaim: true, is_busy: true,
         }
     }
 
@@ -123,10 +124,14 @@ impl Driver {
     }
 
     fn run(&mut self, job: Job, jobs: &mut Jobs, disk: &mut Disk, scene: &mut Scene) -> bool {
-        if self.failed.contains(&job) {
+        // To look for dead files in every tick would take a tenth of the time.
+        if self.failed.contains(&job) || jobs.is_idle() && !self.may_reclaim {
             return false;
         }
         let done = disk.attempt(&[Place::Job(job)], scene, || jobs.run(job));
+        if job == Job::Read {
+            self.may_reclaim = done == Some(true);
+        }
         match done {
             None => _ = self.failed.insert(job),
             Some(done) => *scene.report.jobs.entry(job).or_default() += u64::from(done),

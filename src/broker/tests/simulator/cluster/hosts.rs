@@ -16,13 +16,9 @@ use crate::model::{NodeId, NodeNumber};
 use crate::store::memory::Site;
 
 /// These come so seldom that a fault has to lie in wait for them.
-const AMBUSHES: [Place; 7] = [
-    Place::Duty(Duty::Cut),
+const AMBUSHES: [Place; 3] = [
     Place::Duty(Duty::Cut),
     Place::Duty(Duty::Vote),
-    Place::Duty(Duty::Receive),
-    Place::Duty(Duty::Install),
-    Place::Duty(Duty::Install),
     Place::Recovery,
 ];
 
@@ -36,7 +32,9 @@ pub struct Host {
     pub id: Option<NodeId>,
     /// The numbers of its `--peers` go up to this.
     peers: NodeNumber,
-    pub returns_at: Duration,
+    /// If it is down, and if it is paused.
+    returns_at: Duration,
+    pub wakes_at: Duration,
 }
 
 pub struct Hosts {
@@ -58,14 +56,14 @@ impl Hosts {
     /// There are one or two more than found the cluster.
     pub fn new(mut scene: Scene, skipped: Option<Site>) -> Self {
         let random = &mut scene.random;
-        let (founders, kept) = (pick(random, &[1, 2, 3, 3, 3, 3, 3, 5]), pick(random, &[1, 1, 3000, 30_000]));
+        let (founders, kept) = (pick(random, &[1, 2, 3, 3, 3, 3, 3, 3, 3, 5]), pick(random, &[1, 1, 3000, 30_000]));
         let host = |number| {
             let (disk, mut time) = (Disk::new(number, random.u64(..), skipped), Time::new());
             if random.bool() {
                 time.jump(random);
             }
-            let (peers, returns_at) = (founders.max(number), Duration::ZERO);
-            Host { number, disk, time, pace: Pace::FULL, node: None, id: None, peers, returns_at }
+            let (peers, [returns_at, wakes_at]) = (founders.max(number), [Duration::ZERO; 2]);
+            Host { number, disk, time, pace: Pace::FULL, node: None, id: None, peers, returns_at, wakes_at }
         };
         let all = (1..=(founders + 1).clamp(3, 5)).map(host).collect();
         scene.say(format_args!("{founders} found the cluster, and keep {kept} bytes"));
@@ -97,8 +95,7 @@ impl Hosts {
     pub fn start(&mut self, at: usize) {
         let Self { all, scene, kept, .. } = self;
         let host = &mut all[at];
-        host.disk.threat = None;
-        if !self.is_calm && scene.one_in(2) {
+        if !self.is_calm && host.disk.threat.is_none() && scene.one_in(3) {
             host.disk.threaten(pick(&mut scene.random, &AMBUSHES), scene);
         }
         let peers = (1..=host.peers).map(|number| (number, address(number))).collect();
@@ -121,8 +118,8 @@ impl Hosts {
         let host = &mut all[at];
         host.node.take().into_iter().for_each(|node| node.end(&host.disk, scene));
         host.disk.go_down(cuts_power, scene);
-        let downtime = Duration::from_millis(pick(&mut scene.random, &[0, 20, 100, 300, 1000]));
-        host.returns_at = scene.now + downtime;
+        let downtime = Duration::from_millis(pick(&mut scene.random, &[0, 0, 20, 100, 300, 700]));
+        (host.returns_at, host.wakes_at) = (scene.now + downtime, scene.now);
         if scene.one_in(4) {
             host.time.jump(&mut scene.random);
         }
@@ -160,7 +157,7 @@ impl Hosts {
             .network
             .deliver(&mut scene.random, |way| if cuts.contains_key(&way) { 0.0 } else { *network_pace });
         for at in 0..self.all.len() {
-            let (Host { number, disk, pace, node, returns_at, .. }, scene) =
+            let (Host { number, disk, pace, node, returns_at, wakes_at, .. }, scene) =
                 (&mut self.all[at], &mut self.scene);
             let Some(node) = node else {
                 let is_founding = scene.members.voters.is_empty() && *number <= self.founders;
@@ -169,7 +166,9 @@ impl Hosts {
                 }
                 continue;
             };
-            if disk.doom != Some(0) {
+            if *wakes_at > scene.now {
+                node.tasks.pause_for(tick);
+            } else if disk.doom != Some(0) {
                 disk.doom = disk.doom.map(|ticks| ticks - 1);
                 node.run_for(tick, pace.duties, disk, scene);
             }

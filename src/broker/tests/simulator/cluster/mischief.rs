@@ -1,17 +1,21 @@
 //! What happens to a cluster while its clients work: faults, and an operator's changes.
 
+use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
+
+use fastrand::Rng;
 
 use super::super::mix::pick;
 use super::super::report::{Duty, Place};
 use super::driver::JOBS;
-use super::hosts::Hosts;
+use super::hosts::{Host, Hosts};
 use super::network::address;
 use crate::model::NodeNumber;
 
 /// Long enough for a leader to give up, or to be replaced.
-const OUSTING: Duration = Duration::from_millis(1300);
+const OUSTING: Duration = Duration::from_millis(1200);
 
 #[derive(Clone, Copy)]
 enum Deed {
@@ -19,6 +23,7 @@ enum Deed {
     CrashAll,
     Leave,
     Threaten,
+    Pause,
     Isolate,
     Deafen,
     Mute,
@@ -33,18 +38,26 @@ enum Deed {
 
 use Deed::*;
 
-const TO_ANY: &[Deed] = &[
-    Crash, Crash, Leave, Threaten, Threaten, Isolate, Isolate, Deafen, Mute, CutLink, Reset, Add, Add, Add,
-    Remove, Wipe, Wipe,
-];
+const TO_ANOTHER: &[Deed] =
+    &[Crash, Crash, Leave, Threaten, Threaten, Pause, Isolate, Deafen, Mute, CutLink, Reset, Add, Remove, Wipe];
 
-const TO_THE_LEADER: &[Deed] = &[
-    Crash, Crash, CrashAll, Leave, Leave, Threaten, Threaten, Isolate, Deafen, Mute, Split, Transfer,
-    Transfer, Transfer, Remove, Wipe,
-];
+const TO_THE_LEADER: &[Deed] =
+    &[Crash, CrashAll, Leave, Threaten, Pause, Isolate, Deafen, Mute, Split, Transfer, Transfer, Transfer, Remove, Wipe];
+
+/// None comes again before all have come.
+fn draw(deck: &mut Vec<Deed>, all: &[Deed], random: &mut Rng) -> Deed {
+    if deck.is_empty() {
+        deck.extend(all);
+    }
+    deck.swap_remove(random.usize(..deck.len()))
+}
 
 #[derive(Default)]
 pub struct Mischief {
+    to_another: Vec<Deed>,
+    to_the_leader: Vec<Deed>,
+    /// The nodes that are getting a snapshot. If that was broken off, with its source and how many files had come.
+    receiving: BTreeMap<NodeNumber, Option<(Vec<PathBuf>, usize)>>,
     /// A change of members that is under way has a copy.
     changing: Arc<()>,
     /// None has been asked for since before this leader's election, so the members that have committed are the last. Any
@@ -59,25 +72,52 @@ impl Mischief {
 
     pub fn trouble_another(&mut self, hosts: &mut Hosts, leader: usize) {
         let (count, random) = (hosts.all.len(), &mut hosts.scene.random);
-        let (deed, victim) = (pick(random, TO_ANY), (leader + random.usize(1..count)) % count);
+        let (deed, victim) = (draw(&mut self.to_another, TO_ANOTHER, random), (leader + random.usize(1..count)) % count);
         let duration = Duration::from_millis(pick(random, &[30, 100, 300, 1000]));
-        self.commit(deed, hosts, leader, victim, duration);
+        if !self.grow(hosts, leader) {
+            self.commit(deed, hosts, leader, victim, duration);
+        }
     }
 
     /// Returns how long it may take for that to end the leader's life.
     pub fn upset_leader(&mut self, hosts: &mut Hosts, leader: usize) -> Duration {
-        let deed = pick(&mut hosts.scene.random, TO_THE_LEADER);
-        let duration = Duration::from_millis(pick(&mut hosts.scene.random, &[700, 1200]));
+        if self.grow(hosts, leader) {
+            return Duration::from_millis(300);
+        }
+        let deed = draw(&mut self.to_the_leader, TO_THE_LEADER, &mut hosts.scene.random);
+        let duration = Duration::from_millis(pick(&mut hosts.scene.random, &[600, 800, 1100]));
         let is_done = self.commit(deed, hosts, leader, leader, duration);
         if is_done && !matches!(deed, Threaten) { OUSTING } else { Duration::ZERO }
     }
 
+    /// Less can happen to fewer than three nodes.
+    fn grow(&mut self, hosts: &mut Hosts, leader: usize) -> bool {
+        hosts.scene.members.addresses.len() < 3 && self.commit(Add, hosts, leader, leader, Duration::ZERO)
+    }
+
     /// A transfer is short, so few faults would meet one by chance.
-    pub fn break_transfers(hosts: &mut Hosts) {
-        for at in 0..hosts.all.len() {
-            if hosts.scene.one_in(25) && !hosts.all[at].disk.memory.files("incoming").is_empty() {
-                hosts.scene.note(hosts.all[at].number, "snapshots broken off");
-                hosts.scene.network.reset(hosts.all[at].number);
+    pub fn waylay_snapshots(&mut self, Hosts { all, scene, .. }: &mut Hosts) {
+        for Host { number, disk, .. } in all {
+            if !scene.one_in(3) {
+                continue;
+            }
+            let count = disk.memory.files("incoming").len();
+            if count == 0 {
+                self.receiving.remove(number);
+                continue;
+            }
+            let (source, broken_off) = (disk.memory.files("source"), self.receiving.entry(*number).or_insert_with(|| {
+                if scene.one_in(2) {
+                    disk.threaten(Place::Duty(pick(&mut scene.random, &[Duty::Receive, Duty::Install])), scene);
+                }
+                None
+            }));
+            // One file may have been on its way to the disk.
+            if broken_off.take_if(|(from, had)| *from == source && count > *had + 1).is_some() {
+                scene.note(*number, "snapshots resumed");
+            } else if scene.one_in(8) {
+                scene.network.reset(*number);
+                *broken_off = Some((source, count));
             }
         }
     }
@@ -99,14 +139,19 @@ impl Mischief {
             let ways = (0..count).flat_map(|from| (0..count).map(move |to| (from, to)));
             ways.filter(|(from, to)| is_cut(*from, *to)).for_each(|(from, to)| hosts.cut(from, to, duration));
         };
+        match deed {
+            Isolate => cut(&|from, to| from == at || to == at),
+            Split => cut(&|from, to| [at, other].contains(&from) != [at, other].contains(&to)),
+            Deafen => cut(&|_, to| to == at),
+            Mute => cut(&|from, _| from == at),
+            CutLink => cut(&|from, to| (from, to) == (at, other)),
+            Reset => hosts.scene.network.reset(number),
+            _ => {}
+        }
         let what = match deed {
-            Isolate => (cut(&|from, to| from == at || to == at), "partitions").1,
-            Split => {
-                (cut(&|from, to| [at, other].contains(&from) != [at, other].contains(&to)), "partitions").1
-            }
-            Deafen => (cut(&|_, to| to == at), "one-way cuts").1,
-            Mute => (cut(&|from, _| from == at), "one-way cuts").1,
-            CutLink => (cut(&|from, to| (from, to) == (at, other)), "one-way cuts").1,
+            Isolate | Split => "partitions",
+            Deafen | Mute | CutLink => "one-way cuts",
+            Reset => "resets of connections",
             Add if may_change => return self.add(hosts, leader),
             _ if hosts.all[at].node.is_none() => return false,
             Crash => {
@@ -128,7 +173,10 @@ impl Mischief {
                 hosts.all[at].disk.threaten(place, &mut hosts.scene);
                 return true;
             }
-            Reset => (hosts.scene.network.reset(number), "resets of connections").1,
+            Pause => {
+                hosts.all[at].wakes_at = hosts.scene.now + duration;
+                "pauses"
+            }
             Transfer => {
                 let to = hosts.scene.random.bool().then_some(hosts.all[other].number);
                 let node = hosts.all[at].node.as_mut().unwrap();

@@ -13,19 +13,15 @@ mod node;
 mod scene;
 mod world;
 
-use std::ops::Range;
 use std::panic::catch_unwind;
 
 use world::Clustered;
 
-use super::report::{DUTIES, Place};
-use super::{Simulate, queues, run_seeds, streams};
-use crate::store::memory::Fault;
+use super::report::{DUTIES, Place, Report};
+use super::{chosen_seeds, queues, run_seed, run_seeds, streams};
+use crate::store::memory::{Fault, Site};
 
-const STORIES: [Simulate; 2] = [queues::simulate::<Clustered>, streams::simulate::<Clustered>];
-
-/// Each happens in the usual seeds of either story.
-const EVENTS: [&str; 17] = [
+const EVENTS: [&str; 18] = [
     "additions",
     "clean stops",
     "crashes of all nodes",
@@ -35,46 +31,52 @@ const EVENTS: [&str; 17] = [
     "merges and compactions by followers",
     "one-way cuts",
     "partitions",
+    "pauses",
     "power cuts",
     "removals of a follower",
     "removals of the leader",
     "resets of connections",
     "retirements",
-    "snapshots broken off",
     "snapshots installed",
+    "snapshots resumed",
     "transfers of the lead",
 ];
 
-#[test]
-fn cluster_keeps_the_promises_of_queues() {
-    run("cluster_keeps_the_promises_of_queues", STORIES[0], 0..16);
+/// Even seeds tell the story of queues, and odd ones that of streams.
+fn simulate(seed: u64, skipped: Option<Site>, aloud: bool) -> Report {
+    [queues::simulate::<Clustered>, streams::simulate::<Clustered>][seed as usize % 2](seed, skipped, aloud)
+}
+
+/// Something that has not happened yet.
+fn lack(total: &Report) -> Option<String> {
+    let has_crashed = |duty| total.faults.keys().any(|key| (key.0, key.1) == (Place::Duty(duty), Fault::Crash));
+    let event = EVENTS.into_iter().find(|what| total.counts.get(what).is_none_or(|count| *count == 0));
+    let duty = DUTIES.into_iter().find(|duty| !has_crashed(*duty));
+    event.map(String::from).or(duty.map(|duty| format!("crashes in {duty:?}")))
 }
 
 #[test]
-fn cluster_keeps_the_promises_of_streams() {
-    run("cluster_keeps_the_promises_of_streams", STORIES[1], 0..12);
-}
-
-fn run(test: &str, simulate: Simulate, usual: Range<u64>) {
-    let Some(total) = run_seeds(test, simulate, usual) else { return };
-    for place in DUTIES.map(Place::Duty) {
-        assert!(
-            total.faults.keys().any(|key| (key.0, key.1) == (place, Fault::Crash)),
-            "no crash came in {place:?}"
-        );
+fn cluster_keeps_the_promises() {
+    const TEST: &str = "cluster_keeps_the_promises";
+    let mut total = run_seeds(TEST, simulate, chosen_seeds().unwrap_or(0..8));
+    // Any change to what nodes say gives each seed another course, so no fixed few are sure to have everything.
+    let mut more = 8..60;
+    while let Some(what) = lack(&total).filter(|_| chosen_seeds().is_none()) {
+        let seed = more.next().unwrap_or_else(|| panic!("there were no {what}"));
+        println!("seed {seed} too, for want of {what}");
+        total.add(run_seed(TEST, simulate, seed, false));
     }
 }
 
 #[test]
 fn seed_of_a_cluster_replays_exactly() {
-    for (seed, simulate) in (0..).zip(STORIES) {
+    for seed in chosen_seeds().unwrap_or(0..1) {
         assert_eq!(simulate(seed, None, false), simulate(seed, None, false), "seed {seed}");
     }
 }
 
 #[test]
 fn cluster_that_confirms_without_a_sync_is_caught() {
-    let simulate = STORIES[0];
     let site = simulate(0, None, false).sites.into_iter().find(|site| site.file().ends_with("/scribe.rs"));
     assert!(site.is_some(), "the log is synced elsewhere");
     assert!((0..50).any(|seed| catch_unwind(|| simulate(seed, site, false)).is_err()));

@@ -61,9 +61,12 @@ impl Network {
         Ok(Socket { outgoing: there, incoming: back })
     }
 
-    /// A node listens from its first call on.
+    pub fn listen(&self, number: NodeNumber) {
+        lock(&self.0).backlogs.insert(number, Vec::new());
+    }
+
     pub fn accept(&self, number: NodeNumber) -> Vec<Socket> {
-        mem::take(lock(&self.0).backlogs.entry(number).or_default())
+        mem::take(lock(&self.0).backlogs.get_mut(&number).unwrap())
     }
 
     pub fn stop_listening(&self, number: NodeNumber) {
@@ -74,7 +77,7 @@ impl Network {
     pub fn reset(&self, number: NodeNumber) {
         for (_, pipe) in lock(&self.0).pipes.iter().filter(|(way, _)| way.0 == number || way.1 == number) {
             let pipe = &mut *lock(pipe);
-            pipe.sent.clear();
+            (pipe.sent, pipe.arrived) = Default::default();
             pipe.is_closed = true;
             pipe.carry(0);
         }

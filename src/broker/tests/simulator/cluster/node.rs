@@ -76,6 +76,7 @@ impl Node {
         let memory = disk.memory.clone();
         let store = disk.attempt(&STARTING, scene, || memory.open_node(number))?;
         let (network, random) = (scene.network.clone(), Mutex::new(scene.random.fork()));
+        network.listen(number);
         let system = Arc::new(System { number, network, work: Mutex::default(), random });
         let (id, limits) = (store.pledge.pledge.node, limits(&mut scene.random));
         let mut tasks = Tasks::new(scene.random.fork());

@@ -40,7 +40,7 @@ impl Scene {
         }
     }
 
-    /// One of [`EVENTS`](super::EVENTS) has happened to a node.
+    /// Counts something that has happened to a node.
     pub fn note(&mut self, number: NodeNumber, what: &'static str) {
         self.say(format_args!("node {number}: one of the {what}"));
         self.report.count(what, 1);

@@ -7,9 +7,8 @@ use fastrand::Rng;
 
 use super::super::mix::pick;
 use super::super::process::Process;
-use super::super::report::Report;
+use super::super::report::{Duty, Place, Report};
 use super::super::story::{Setting, Stage, Story, until_timer};
-use super::EVENTS;
 use super::driver::Pace;
 use super::hosts::{Host, Hosts};
 use super::mischief::Mischief;
@@ -24,7 +23,7 @@ const LIVES: usize = 8;
 const PATIENCE: Duration = Duration::from_secs(30);
 
 /// A tick while no client works.
-const IDLE: Duration = Duration::from_millis(5);
+const IDLE: Duration = Duration::from_millis(8);
 
 pub struct Clustered;
 
@@ -65,7 +64,6 @@ impl Setting for Clustered {
         world.promote();
 
         let Hosts { all, scene: Scene { mut report, now, .. }, .. } = world.hosts;
-        EVENTS.into_iter().for_each(|what| report.count(what, 0));
         world.story.seen().into_iter().for_each(|(what, count)| report.count(what, count));
         report.count("seconds", now.as_secs());
         for Host { disk, .. } in &all {
@@ -83,11 +81,11 @@ impl<S: Story> World<S> {
         self.pass(tick / self.haste);
         self.hosts.run_for(tick);
         if !self.hosts.is_calm {
-            Mischief::break_transfers(&mut self.hosts);
+            self.mischief.waylay_snapshots(&mut self.hosts);
         }
         let Hosts { all, scene, .. } = &mut self.hosts;
-        for (at, Host { node, pace, time, disk, .. }) in all.iter_mut().enumerate() {
-            if node.as_mut().is_some_and(|node| node.follow(*pace, time, disk, scene)) {
+        for (at, Host { node, pace, time, disk, wakes_at, .. }) in all.iter_mut().enumerate() {
+            if *wakes_at <= scene.now && node.as_mut().is_some_and(|node| node.follow(*pace, time, disk, scene)) {
                 self.promoted = Some(at);
             }
             if scene.one_in(20) {
@@ -170,6 +168,10 @@ impl<S: Story> World<S> {
             scene.report.count("leaders deposed", (!has_retired).into());
             node.end_engine(*driver, jobs, disk, scene);
         }
+        if !has_retired && !self.hosts.is_calm && scene.one_in(2) {
+            // Its log may end in batches that no other node has.
+            disk.threaten(Place::Duty(Duty::Cut), scene);
+        }
         is_last
     }
 
@@ -213,7 +215,7 @@ impl<S: Story> World<S> {
             return false;
         }
         self.tick_others(tick);
-        let (Host { node, pace, time, disk, .. }, scene) =
+        let (Host { node, pace, time, disk, wakes_at, .. }, scene) =
             (&mut self.hosts.all[self.leader], &mut self.hosts.scene);
         let Some(State::Serving(driver)) =
             node.as_mut().filter(|node| !node.is_over()).map(|node| &mut node.state)
@@ -221,6 +223,9 @@ impl<S: Story> World<S> {
             self.has_ended = true;
             return false;
         };
+        if *wakes_at > scene.now {
+            return true;
+        }
         process.engine.handle_time(time.now());
         match driver.take_in((&mut process.engine, &mut process.jobs), other.unwrap_or(*pace), disk, scene) {
             Some(Turn::End) => {
@@ -256,7 +261,7 @@ impl<S: Story> World<S> {
             let now = self.hosts.scene.now;
             let is_behind = |host: &Host| {
                 let driver = host.node.as_ref().and_then(|node| node.driver());
-                driver.is_none_or(|driver| driver.heard + 20 < self.hosts.scene.last_committed())
+                host.wakes_at > now || driver.is_none_or(|driver| driver.heard + 20 < self.hosts.scene.last_committed())
             };
             let mut members = self.hosts.all.iter().filter(|host| self.hosts.scene.is_member(host.number));
             if !self.hosts.cuts.is_empty() || !self.hosts.are_settled() || members.any(is_behind) {
