@@ -107,3 +107,29 @@ pub async fn protocols(client: Client, Extension(listeners): Extension<Listeners
         missing => failed("No active listener", json!({ "missing": missing, "protocols": protocols })),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A capital is reachable, and `l` is a learner.
+    fn can_stop(nodes: &str, number: NodeNumber) -> bool {
+        let node = |(number, letter): (_, char)| NodeStatus {
+            number,
+            address: String::new(),
+            role: if letter.eq_ignore_ascii_case(&'l') { Role::Learner } else { Role::Follower },
+            is_reachable: letter.is_uppercase(),
+            lag: 0,
+        };
+        has_majority_without(&Vec::from_iter((1..).zip(nodes.chars()).map(node)), number)
+    }
+
+    #[test]
+    fn only_reachable_voters_make_a_majority() {
+        assert_eq!(
+            ["V", "VV", "VVV", "VVv", "VVVv", "VVVVv"].map(|nodes| can_stop(nodes, 1)),
+            [false, false, true, false, false, true]
+        );
+        assert_eq!([1, 3, 4].map(|number| can_stop("VVvL", number)), [false, true, true]);
+    }
+}

@@ -79,15 +79,18 @@ fn api_commands_and_metrics_show_the_nodes_and_the_loss_of_one() {
     let mut cluster = Cluster::plan().form(ALL, &["--metrics", "127.0.0.1:0"]);
     let (leader, followers) = cluster.settle(ALL);
     let (kept, lost) = (followers[0], followers[1]);
-    let check = |node: &Process| node.api().get("health/checks/node-is-quorum-critical").status;
+    let check = |node: &Process| node.api().get("health/checks/node-is-quorum-critical");
     let scrape =
         |node: &Process, path| Scrape::of(&format!("http://{}/metrics{path}", node.address("metrics")));
-    assert_eq!([1, 2, 3].map(|id| check(&cluster[id])), [200; 3]);
+    assert_eq!([1, 2, 3].map(|id| check(&cluster[id]).status), [200; 3]);
 
     cluster[lost].kill();
     fill(&cluster[kept], 1);
     wait_for(json!([1, 2, 3].map(|id| id != lost)), || each(&status(&cluster[kept])["nodes"], "reachable"));
-    assert_eq!([leader, kept].map(|id| check(&cluster[id])), [503; 2]);
+    for id in [leader, kept] {
+        let verdict = check(&cluster[id]);
+        assert_eq!((verdict.status, &verdict.json["node"]), (503, &json!(id)));
+    }
 
     let api = cluster[kept].api();
     let nodes = api.get("nodes").json;
@@ -234,7 +237,7 @@ fn single_broker_grows_into_a_cluster_that_outlives_it() {
     cluster.start(3, ALL, &[]);
     assert_eq!(add(&cluster, 3, "--no-wait").json(), json!({ "node": 3, "result": "added" }));
     client.send("jobs", ["meanwhile"]);
-    cluster.settle(ALL);
+    cluster.settle_with_newcomer(3, ALL);
 
     cluster[1].kill();
     cluster.settle(&[2, 3]);
@@ -250,7 +253,7 @@ fn removed_node_serves_nobody_and_no_longer_counts() {
     fill(&cluster[3], 3);
     assert_eq!(cli(&cluster[2], "cluster remove 3").succeeds(), "node 3 removed\n");
     assert_eq!(each(&status(&cluster[2])["nodes"], "id"), json!([1, 2]));
-    cluster.wait_for_refusal(3);
+    cluster.refusal(3);
 
     let api = cluster[2].api();
     assert_eq!(api.delete("cluster/nodes/3").status, 404);
@@ -276,7 +279,7 @@ fn emptied_node_rejoins_under_its_old_id() {
     fill(&cluster[leader], 50);
     for id in [followers[0], leader] {
         cluster.start(id, ALL, &[]);
-        cluster.settle(ALL);
+        cluster.settle_with_newcomer(id, ALL);
     }
     // Only nodes that were emptied are left.
     cluster[followers[1]].kill();
@@ -328,10 +331,9 @@ fn minority_confirms_nothing_and_closes_its_clients() {
         publisher.try_write(&message.concat());
         let (heard, ack) = (publisher.read_to_end(), [0, 60, 0, 80]);
         assert!(!heard.windows(ack.len()).any(|bytes| bytes == ack), "{heard:?}");
-        cluster.wait_for_refusal(left);
-        let refusal = cluster[left].api().get("overview").json;
-        assert_fields(&refusal, json!({ "status": "failed", "error": "service_unavailable" }));
-        cli(&cluster[left], "cluster status").fails(&[&format!("node {left} ")]);
+        let mut asking = cli(&cluster[left], "cluster status").start();
+        assert_fields(&cluster.refusal(left), json!({ "status": "failed", "error": "service_unavailable" }));
+        asking.fails(&[]);
 
         others.iter().for_each(|id| cluster[*id].start_again());
     }

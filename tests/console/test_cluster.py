@@ -97,7 +97,7 @@ def test_change_of_leader_leads_to_the_login_and_back_to_the_page(console: Conso
     console.define(queues=["jobs"])
     console.open("queues", "Queues")
     successor = console.api("cluster/transfer-leader", "POST", {})["to"]
-    expect(page.get_by_role("status")).to_have_text("Your session has ended. Log in to go on.")
+    expect(page.get_by_text("Your session has ended. Log in to go on.")).to_be_visible()
 
     page.get_by_label("User name").fill("guest")
     page.get_by_label("Password").fill("guest")

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 use tokio::net::TcpSocket;
 
-use super::{Endpoints, Process, wait_for, wait_until};
+use super::{Endpoints, Process, wait_for};
 
 /// Indexed by the ids of its nodes, which run from 1 to 4.
 pub struct Cluster {
@@ -106,13 +106,25 @@ impl Cluster {
         (leader, ids.iter().copied().filter(|id| *id != leader).collect())
     }
 
-    /// Waits until the node turns its clients away.
+    /// The same after `id` has joined, whose vote shows before the change that gives it has committed.
     #[track_caller]
-    pub fn wait_for_refusal(&self, id: u16) {
-        let api = self[id].api();
-        wait_until("the node has no leader", || {
-            api.try_get("health/checks/ready-to-serve-clients").is_some_and(|reply| reply.status == 503)
+    pub fn settle_with_newcomer(&self, id: u16, ids: &[u16]) {
+        self.settle(ids);
+        // This changes nothing, but waits for the change before it.
+        let reply =
+            self[id].api().put(&format!("cluster/nodes/{id}"), json!({ "address": self.address(id) }));
+        assert_eq!(reply.status, 204, "{reply:?}");
+    }
+
+    /// Waits until the node turns its clients away, and returns what it tells them.
+    #[track_caller]
+    pub fn refusal(&self, id: u16) -> Value {
+        let (api, mut reply) = (self[id].api(), None);
+        wait_for(Some(503), || {
+            reply = api.try_get("health/checks/ready-to-serve-clients");
+            reply.as_ref().map(|reply| reply.status)
         });
+        reply.unwrap().json
     }
 }
 
