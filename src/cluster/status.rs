@@ -128,7 +128,9 @@ impl View {
     }
 
     fn role(&self, node: NodeId) -> Role {
-        match self.voters().contains(&node) {
+        // A vote counts for sure only once the change that gives it has committed to its end.
+        let voters = self.metrics.committed_membership_config.get_joint_config().first();
+        match voters.is_some_and(|voters| voters.contains(&node)) {
             _ if self.leader() == Some(node) => Role::Leader,
             true => Role::Follower,
             false => Role::Learner,

@@ -165,7 +165,7 @@ fn a_bad_entry_takes_all_of_its_batch_and_no_more() {
     broker.kill();
     let (segment, offset) = find(&broker.path("shard-0/journal"), "<huge>");
     Harm::Flip(0).inflict(&segment, offset);
-    assert_says(&super::stock::repair(broker.data_dir()), "the rest of a damaged batch");
+    assert_eq!(super::stock::repair(broker.data_dir()).matches(" is damaged").count(), 1);
     broker.start_again();
     assert_eq!(broker.connect().drain("jobs"), ["before again", "after again", "last again"]);
 }
