@@ -92,7 +92,8 @@ impl Driver {
             backups,
             order,
             failed,
-            may_reclaim: true, is_busy: true,
+            may_reclaim: true,
+            is_busy: true,
         }
     }
 

@@ -16,11 +16,7 @@ use crate::model::{NodeId, NodeNumber};
 use crate::store::memory::Site;
 
 /// These come so seldom that a fault has to lie in wait for them.
-const AMBUSHES: [Place; 3] = [
-    Place::Duty(Duty::Cut),
-    Place::Duty(Duty::Vote),
-    Place::Recovery,
-];
+const AMBUSHES: [Place; 3] = [Place::Duty(Duty::Cut), Place::Duty(Duty::Vote), Place::Recovery];
 
 pub struct Host {
     pub number: NodeNumber,
@@ -56,7 +52,8 @@ impl Hosts {
     /// There are one or two more than found the cluster.
     pub fn new(mut scene: Scene, skipped: Option<Site>) -> Self {
         let random = &mut scene.random;
-        let (founders, kept) = (pick(random, &[1, 2, 3, 3, 3, 3, 3, 3, 3, 5]), pick(random, &[1, 1, 3000, 30_000]));
+        let (founders, kept) =
+            (pick(random, &[1, 2, 3, 3, 3, 3, 3, 3, 3, 5]), pick(random, &[1, 1, 3000, 30_000]));
         let host = |number| {
             let (disk, mut time) = (Disk::new(number, random.u64(..), skipped), Time::new());
             if random.bool() {

@@ -38,11 +38,14 @@ enum Deed {
 
 use Deed::*;
 
-const TO_ANOTHER: &[Deed] =
-    &[Crash, Crash, Leave, Threaten, Threaten, Pause, Isolate, Deafen, Mute, CutLink, Reset, Add, Remove, Wipe];
+const TO_ANOTHER: &[Deed] = &[
+    Crash, Crash, Leave, Threaten, Threaten, Pause, Isolate, Deafen, Mute, CutLink, Reset, Add, Remove, Wipe,
+];
 
-const TO_THE_LEADER: &[Deed] =
-    &[Crash, CrashAll, Leave, Threaten, Pause, Isolate, Deafen, Mute, Split, Transfer, Transfer, Transfer, Remove, Wipe];
+const TO_THE_LEADER: &[Deed] = &[
+    Crash, CrashAll, Leave, Threaten, Pause, Isolate, Deafen, Mute, Split, Transfer, Transfer, Transfer,
+    Remove, Wipe,
+];
 
 /// None comes again before all have come.
 fn draw(deck: &mut Vec<Deed>, all: &[Deed], random: &mut Rng) -> Deed {
@@ -72,7 +75,8 @@ impl Mischief {
 
     pub fn trouble_another(&mut self, hosts: &mut Hosts, leader: usize) {
         let (count, random) = (hosts.all.len(), &mut hosts.scene.random);
-        let (deed, victim) = (draw(&mut self.to_another, TO_ANOTHER, random), (leader + random.usize(1..count)) % count);
+        let (deed, victim) =
+            (draw(&mut self.to_another, TO_ANOTHER, random), (leader + random.usize(1..count)) % count);
         let duration = Duration::from_millis(pick(random, &[30, 100, 300, 1000]));
         if !self.grow(hosts, leader) {
             self.commit(deed, hosts, leader, victim, duration);
@@ -106,12 +110,18 @@ impl Mischief {
                 self.receiving.remove(number);
                 continue;
             }
-            let (source, broken_off) = (disk.memory.files("source"), self.receiving.entry(*number).or_insert_with(|| {
-                if scene.one_in(2) {
-                    disk.threaten(Place::Duty(pick(&mut scene.random, &[Duty::Receive, Duty::Install])), scene);
-                }
-                None
-            }));
+            let (source, broken_off) = (
+                disk.memory.files("source"),
+                self.receiving.entry(*number).or_insert_with(|| {
+                    if scene.one_in(2) {
+                        disk.threaten(
+                            Place::Duty(pick(&mut scene.random, &[Duty::Receive, Duty::Install])),
+                            scene,
+                        );
+                    }
+                    None
+                }),
+            );
             // One file may have been on its way to the disk.
             if broken_off.take_if(|(from, had)| *from == source && count > *had + 1).is_some() {
                 scene.note(*number, "snapshots resumed");

@@ -49,7 +49,8 @@ fn simulate(seed: u64, skipped: Option<Site>, aloud: bool) -> Report {
 
 /// Something that has not happened yet.
 fn lack(total: &Report) -> Option<String> {
-    let has_crashed = |duty| total.faults.keys().any(|key| (key.0, key.1) == (Place::Duty(duty), Fault::Crash));
+    let has_crashed =
+        |duty| total.faults.keys().any(|key| (key.0, key.1) == (Place::Duty(duty), Fault::Crash));
     let event = EVENTS.into_iter().find(|what| total.counts.get(what).is_none_or(|count| *count == 0));
     let duty = DUTIES.into_iter().find(|duty| !has_crashed(*duty));
     event.map(String::from).or(duty.map(|duty| format!("crashes in {duty:?}")))

@@ -85,7 +85,9 @@ impl<S: Story> World<S> {
         }
         let Hosts { all, scene, .. } = &mut self.hosts;
         for (at, Host { node, pace, time, disk, wakes_at, .. }) in all.iter_mut().enumerate() {
-            if *wakes_at <= scene.now && node.as_mut().is_some_and(|node| node.follow(*pace, time, disk, scene)) {
+            if *wakes_at <= scene.now
+                && node.as_mut().is_some_and(|node| node.follow(*pace, time, disk, scene))
+            {
                 self.promoted = Some(at);
             }
             if scene.one_in(20) {
@@ -261,7 +263,8 @@ impl<S: Story> World<S> {
             let now = self.hosts.scene.now;
             let is_behind = |host: &Host| {
                 let driver = host.node.as_ref().and_then(|node| node.driver());
-                host.wakes_at > now || driver.is_none_or(|driver| driver.heard + 20 < self.hosts.scene.last_committed())
+                host.wakes_at > now
+                    || driver.is_none_or(|driver| driver.heard + 20 < self.hosts.scene.last_committed())
             };
             let mut members = self.hosts.all.iter().filter(|host| self.hosts.scene.is_member(host.number));
             if !self.hosts.cuts.is_empty() || !self.hosts.are_settled() || members.any(is_behind) {
