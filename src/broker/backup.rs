@@ -42,20 +42,25 @@ impl Drop for Turn {
 
 impl Broker {
     pub async fn backup(&self) -> Result<Backup, BackupError> {
+        self.export(Input::Backup).await
+    }
+
+    async fn export(&self, ask: fn(Answer) -> Input) -> Result<Backup, BackupError> {
         let guard = self.0.backing_up.clone().try_lock_owned().map_err(|_| BackupError::Busy)?;
         let turn = Turn { broker: self.clone(), _guard: guard };
         // If this is cancelled, the receiver goes before the turn, so no late answer passes for the next one's.
         let (answer, answered) = oneshot::channel();
-        self.send(Input::Backup(answer));
+        self.send(ask(answer));
         Ok(Backup { export: answered.await.map_err(|_| BackupError::Stopped)??, _turn: turn })
     }
 
-    /// A snapshot for another node takes its turn as a backup does.
+    /// A snapshot for another node takes its turn as a backup does. It is the last checkpoint, since a new one would wait
+    /// for a commit, and that may need the very node that waits for the snapshot.
     pub(super) fn export_for(&self, answer: oneshot::Sender<Result<Exported, String>>) {
         let broker = self.clone();
         tokio::spawn(async move {
-            let exported =
-                broker.backup().await.map(|Backup { export, _turn }| (export, Box::new(_turn) as _));
+            let backup = broker.export(Input::Snapshot).await;
+            let exported = backup.map(|Backup { export, _turn }| (export, Box::new(_turn) as _));
             let _ = answer.send(exported.map_err(|error| error.to_string()));
         });
     }
@@ -95,6 +100,10 @@ enum Held {
 impl Backups {
     pub fn begin(&mut self, index: Index, answer: Answer) {
         self.waiting = Some((index, answer));
+        self.hold_all();
+    }
+
+    pub fn hold_all(&mut self) {
         self.hold(Held::All);
     }
 

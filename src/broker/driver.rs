@@ -51,6 +51,7 @@ pub enum Input {
     Failed(StoreError),
 
     Backup(Answer),
+    Snapshot(Answer),
     Exported(Box<Result<Export, StoreError>>, Answer),
     BackupEnded,
 
@@ -262,6 +263,10 @@ impl Driver {
             }
 
             Input::Backup(answer) => self.backups.begin(self.engine.handle_backup(), answer),
+            Input::Snapshot(answer) => {
+                self.backups.hold_all();
+                self.workers.export(answer);
+            }
             Input::Connected(id, events) => {
                 self.engine.handle_connected(id);
                 self.clients.insert(id, Client { events: Some(events), requests: VecDeque::new() });

@@ -101,7 +101,7 @@ impl Machine {
         self.0.source.load(Ordering::Relaxed)
     }
 
-    /// A new checkpoint, as its files.
+    /// The last checkpoint, as its files.
     pub(in crate::cluster) async fn export(&self) -> io::Result<Exported> {
         let (answer, answered) = oneshot::channel();
         self.tell(News::Export(answer));
