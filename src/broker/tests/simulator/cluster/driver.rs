@@ -12,10 +12,10 @@ use crate::broker::backup::Backups;
 use crate::broker::replica::{Replica, Turn};
 use crate::broker::tests::jobs::{Job, Jobs};
 use crate::cluster::seeded::Tasks;
-use crate::cluster::{Exported, Machine, News};
+use crate::cluster::{Machine, News};
 use crate::engine::Engine;
 use crate::model::{Index, NodeNumber, Stamp};
-use crate::store::{Checkpointer, Export, StoreError};
+use crate::store::Checkpointer;
 
 pub const JOBS: [Job; 3] = [Job::Read, Job::Checkpoint, Job::Merge];
 
@@ -32,13 +32,6 @@ impl Pace {
     pub const FULL: Self = Self { jobs: [1.0; JOBS.len()], news: 1.0, duties: 1.0 };
 }
 
-/// A snapshot that has been asked for. Its runs are held for as long as anybody else has the token.
-struct Order {
-    answer: Option<oneshot::Sender<Result<Exported, String>>>,
-    export: oneshot::Receiver<Result<Export, StoreError>>,
-    token: Arc<()>,
-}
-
 pub struct Driver {
     number: NodeNumber,
     replica: Replica,
@@ -51,7 +44,8 @@ pub struct Driver {
     /// That of its election.
     pub term: Option<u64>,
     backups: Backups,
-    order: Option<Order>,
+    /// A snapshot is being sent for as long as anybody else has this.
+    export: Option<Arc<()>>,
     /// Those whose threads a fault has ended.
     failed: BTreeSet<Job>,
     may_reclaim: bool,
@@ -80,7 +74,7 @@ impl Driver {
                 }
             }
         });
-        let (withheld, term, backups, order, failed) = Default::default();
+        let (withheld, term, backups, export, failed) = Default::default();
         Self {
             number,
             replica,
@@ -90,7 +84,7 @@ impl Driver {
             sent: Index(0),
             term,
             backups,
-            order,
+            export,
             failed,
             may_reclaim: true,
             is_busy: true,
@@ -118,7 +112,7 @@ impl Driver {
             self.is_busy = true;
         }
         if scene.chance(pace.news) {
-            self.listen(engine, scene);
+            self.listen(jobs, scene);
         }
         self.is_busy |= self.replica.has_work(engine);
         self.replica.advance(engine).unwrap_or_else(|error| panic!("node {}: {error}", self.number))
@@ -143,25 +137,25 @@ impl Driver {
     }
 
     fn answer(&mut self, engine: &mut Engine, jobs: &mut Jobs) -> bool {
-        let frozen = engine.frozen_at();
+        let was_frozen = engine.frozen_at().is_some();
         let has_answered = jobs.answer(engine);
-        if let Some(index) = frozen.filter(|_| engine.frozen_at().is_none()) {
+        if was_frozen && engine.frozen_at().is_none() {
             self.replica.checkpointed();
-            if let Some(answer) = self.backups.waiting_for(index) {
-                self.backups.exported(jobs.archive.checkpointer.export(), answer);
-            }
         }
         has_answered
     }
 
-    fn listen(&mut self, engine: &mut Engine, scene: &mut Scene) {
+    fn listen(&mut self, jobs: &Jobs, scene: &mut Scene) {
         while let Some(news) = self.withheld.take().or_else(|| self.feed.try_recv().ok()) {
             match news {
-                News::Export(answer) if self.order.is_some() => _ = answer.send(Err("it is busy".into())),
+                News::Export(answer) if self.export.is_some() => _ = answer.send(Err("it is busy".into())),
                 News::Export(answer) => {
-                    let (exported, export) = oneshot::channel();
-                    self.backups.begin(engine.handle_backup(), exported);
-                    self.order = Some(Order { answer: Some(answer), export, token: Arc::default() });
+                    let ((exported, mut export), token) = (oneshot::channel(), Arc::new(()));
+                    self.backups.hold_all();
+                    self.backups.exported(jobs.archive.checkpointer.export(), exported);
+                    let export = export.try_recv().unwrap().expect("a checkpoint can be exported");
+                    let _ = answer.send(Ok((export, Box::new(token.clone()))));
+                    self.export = Some(token);
                 }
                 News::Elected(_) if scene.elected.is_some() => return self.withheld = Some(news),
                 news => {
@@ -182,15 +176,8 @@ impl Driver {
         self.replica.send_batches(engine, |batch| self.sent = batch.index);
         jobs.collect(engine);
         jobs.checkpoint.iter_mut().for_each(|checkpoint| self.replica.stamp(checkpoint));
-        if let Some(Order { answer, export, token }) = &mut self.order {
-            if let Ok(export) = export.try_recv() {
-                let export = export.expect("a checkpoint can be exported");
-                let _ = answer.take().unwrap().send(Ok((export, Box::new(token.clone()))));
-            }
-            if answer.is_none() && Arc::strong_count(token) == 1 {
-                self.order = None;
-                self.backups.end();
-            }
+        if self.export.take_if(|token| Arc::strong_count(token) == 1).is_some() {
+            self.backups.end();
         }
         std::iter::from_fn(|| engine.poll_dead_run()).for_each(|run| self.backups.bury(run));
         self.backups.free().for_each(|run| jobs.bury(run));
