@@ -112,7 +112,7 @@ impl<'a> Story for Queues<'a> {
         }
     }
 
-    fn drain<T: Stage<Self>>(stage: &mut T, process: &mut Process<'a>, clients: &mut Clients<'a>) {
+    fn drain<T: Stage<Self>>(stage: &mut T, process: &mut Process<'a>, clients: &mut Clients<'a>) -> bool {
         clients.leave(process);
         stage.inspect(process);
         for queue in 0..stage.story().mix.queues.len() {
@@ -129,6 +129,7 @@ impl<'a> Story for Queues<'a> {
         }
         stage.inspect(process);
         assert!(stage.disk().files("run").is_empty(), "drained queues keep no run");
+        true
     }
 
     fn look_back(&mut self, clients: Clients<'a>, history: &[Step]) {

@@ -31,8 +31,12 @@ pub trait Story: Sized {
         Duration::ZERO
     }
     fn before_inspection(&self, _: &mut Process<Self::Script>) {}
-    /// Ends the last life.
-    fn drain<T: Stage<Self>>(stage: &mut T, process: &mut Process<Self::Script>, clients: &mut Self::Clients);
+    /// Ends the last life. Returns whether no message is left.
+    fn drain<T: Stage<Self>>(
+        stage: &mut T,
+        process: &mut Process<Self::Script>,
+        clients: &mut Self::Clients,
+    ) -> bool;
     /// A life has ended. Each of its steps is judged next.
     fn look_back(&mut self, clients: Self::Clients, history: &[Step<<Self::Script as Script>::Act>]);
     fn judge(&mut self, step: &Step<<Self::Script as Script>::Act>);

@@ -168,7 +168,7 @@ impl<S: Story> World<S> {
         let turns = if is_cut_short { 3 } else { pick(&mut self.random, &[3, 20, 20, 40, 120]) };
         (0..self.random.u32(1..=turns)).for_each(|_| self.turn(&mut process, &mut clients, &pace));
         match self.random.u8(..10) {
-            _ if last => S::drain(self, &mut process, &mut clients),
+            _ if last => _ = S::drain(self, &mut process, &mut clients),
             draw if draw == 0 || is_cut_short => {}
             1..4 => self.stop(&mut process),
             _ => self.run_into_faults(&mut process, &mut clients, &pace),

@@ -61,6 +61,7 @@ pub struct Mischief {
     to_the_leader: Vec<Deed>,
     /// The nodes that are getting a snapshot. If that was broken off, with its source and how many files had come.
     receiving: BTreeMap<NodeNumber, Option<(Vec<PathBuf>, usize)>>,
+    resets_left: u8,
     /// A change of members that is under way has a copy.
     changing: Arc<()>,
     /// None has been asked for since before this leader's election, so the members that have committed are the last. Any
@@ -70,6 +71,7 @@ pub struct Mischief {
 
 impl Mischief {
     pub fn begin_life(&mut self) {
+        self.resets_left = 3;
         self.may_change = Arc::strong_count(&self.changing) == 1;
     }
 
@@ -125,7 +127,8 @@ impl Mischief {
             // One file may have been on its way to the disk.
             if broken_off.take_if(|(from, had)| *from == source && count > *had + 1).is_some() {
                 scene.note(*number, "snapshots resumed");
-            } else if scene.one_in(8) {
+            } else if self.resets_left > 0 && scene.one_in(8) {
+                self.resets_left -= 1;
                 scene.network.reset(*number);
                 *broken_off = Some((source, count));
             }

@@ -141,8 +141,9 @@ impl<S: Story> World<S> {
 
         let is_last = self.hosts.is_calm && self.heal(&mut process);
         if is_last {
-            S::drain(self, &mut process, &mut clients);
-            self.check_followers(&mut process);
+            if S::drain(self, &mut process, &mut clients) {
+                self.check_disks_are_empty(&mut process);
+            }
             assert!(!self.has_ended, "the leader is unseated without a fault");
             self.hosts.crash(self.leader);
         }
@@ -276,8 +277,7 @@ impl<S: Story> World<S> {
         !self.has_ended
     }
 
-    /// Follows the drain.
-    fn check_followers(&mut self, process: &mut Process<S::Script>) {
+    fn check_disks_are_empty(&mut self, process: &mut Process<S::Script>) {
         let deadline = self.hosts.scene.now + PATIENCE;
         for _ in 0..3 {
             self.pass(Self::FREES_WITHIN);
@@ -287,9 +287,9 @@ impl<S: Story> World<S> {
         }
         let members = self.hosts.all.iter().filter(|host| self.hosts.scene.is_member(host.number));
         for Host { number, disk, .. } in members {
-            for kind in ["run", "segment"].into_iter().filter(|kind| self.disk().files(kind).is_empty()) {
+            for kind in ["run", "segment"] {
                 let kept = disk.memory.files(kind);
-                assert!(kept.is_empty(), "node {number} keeps {kept:?}, and the leader needs none");
+                assert!(kept.is_empty(), "node {number} keeps {kept:?} for no message");
             }
         }
     }

@@ -178,8 +178,12 @@ impl<'a> Model<'a> {
 
     /// Replaces each of an entry's states with those that it leads to, and all that can follow from them.
     fn change<T: IntoIterator<Item = State>>(&mut self, key: Key, next: impl Fn(State) -> T) {
+        self.replace(key, self.entries[&key].states().iter().copied().flat_map(next).collect());
+    }
+
+    fn replace(&mut self, key: Key, next: Vec<State>) {
         let (entry, mut states) = (&self.entries[&key], Vec::new());
-        entry.states().iter().copied().flat_map(next).for_each(|state| include(&mut states, state));
+        next.into_iter().for_each(|state| include(&mut states, state));
         self.widen(key, entry, &mut states, false);
         self.set(key, states);
     }

@@ -152,7 +152,7 @@ impl Model<'_> {
         };
         let next: Vec<_> = entry.states().iter().map(next).collect();
         self.now.turn += 1;
-        self.change(key, |_| next.clone());
+        self.replace(key, next);
         let session = self.session(channel);
         session.settled_at = session.settled_at.max(moment);
         moment

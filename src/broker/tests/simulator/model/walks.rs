@@ -167,7 +167,7 @@ impl Model<'_> {
             let taken = states.clone().filter(|state| matches(walk, state) && self.can_take(walk, state));
             let left = states.copied().filter(|_| !is_certain);
             let next: Vec<_> = left.chain(taken.map(|state| self.taken(walk, state))).collect();
-            self.change(key, |_| next.clone());
+            self.replace(key, next);
         }
         let what = match walk.deed {
             Deed::Move(_) => "messages moved",

@@ -101,7 +101,7 @@ impl<'a> Story for Streams<'a> {
         Duration::from_millis(pick(random, &[0, 0, 0, 0, 0, 0, 0, 0, 0, 110, 110, 1100]))
     }
 
-    fn drain<T: Stage<Self>>(stage: &mut T, process: &mut Process<'a>, _: &mut Clients<'a>) {
+    fn drain<T: Stage<Self>>(stage: &mut T, process: &mut Process<'a>, _: &mut Clients<'a>) -> bool {
         let files = Some(wait_out(stage, process));
         process.send(INSPECTOR, Act::Inspect { files });
         let prefetch = Control::SetPrefetch { count: u16::MAX, scope: PrefetchScope::NewConsumers };
@@ -111,12 +111,14 @@ impl<'a> Story for Streams<'a> {
             process.send(channel, Act::Subscribe(u32::MAX - stream as u32, Reader::from_first(stream, None)));
         }
         wait_out(stage, process);
-        if stage.random().bool() {
+        let deletes = stage.random().bool();
+        if deletes {
             (0..stage.story().mix.streams.len())
                 .for_each(|stream| process.send(INSPECTOR, Act::Delete(stream)));
             assert_eq!(wait_out(stage, process), 0, "deleted streams keep no segment");
         }
         stage.inspect(process);
+        deletes
     }
 
     fn look_back(&mut self, clients: Clients<'a>, _: &[Step<Act>]) {
