@@ -78,7 +78,10 @@ impl<S: Story> World<S> {
     /// Every node gets on, but for the engine that has the clients.
     fn tick_others(&mut self, tick: Duration) {
         self.promoted = None;
-        self.pass(tick / self.haste);
+        // In leaps, so that much happens at one instant, and the model has fewer to allow for.
+        if self.hosts.scene.one_in(5) {
+            self.pass(5 * tick / self.haste);
+        }
         self.hosts.run_for(tick);
         if !self.hosts.is_calm {
             self.mischief.waylay_snapshots(&mut self.hosts);
