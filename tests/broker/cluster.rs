@@ -237,7 +237,7 @@ fn single_broker_grows_into_a_cluster_that_outlives_it() {
     cluster.start(3, ALL, &[]);
     assert_eq!(add(&cluster, 3, "--no-wait").json(), json!({ "node": 3, "result": "added" }));
     client.send("jobs", ["meanwhile"]);
-    cluster.settle_with_newcomer(3, ALL);
+    cluster.settle(ALL);
 
     cluster[1].kill();
     cluster.settle(&[2, 3]);
@@ -279,7 +279,7 @@ fn emptied_node_rejoins_under_its_old_id() {
     fill(&cluster[leader], 50);
     for id in [followers[0], leader] {
         cluster.start(id, ALL, &[]);
-        cluster.settle_with_newcomer(id, ALL);
+        cluster.settle(ALL);
     }
     // Only nodes that were emptied are left.
     cluster[followers[1]].kill();

@@ -106,16 +106,6 @@ impl Cluster {
         (leader, ids.iter().copied().filter(|id| *id != leader).collect())
     }
 
-    /// The same after `id` has joined, whose vote shows before the change that gives it has committed.
-    #[track_caller]
-    pub fn settle_with_newcomer(&self, id: u16, ids: &[u16]) {
-        self.settle(ids);
-        // This changes nothing, but waits for the change before it.
-        let reply =
-            self[id].api().put(&format!("cluster/nodes/{id}"), json!({ "address": self.address(id) }));
-        assert_eq!(reply.status, 204, "{reply:?}");
-    }
-
     /// Waits until the node turns its clients away, and returns what it tells them.
     #[track_caller]
     pub fn refusal(&self, id: u16) -> Value {
