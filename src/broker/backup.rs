@@ -12,7 +12,7 @@ use crate::store::Export;
 
 #[derive(Debug, thiserror::Error)]
 pub enum BackupError {
-    #[error("another backup is under way")]
+    #[error("another backup is under way, or a snapshot for a node")]
     Busy,
     #[error("the broker is stopping")]
     Stopped,
@@ -42,11 +42,15 @@ impl Drop for Turn {
 
 impl Broker {
     pub async fn backup(&self) -> Result<Backup, BackupError> {
+        self.export(Input::Backup).await
+    }
+
+    async fn export(&self, ask: fn(Answer) -> Input) -> Result<Backup, BackupError> {
         let guard = self.0.backing_up.clone().try_lock_owned().map_err(|_| BackupError::Busy)?;
         let turn = Turn { broker: self.clone(), _guard: guard };
         // If this is cancelled, the receiver goes before the turn, so no late answer passes for the next one's.
         let (answer, answered) = oneshot::channel();
-        self.send(Input::Backup(answer));
+        self.send(ask(answer));
         Ok(Backup { export: answered.await.map_err(|_| BackupError::Stopped)??, _turn: turn })
     }
 
@@ -54,8 +58,10 @@ impl Broker {
     pub(super) fn export_for(&self, answer: oneshot::Sender<Result<Exported, String>>) {
         let broker = self.clone();
         tokio::spawn(async move {
-            let exported =
-                broker.backup().await.map(|Backup { export, _turn }| (export, Box::new(_turn) as _));
+            let exported = broker
+                .export(Input::Snapshot)
+                .await
+                .map(|Backup { export, _turn }| (export, Box::new(_turn) as _));
             let _ = answer.send(exported.map_err(|error| error.to_string()));
         });
     }
@@ -95,6 +101,11 @@ enum Held {
 impl Backups {
     pub fn begin(&mut self, index: Index, answer: Answer) {
         self.waiting = Some((index, answer));
+        self.hold_all();
+    }
+
+    /// Until [`exported`](Self::exported) tells which are needed.
+    pub fn hold_all(&mut self) {
         self.hold(Held::All);
     }
 

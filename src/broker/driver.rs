@@ -9,9 +9,10 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use foldhash::HashMap;
-use tokio::sync::{mpsc, oneshot, watch};
+use tokio::sync::{mpsc, watch};
 use tokio::task;
 use tokio::time::{Instant, sleep_until};
+use tokio_util::sync::CancellationToken;
 
 use super::backup::{Answer, Backups};
 use super::clock::Clock;
@@ -51,18 +52,14 @@ pub enum Input {
     Failed(StoreError),
 
     Backup(Answer),
+    /// As a backup, but of the checkpoint that is there. On a node that is always whole.
+    Snapshot(Answer),
     Exported(Box<Result<Export, StoreError>>, Answer),
     BackupEnded,
 
     News(News),
 
     Stop,
-}
-
-/// What a node's engine has that a single broker's has not.
-pub struct Membership {
-    pub replica: Replica,
-    pub elected: Option<oneshot::Sender<()>>,
 }
 
 struct Client {
@@ -76,7 +73,9 @@ pub struct Driver {
     clock: Clock,
     workers: Workers,
     monitor: Monitor,
-    membership: Option<Membership>,
+    /// Only in a cluster.
+    replica: Option<Replica>,
+    pub elected: CancellationToken,
     pub alarm: watch::Sender<Option<Alarm>>,
     pub vitals: Arc<Vitals>,
     awaited: Awaited,
@@ -93,7 +92,7 @@ impl Driver {
         engine: Engine,
         workers: Workers,
         monitor: Monitor,
-        membership: Option<Membership>,
+        replica: Option<Replica>,
         vitals: Arc<Vitals>,
     ) -> Self {
         let (clock, clients) = (Clock::new(engine.now()), HashMap::default());
@@ -102,7 +101,8 @@ impl Driver {
             clock,
             workers,
             monitor,
-            membership,
+            replica,
+            elected: CancellationToken::new(),
             alarm: watch::Sender::new(None),
             vitals,
             awaited: Awaited::default(),
@@ -123,7 +123,7 @@ impl Driver {
             let _ = events.send(vec![Event { channel: 0, kind }]);
         }
         // This ends the links. Their clients are told while the files are closed.
-        drop((receiver, self.clients, self.membership));
+        drop((receiver, self.clients, self.replica));
         let sealed = outcome.is_ok();
         let closed = blocking(move || self.workers.close(sealed)).await;
         outcome.and(closed)
@@ -157,7 +157,7 @@ impl Driver {
                 return Ok(());
             }
 
-            busy |= self.membership.as_ref().is_some_and(|member| member.replica.has_work(&self.engine));
+            busy |= self.replica.as_ref().is_some_and(|replica| replica.has_work(&self.engine));
             if busy || self.engine.wants_sample() {
                 task::yield_now().await;
                 inputs.extend(std::iter::from_fn(|| receiver.try_recv().ok()).take(INPUTS_PER_TURN));
@@ -180,14 +180,14 @@ impl Driver {
 
     /// Returns whether the engine goes on.
     fn follow_cluster(&mut self) -> Result<bool, StoreError> {
-        let Some(Membership { replica, elected }) = &mut self.membership else { return Ok(true) };
+        let Some(replica) = &mut self.replica else { return Ok(true) };
         let turn = replica.advance(&mut self.engine)?;
         self.awaited.commit(replica.committed(), self.engine.now(), &self.vitals.confirm);
         match turn {
             // The last leader's clock may have been ahead.
             Some(Turn::Lead) => {
                 self.clock = Clock::new(self.engine.now());
-                elected.take().into_iter().for_each(|elected| _ = elected.send(()));
+                self.elected.cancel();
             }
             Some(Turn::Retire) => self.handle(Input::Stop)?,
             Some(Turn::End) => return Ok(false),
@@ -221,7 +221,7 @@ impl Driver {
             Input::Loaded(loaded) => self.engine.handle_loaded(loaded),
             Input::Checkpointed(index, written) => {
                 self.workers.trim_journal(index);
-                self.membership.iter().for_each(|member| member.replica.checkpointed());
+                self.replica.iter().for_each(|replica| replica.checkpointed());
                 let index = self.engine.handle_checkpointed(written.runs);
                 self.workers.reclaim(written.bytes);
                 if let Some(answer) = self.backups.waiting_for(index) {
@@ -250,7 +250,7 @@ impl Driver {
             Input::Exported(export, answer) => self.backups.exported(*export, answer),
             Input::BackupEnded => self.backups.end(),
             Input::Failed(error) => return Err(error),
-            Input::News(news) => self.membership.as_mut().expect("only a node has news").replica.hear(news),
+            Input::News(news) => self.replica.as_mut().expect("only a node has news").hear(news),
 
             // Not even a disconnect counts now, or a stop would take auto-delete queues with it.
             _ if self.stopping => {}
@@ -262,6 +262,10 @@ impl Driver {
             }
 
             Input::Backup(answer) => self.backups.begin(self.engine.handle_backup(), answer),
+            Input::Snapshot(answer) => {
+                self.backups.hold_all();
+                self.workers.export(answer);
+            }
             Input::Connected(id, events) => {
                 self.engine.handle_connected(id);
                 self.clients.insert(id, Client { events: Some(events), requests: VecDeque::new() });
@@ -322,10 +326,8 @@ impl Driver {
 
     fn hand_on(&mut self) {
         let now = self.engine.now();
-        match &mut self.membership {
-            Some(member) => {
-                member.replica.send_batches(&mut self.engine, |batch| self.awaited.add(batch, now))
-            }
+        match &mut self.replica {
+            Some(replica) => replica.send_batches(&mut self.engine, |batch| self.awaited.add(batch, now)),
             None => {
                 while let Some(batch) = self.engine.poll_batch() {
                     self.awaited.add(&batch, now);
@@ -353,7 +355,7 @@ impl Driver {
             self.workers.compact(compaction);
         }
         if let Some(mut checkpoint) = self.engine.poll_checkpoint() {
-            self.membership.iter().for_each(|member| member.replica.stamp(&mut checkpoint));
+            self.replica.iter().for_each(|replica| replica.stamp(&mut checkpoint));
             self.workers.checkpoint(checkpoint);
         }
     }

@@ -19,6 +19,9 @@ impl Broker {
             Ok(Some(Entity::Parameter(parameter))) => serde_json::from_str::<String>(&parameter.json).ok(),
             _ => None,
         };
-        name.filter(|name| name.len() <= MAX_SHORT).unwrap_or_else(|| node_name().into())
+        name.filter(|name| name.len() <= MAX_SHORT).unwrap_or_else(|| match self.cluster() {
+            Some(cluster) => format!("hutchmq-{:016x}", cluster.status().id),
+            None => node_name().into(),
+        })
     }
 }

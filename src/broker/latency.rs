@@ -45,7 +45,7 @@ pub struct Awaited(VecDeque<(Index, Timestamp)>);
 
 impl Awaited {
     pub fn add(&mut self, batch: &Batch, now: Timestamp) {
-        self.0.extend(batch.awaited.then(|| (batch.index, now)));
+        self.0.extend(batch.awaited.then_some((batch.index, now)));
     }
 
     pub fn commit(&mut self, index: Index, now: Timestamp, histogram: &Histogram) {

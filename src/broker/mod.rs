@@ -48,7 +48,7 @@ pub(crate) use node::Engines;
 pub use node::Node;
 use tokio::sync::{mpsc, watch};
 use tokio::task::{self, JoinHandle};
-pub use vitals::{Vitals, node_name, open_files};
+pub use vitals::{Vitals, member_name, node_name, open_files};
 use workers::Workers;
 
 use crate::cluster::Cluster;

@@ -2,15 +2,18 @@
 //! when it has led, or when a snapshot takes the checkpoint's place.
 
 use std::io;
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::BoxFuture;
-use tokio::sync::{mpsc, oneshot, watch};
+use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, join};
+use tokio::sync::{mpsc, watch};
 use tokio::task::{self, JoinHandle};
 
-use super::driver::{Driver, Membership};
+use super::driver::Driver;
 use super::replica::Replica;
+use super::vitals::take_member_name;
 use super::workers::{Closed, Workers};
 use super::{Broker, Input, Monitor, Options, StoreError, Vitals, blocking};
 use crate::auth;
@@ -56,6 +59,7 @@ impl Node {
         peers: cluster::Settings,
         tls: NodeTls,
     ) -> Result<(Self, JoinHandle<Result<(), StoreError>>), StoreError> {
+        take_member_name(number, &peers.peers[&number]);
         if DataFolder::is_single(&options.data_dir)? {
             // A single broker's journal has records that no other node could replay. A clean stop leaves none.
             let (broker, driver) = Broker::start(options.clone()).await?;
@@ -73,8 +77,8 @@ impl Node {
                     () = cluster.failed() => {}
                 }
             };
-            let ran = engines.run(checkpointer, over).await;
-            ran.and(cluster.stop().await)
+            let ran = AssertUnwindSafe(engines.run(checkpointer, over)).catch_unwind().await;
+            ran.unwrap_or(Err(StoreError::Panicked)).and(cluster.stop().await)
         });
         Ok((node, task))
     }
@@ -117,10 +121,11 @@ impl Engines {
                 () = &mut over => is_over = true,
                 () = broker.stopped() => {}
             }
-            broker.send(Input::News(News::Superseded));
+            broker.send(Input::News(News::End));
             checkpointer = super::joined(driver).await?.checkpointer;
             if !is_over && self.cluster.as_ref().is_some_and(Cluster::is_leaving) {
-                return Ok(over.await);
+                over.await;
+                break;
             }
         }
         Ok(())
@@ -136,15 +141,13 @@ impl Engines {
         let ((archive, stamp), monitor, mut engine) = blocking(restore).await?;
 
         let mut feed = self.machine.feed(&stamp).await;
-        let (elected, is_elected) = oneshot::channel();
         let replica = Replica::new(self.machine.clone(), &mut engine, stamp);
         let (inputs, receiver) = mpsc::unbounded_channel();
         let workers = Workers::start(self.folder.clone(), None, archive, &inputs);
-        let membership = Membership { replica, elected: Some(elected) };
-        let driver = Driver::new(engine, workers, monitor, Some(membership), self.vitals.clone());
+        let driver = Driver::new(engine, workers, monitor, Some(replica), self.vitals.clone());
         let broker = Broker::new(inputs, &driver, &self.options, self.cluster.clone());
 
-        let (own, leading) = (broker.clone(), self.leading.clone());
+        let (own, leading, elected) = (broker.clone(), self.leading.clone(), driver.elected.clone());
         task::spawn(async move {
             let pass_on = async {
                 loop {
@@ -155,16 +158,14 @@ impl Engines {
                 }
             };
             let announce = async {
-                if is_elected.await.is_ok() {
-                    leading.send_replace(Some(own.clone()));
-                }
-                own.stopped().await;
-                leading.send_replace(None);
+                elected.cancelled().await;
+                leading.send_replace(Some(own.clone()));
             };
             tokio::select! {
-                () = announce => {}
-                () = pass_on => {}
+                () = own.stopped() => {}
+                _ = join(announce, pass_on) => {}
             }
+            leading.send_replace(None);
         });
         Ok((broker, task::spawn(driver.run(receiver))))
     }

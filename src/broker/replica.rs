@@ -45,7 +45,11 @@ impl Replica {
     }
 
     pub fn hear(&mut self, news: News) {
-        self.news.push_back(news);
+        match news {
+            // The engine may be waiting for room that will never come.
+            News::End => self.news.push_front(news),
+            _ => self.news.push_back(news),
+        }
     }
 
     pub fn committed(&self) -> Index {
@@ -89,7 +93,7 @@ impl Replica {
                 }
                 Some(News::Retire) if self.leads() => return Ok(Some(Turn::Retire)),
                 Some(News::Deposed) if self.leads() => return Ok(Some(Turn::End)),
-                Some(News::Superseded) => return Ok(Some(Turn::End)),
+                Some(News::End) => return Ok(Some(Turn::End)),
                 Some(News::Checkpoint) => _ = engine.handle_backup(),
                 _ => {}
             }

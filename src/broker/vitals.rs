@@ -1,12 +1,13 @@
 //! What the driver knows of the process and its disk, for operators to see.
 
 use std::fs;
-use std::sync::LazyLock;
+use std::sync::OnceLock;
 use std::sync::atomic::AtomicU64;
 use std::time::Instant;
 
 use super::blocking;
 use super::latency::Histogram;
+use crate::model::NodeNumber;
 
 pub struct Vitals {
     pub started: Instant,
@@ -31,9 +32,19 @@ pub async fn open_files() -> usize {
     blocking(|| fs::read_dir("/proc/self/fd").map_or(0, Iterator::count)).await
 }
 
-/// In the form of RabbitMQ's names for nodes.
+static NAME: OnceLock<String> = OnceLock::new();
+
+/// This process's, in the form of RabbitMQ's names for nodes.
 pub fn node_name() -> &'static str {
-    static NAME: LazyLock<String> =
-        LazyLock::new(|| format!("hutchmq@{}", rustix::system::uname().nodename().to_string_lossy()));
-    &NAME
+    NAME.get_or_init(|| format!("hutchmq@{}", rustix::system::uname().nodename().to_string_lossy()))
+}
+
+/// What every node of a cluster calls the one at this address.
+pub fn member_name(number: NodeNumber, address: &str) -> String {
+    format!("hutchmq-{number}@{}", address.rsplit_once(':').map_or(address, |(host, _)| host))
+}
+
+/// Makes that this process's name.
+pub(super) fn take_member_name(number: NodeNumber, address: &str) {
+    NAME.get_or_init(|| member_name(number, address));
 }

@@ -6,6 +6,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use futures_util::FutureExt;
@@ -19,19 +20,19 @@ use crate::model::{Members, NodeId, Position, Record};
 use crate::store::Logged;
 
 const ASK_EVERY: Duration = Duration::from_millis(200);
+const LISTEN_FOR: Duration = Duration::from_secs(1);
 
 impl Cluster {
-    /// Returns whether this node has founded a cluster that has no data.
-    pub(super) async fn found_or_join(&self) -> io::Result<bool> {
+    pub(super) async fn found_or_join(&self) -> io::Result<()> {
         let mut pledge = self.journal().pledge();
         let addresses = tokio::select! {
             biased;
             () = pledge.wait_for(|pledge| pledge.cluster.is_some()).map(drop) => None,
             addresses = self.turn_to_found() => Some(addresses),
         };
-        let Some(addresses) = addresses else { return Ok(false) };
+        let Some(addresses) = addresses else { return Ok(()) };
 
-        let (has_data, index) = (self.identity().has_data, self.journal().last().index + 1);
+        let index = self.journal().last().index + 1;
         let members = Members { voters: vec![BTreeSet::from([self.0.id])], addresses };
         let first =
             Logged { position: Position { term: 0, index }, records: Record::batch_of_members(&members) };
@@ -39,7 +40,7 @@ impl Cluster {
         self.journal().clone().blocking_append([types::entry(first)]).await.map_err(io::Error::other)?;
         self.journal().join(self.0.id).await?;
         tracing::info!("founding a cluster of {}", members.addresses.len());
-        Ok(!has_data)
+        Ok(())
     }
 
     async fn turn_to_found(&self) -> BTreeMap<NodeId, String> {
@@ -60,6 +61,14 @@ impl Cluster {
     /// The first members, if it is for this node to found the cluster, or else what it waits for.
     async fn survey(&self) -> Result<BTreeMap<NodeId, String>, String> {
         let (own, peers) = (self.identity(), &self.settings().peers);
+        // With nobody to ask, it listens for a cluster that has grown around its old self.
+        if peers.len() == 1 {
+            self.0.is_called.store(false, Ordering::Relaxed);
+            sleep(LISTEN_FOR).await;
+            if self.0.is_called.load(Ordering::Relaxed) {
+                return Err("a cluster calls at this node's address, so it founds none (it joins if its folder is empty)".into());
+            }
+        }
         let ask = async |(&number, address): (&_, &String)| {
             let found = if number == self.number() { Ok(self.identity()) } else { self.probe(address).await };
             match found {

@@ -120,6 +120,9 @@ impl Cluster {
             };
             let ready: BTreeSet<_> = view.nodes().filter(is_ready).collect();
             goal = if is_leading { view.committed().max(Index(1)) } else { Index(u64::MAX) };
+            if view.is_forming() && ready.len() + 1 < view.nodes().count() {
+                continue;
+            }
             // An earlier leader may have left a change half done. Any further one ends it.
             let is_half_done = view.members.voters.len() > 1;
             if !is_leading || ready.is_empty() && !is_half_done {

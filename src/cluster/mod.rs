@@ -31,7 +31,6 @@ use openraft::{Config, SnapshotPolicy};
 pub use status::{NodeStatus, Role, Status};
 use storage::Journal;
 pub use storage::{Exported, Machine, News, Tenure};
-use surroundings::spawn;
 pub use surroundings::{Surroundings, Wire};
 use tenure::Wish;
 use tokio::sync::watch::{Receiver, Sender};
@@ -51,6 +50,9 @@ const ELECTION: [Duration; 2] = [Duration::from_millis(250), Duration::from_mill
 
 /// After this long without a majority, or without its leader, a node closes its clients.
 const SILENCE: Duration = Duration::from_secs(1);
+
+/// So many bytes of the journal take a noticeable time to send or to replay.
+const FAR: u64 = 64 << 20;
 
 #[derive(Clone, Debug)]
 pub struct Settings {
@@ -78,6 +80,10 @@ struct Shared {
     changing: Mutex<()>,
     purge_goal: AtomicU64,
     may_have_leftovers: AtomicBool,
+    /// A node of some cluster has called, while this one is in none.
+    is_called: AtomicBool,
+    /// Each snapshot on its way has a clone.
+    sending: Arc<()>,
     /// It leads no more and never will, and then, it has stopped.
     has_left: CancellationToken,
     stopped: CancellationToken,
@@ -96,11 +102,13 @@ impl Cluster {
             changing: Mutex::new(()),
             purge_goal: AtomicU64::new(0),
             may_have_leftovers: AtomicBool::new(true),
+            is_called: AtomicBool::new(false),
+            sending: Arc::default(),
             has_left: CancellationToken::new(),
             stopped: CancellationToken::new(),
         }));
         let running = cluster.clone();
-        spawn(async move {
+        cluster.journal().spawn(async move {
             if let Some(Err(error)) = running.0.stopped.run_until_cancelled(running.run()).await {
                 running.journal().fail(StoreError::Replication(error.to_string()));
             }
@@ -110,18 +118,18 @@ impl Cluster {
     }
 
     async fn run(&self) -> io::Result<()> {
-        let is_forming = tokio::select! {
+        tokio::select! {
             biased;
             () = self.wishes_to_leave() => return Ok(()),
             entered = self.found_or_join() => entered?,
-        };
+        }
         let (log, machine) = (self.journal().clone(), self.machine().clone());
         let raft = Raft::new(self.0.id, config()?, Peers(self.clone()), log, machine)
             .await
             .map_err(io::Error::other)?;
         self.0.raft.set(raft.clone()).map_err(io::Error::other)?;
         let leading = async {
-            self.lead_when_elected(&raft, is_forming).await;
+            self.lead_when_elected(&raft).await;
             self.0.has_left.cancel();
             pending().await
         };

@@ -5,9 +5,10 @@ use std::collections::BTreeSet;
 use openraft::Instant as _;
 use openraft::async_runtime::WatchReceiver;
 use openraft::type_config::alias::SerdeInstantOf;
+use tokio::time::{sleep, timeout};
 
 use super::types::{self, Metrics, Raft, Types};
-use super::{ChangeError, Cluster, SILENCE};
+use super::{ChangeError, Cluster, FAR, HEARTBEAT, SILENCE};
 use crate::model::{Index, Members, NodeId, NodeNumber};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,6 +40,8 @@ pub struct NodeStatus {
     pub is_reachable: bool,
     /// The batches that have committed and that it lacks.
     pub lag: u64,
+    /// It has so much to catch up with that no commit could count on it soon.
+    pub is_far_behind: bool,
 }
 
 impl Role {
@@ -98,9 +101,10 @@ impl View {
         self.nodes().filter(move |node| node.number() == number)
     }
 
-    /// Every member votes, and no change is under way.
-    pub fn is_settled(&self) -> bool {
-        matches!(&self.members.voters[..], [voters] if voters.len() == self.members.addresses.len())
+    /// The members are still those with which an empty node has begun its journal. It takes no client as the only voter.
+    pub fn is_forming(&self) -> bool {
+        let since = types::position(*self.metrics.committed_membership_config.log_id());
+        since.index <= Index(1) && self.nodes().count() > 1
     }
 
     pub fn is_reachable(&self, node: NodeId) -> bool {
@@ -138,6 +142,20 @@ impl View {
     }
 }
 
+/// Looks whenever roles or members change, and with each heartbeat for what goes by time.
+pub async fn until<T>(raft: &Raft, mut test: impl FnMut(&View) -> Option<T>) -> T {
+    let mut roles = raft.server_metrics();
+    loop {
+        drop(roles.borrow_and_update());
+        if let Some(found) = test(&View::of(raft)) {
+            return found;
+        }
+        if let Ok(Err(_)) = timeout(HEARTBEAT, roles.changed()).await {
+            sleep(HEARTBEAT).await;
+        }
+    }
+}
+
 impl Cluster {
     fn view(&self) -> View {
         self.0.raft.get().map_or_else(|| View::new(Metrics::new_initial(self.0.id)), View::of)
@@ -155,6 +173,7 @@ impl Cluster {
             address: address.clone(),
             role: view.role(node),
             is_reachable: view.is_reachable(node),
+            is_far_behind: node != self.0.id && self.is_far_behind(view.matched(node)),
             lag: if node == self.0.id { 0 } else { view.committed().0.saturating_sub(view.matched(node).0) },
         };
         Status {
@@ -166,6 +185,10 @@ impl Cluster {
             committed: view.committed().0,
             nodes: view.members.addresses.iter().map(status).collect(),
         }
+    }
+
+    fn is_far_behind(&self, matched: Index) -> bool {
+        matched < self.purge_goal() || self.journal().files().size_from(matched + 1) > FAR
     }
 
     /// Why this node cannot serve. Anybody may read it, so it names no address.

@@ -5,11 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
-use openraft::type_config::TypeConfigExt;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::oneshot;
-
-use super::types::Types;
 
 /// A connection to a node that has shown that it knows the secret.
 pub trait Wire: AsyncRead + AsyncWrite + Unpin + Send + Sync {}
@@ -31,9 +28,4 @@ pub async fn on_disk<T: Send + 'static>(world: &World, work: impl FnOnce() -> T 
     let (done, outcome) = oneshot::channel();
     world.unblock(Box::new(move || _ = done.send(work())));
     outcome.await.expect("work on the disk ends only with its outcome")
-}
-
-/// On openraft's runtime, which a simulation seeds.
-pub fn spawn(task: impl Future<Output = ()> + Send + 'static) {
-    drop(Types::spawn(task));
 }

@@ -1,23 +1,25 @@
 //! The engine leads while this node does and has a majority. Its batches go to openraft, in order and with none left out.
 
-use std::future::pending;
 use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::FutureExt;
-use openraft::async_runtime::WatchReceiver;
 use openraft::impls::OneshotResponder;
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::network::MAX_BATCH;
-use super::status::View;
+use super::status::{View, until};
 use super::types::{self, Raft, Records};
-use super::{ChangeError, Cluster, HEARTBEAT, News, SILENCE, Tenure};
-use crate::model::{NodeId, NodeNumber, Position};
+use super::{ChangeError, Cluster, News, SILENCE, Tenure};
+use crate::model::{Index, NodeId, NodeNumber, Position};
 
 /// Before a write that was refused is tried again. A leader takes none while its lease has run out.
 const PAUSE: Duration = Duration::from_millis(10);
+
+/// For the last batches of an engine that retires to commit.
+const RETIRE_WITHIN: Duration = Duration::from_secs(5);
+const STUCK_AFTER: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Wish {
@@ -41,12 +43,14 @@ impl Cluster {
             }
             (None, _) => return Err(ChangeError::Refused("no other node that votes can be reached".into())),
         };
-        self.change_wish(|wish| (wish == Wish::Stay).then_some(Wish::HandOver(successor)));
-        Ok(successor.number())
+        match self.change_wish(|wish| (wish == Wish::Stay).then_some(Wish::HandOver(successor))) {
+            true => Ok(successor.number()),
+            false => Err(ChangeError::Unavailable("the leader is handing over already".into())),
+        }
     }
 
-    fn change_wish(&self, change: impl FnOnce(Wish) -> Option<Wish>) {
-        self.0.wish.send_if_modified(|wish| change(*wish).map(|new| *wish = new).is_some());
+    fn change_wish(&self, change: impl FnOnce(Wish) -> Option<Wish>) -> bool {
+        self.0.wish.send_if_modified(|wish| change(*wish).map(|new| *wish = new).is_some())
     }
 
     async fn wishes(&self, test: impl Fn(Wish) -> bool) {
@@ -57,18 +61,22 @@ impl Cluster {
         self.wishes(|wish| wish == Wish::Leave).await;
     }
 
-    /// Returns once the node has left. A cluster that `is_forming` takes no client until all of its nodes vote.
-    pub(super) async fn lead_when_elected(&self, raft: &Raft, mut is_forming: bool) {
+    /// Returns once the node has left.
+    pub(super) async fn lead_when_elected(&self, raft: &Raft) {
         while !self.is_leaving() {
             self.change_wish(|wish| matches!(wish, Wish::HandOver(_)).then_some(Wish::Stay));
             let term = tokio::select! {
                 biased;
                 () = self.wishes_to_leave() => break,
-                term = until(raft, |view| view.term_led().filter(|_| !is_forming || view.is_settled())) => term,
+                term = until(raft, |view| view.term_led().filter(|_| !view.is_forming())) => term,
             };
-            is_forming = false;
-            self.lead(raft, term).await;
-            let wish = *self.0.wish.borrow();
+            let wish = tokio::select! {
+                biased;
+                () = self.lead(raft, term) => *self.0.wish.borrow(),
+                successor = self.gets_stuck(raft) => Wish::HandOver(successor),
+            };
+            // Before anything more is written, which the engine would take for its own.
+            self.machine().tell(News::Deposed);
             if let Wish::HandOver(successor) = wish {
                 hand_over(raft, successor).await;
             }
@@ -104,7 +112,7 @@ impl Cluster {
         let retiring = async {
             self.wishes(|wish| wish != Wish::Stay).await;
             self.machine().tell(News::Retire);
-            pending().await
+            sleep(RETIRE_WITHIN).await;
         };
         tokio::select! {
             biased;
@@ -115,8 +123,22 @@ impl Cluster {
             () = self.propose(raft, start, proposals) => {}
             () = retiring => {}
         }
-        // Before anything more is written, which the engine would take for its own.
-        self.machine().tell(News::Deposed);
+    }
+
+    /// Resolves with a node that could do better, if this one's disk or engine stands still. Its heartbeats would go on.
+    async fn gets_stuck(&self, raft: &Raft) -> NodeId {
+        let mut moved = [(Index(0), Instant::now()); 2];
+        let successor = until(raft, |view| {
+            let applied = types::position(view.metrics.last_applied).index;
+            let parts = [(self.journal().synced(), self.journal().last().index), (applied, view.committed())];
+            for ((reached, goal), moved) in parts.into_iter().zip(&mut moved) {
+                if reached >= goal || reached != moved.0 {
+                    *moved = (reached, Instant::now());
+                }
+            }
+            view.successor(None).filter(|_| moved.iter().any(|(_, time)| time.elapsed() > STUCK_AFTER))
+        });
+        successor.inspect(|_| tracing::warn!("this node's disk or engine stands still")).await
     }
 
     /// Returns once the engine has ended, or cannot go on.
@@ -159,19 +181,5 @@ async fn hand_over(raft: &Raft, successor: NodeId) {
     if raft.trigger().transfer_leader(successor).await.is_ok() {
         let has_moved = |view: &View| view.leader().filter(|_| view.term_led().is_none());
         let _ = timeout(SILENCE, until(raft, has_moved)).await;
-    }
-}
-
-/// Looks whenever roles or members change, and with each heartbeat for what goes by time.
-pub async fn until<T>(raft: &Raft, mut test: impl FnMut(&View) -> Option<T>) -> T {
-    let mut roles = raft.server_metrics();
-    loop {
-        drop(roles.borrow_and_update());
-        if let Some(found) = test(&View::of(raft)) {
-            return found;
-        }
-        if let Ok(Err(_)) = timeout(HEARTBEAT, roles.changed()).await {
-            sleep(HEARTBEAT).await;
-        }
     }
 }

@@ -52,7 +52,7 @@ impl RaftStateMachine<Types> for Linked {
 
     async fn install_snapshot(&mut self, meta: &SnapshotMetaOf<Types>, source: Machine) -> io::Result<()> {
         let (mut near, mut far) = duplex(1024);
-        let (_, inbox) =
+        let ((), (_, inbox)) =
             tokio::try_join!(send_snapshot(&source, &mut far), receive_snapshot(&self.0, &mut near))?;
         self.0.install_snapshot(meta, Some(inbox)).await
     }

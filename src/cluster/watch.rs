@@ -1,13 +1,13 @@
 //! Keeping track of the leader, and keeping the journal short.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::{io, mem};
 
 use futures_util::FutureExt;
 use tokio::time::sleep;
 
-use super::status::View;
-use super::tenure::until;
+use super::status::{View, until};
 use super::types::{self, Raft};
 use super::{Cluster, HEARTBEAT, SILENCE};
 use crate::model::{Index, NodeId};
@@ -75,12 +75,17 @@ impl Cluster {
         }
     }
 
+    /// More stays while a snapshot is on its way, for its receiver to go on from.
+    fn kept(&self) -> u64 {
+        let is_sending = Arc::strong_count(&self.0.sending) > 1;
+        self.settings().kept.saturating_mul(if is_sending { 4 } else { 1 })
+    }
+
     fn need(&self, view: &View) -> Option<Need> {
         if let Err(fatal) = &view.metrics.running_state {
             return Some(Need::Stop(io::Error::other(fatal.clone())));
         }
-        let surplus =
-            self.journal().files().surplus(self.settings().kept).filter(|last| *last > self.purge_goal())?;
+        let surplus = self.journal().files().surplus(self.kept()).filter(|last| *last > self.purge_goal())?;
         let covered = types::position(view.metrics.snapshot).index;
         match surplus.min(covered) {
             last if last > self.purge_goal() => Some(Need::Purge(last)),

@@ -70,7 +70,8 @@ pub async fn dispensable(State(broker): State<Broker>, via: Option<Extension<Via
 
 fn has_majority_without(nodes: &[NodeStatus], number: NodeNumber) -> bool {
     let voters = nodes.iter().filter(|node| node.role != Role::Learner);
-    voters.clone().filter(|node| node.is_reachable && node.number != number).count() > voters.count() / 2
+    voters.clone().filter(|node| node.is_reachable && !node.is_far_behind && node.number != number).count()
+        > voters.count() / 2
 }
 
 pub async fn aliveness(mut client: Client) -> Result<Verdict> {
@@ -112,7 +113,7 @@ pub async fn protocols(client: Client, Extension(listeners): Extension<Listeners
 mod tests {
     use super::*;
 
-    /// A capital is reachable, and `l` is a learner.
+    /// A capital is reachable, `l` is a learner, and `B` is far behind.
     fn can_stop(nodes: &str, number: NodeNumber) -> bool {
         let node = |(number, letter): (_, char)| NodeStatus {
             number,
@@ -120,6 +121,7 @@ mod tests {
             role: if letter.eq_ignore_ascii_case(&'l') { Role::Learner } else { Role::Follower },
             is_reachable: letter.is_uppercase(),
             lag: 0,
+            is_far_behind: letter == 'B',
         };
         has_majority_without(&Vec::from_iter((1..).zip(nodes.chars()).map(node)), number)
     }
@@ -127,8 +129,8 @@ mod tests {
     #[test]
     fn only_reachable_voters_make_a_majority() {
         assert_eq!(
-            ["V", "VV", "VVV", "VVv", "VVVv", "VVVVv"].map(|nodes| can_stop(nodes, 1)),
-            [false, false, true, false, false, true]
+            ["V", "VV", "VVV", "VVv", "VVB", "VVVv", "VVVVv"].map(|nodes| can_stop(nodes, 1)),
+            [false, false, true, false, false, false, true]
         );
         assert_eq!([1, 3, 4].map(|number| can_stop("VVvL", number)), [false, true, true]);
     }

@@ -66,6 +66,12 @@ pub struct Members {
     pub addresses: BTreeMap<NodeId, String>,
 }
 
+impl Members {
+    pub fn is_sound(&self) -> bool {
+        self.voters.iter().flatten().all(|voter| self.addresses.contains_key(voter))
+    }
+}
+
 /// How far some state has come in the journal, and who the members were by then.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Stamp {

@@ -138,7 +138,7 @@ impl Record<'_> {
 
     /// The members that a batch names, if it is such a one.
     pub fn members_in(batch: &[u8]) -> Option<Members> {
-        take_encoded(&mut Cursor(batch.strip_prefix(&[MEMBERS])?)).ok()
+        take_encoded(&mut Cursor(batch.strip_prefix(&[MEMBERS])?)).ok().filter(Members::is_sound)
     }
 
     /// Makes this record say what `next` says too, if it can.

@@ -30,7 +30,7 @@ const BUFFER: usize = 16 << 10;
 
 /// What goes before a client's own bytes. The leader answers once it serves.
 #[derive(Serialize, Deserialize)]
-pub struct Ticket {
+pub struct Introduction {
     pub service: Service,
     pub is_surplus: bool,
     pub arrival: Arrival,
@@ -60,24 +60,24 @@ impl Forwarder {
         }
     }
 
-    pub async fn find(&self, ticket: &Ticket) -> Destination {
+    pub async fn find(&self, client: &Introduction) -> Destination {
         tokio::select! {
             biased;
             front = self.here() => Destination::Here(front),
             () = self.cluster.stopped() => Destination::Nowhere,
             () = sleep(PATIENCE) => Destination::Nowhere,
-            (wire, leader) = self.there(ticket) => Destination::There(wire, leader),
+            (wire, leader) = self.there(client) => Destination::There(wire, leader),
         }
     }
 
-    async fn there(&self, ticket: &Ticket) -> (Box<dyn Wire>, Leader) {
+    async fn there(&self, client: &Introduction) -> (Box<dyn Wire>, Leader) {
         let mut leaders = self.cluster.leader();
         loop {
             let leader = leaders.borrow_and_update().clone().filter(|leader| !leader.is_own);
             let attempt = async {
                 let Some(leader) = leader else { return pending().await };
                 loop {
-                    match self.introduce(&leader, ticket).await {
+                    match self.introduce(&leader, client).await {
                         Ok(wire) => return (wire, leader),
                         Err(_) => sleep(TRY_EVERY).await,
                     }
@@ -90,25 +90,25 @@ impl Forwarder {
         }
     }
 
-    async fn introduce(&self, leader: &Leader, ticket: &Ticket) -> io::Result<Box<dyn Wire>> {
+    async fn introduce(&self, leader: &Leader, client: &Introduction) -> io::Result<Box<dyn Wire>> {
         let mut wire = self.cluster.tunnel(leader).await?;
-        send(&mut wire, ticket).await?;
+        send(&mut wire, client).await?;
         receive::<()>(&mut wire, MAX_NOTE).await.map(|()| wire)
     }
 
     /// The leader's side of that.
-    pub async fn admit(&self, wire: &mut impl Wire) -> io::Result<(Ticket, Arc<Front>)> {
+    pub async fn admit(&self, wire: &mut impl Wire) -> io::Result<(Introduction, Arc<Front>)> {
         let admit = async {
-            let ticket = receive(wire, MAX_NOTE).await?;
+            let client = receive(wire, MAX_NOTE).await?;
             let front = self.here().await;
-            send(wire, &()).await.map(|()| (ticket, front))
+            send(wire, &()).await.map(|()| (client, front))
         };
         timeout(PATIENCE, admit).await?
     }
 
     /// Carries bytes both ways, until the leader closes the connection or leads no more.
-    pub async fn relay(&self, client: Stream, wire: Box<dyn Wire>, leader: Leader) {
-        let ((from_client, to_client), (from_leader, to_leader)) = (split(client.whole()), split(wire));
+    pub async fn relay(&self, stream: Stream, wire: Box<dyn Wire>, leader: Leader) {
+        let ((from_client, to_client), (from_leader, to_leader)) = (split(stream.whole()), split(wire));
         let mut leaders = self.cluster.leader();
         let last_words = async {
             tokio::select! {

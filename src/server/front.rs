@@ -9,6 +9,7 @@ use tokio::sync::watch;
 use super::setup::Setup;
 use super::sockets::Service;
 use crate::broker::Broker;
+use crate::cluster::Leader;
 use crate::{http, metrics};
 
 /// As in [`Sockets::protocols`](super::sockets::Sockets::protocols).
@@ -36,15 +37,22 @@ impl Front {
     /// Keeps a front for whichever broker is `leading`. The first that gets through it has the `setup`.
     pub fn follow(
         mut leading: watch::Receiver<Option<Broker>>,
+        mut leader: watch::Receiver<Option<Leader>>,
         setup: Setup,
         protocols: Protocols,
     ) -> watch::Receiver<Option<Arc<Self>>> {
         let ((fronts, front), mut setup) = (watch::channel(None), Some(setup));
         tokio::spawn(async move {
+            let has_followed = tokio::select! {
+                biased;
+                _ = leading.wait_for(Option::is_some) => false,
+                _ = leader.wait_for(|leader| leader.as_ref().is_some_and(|leader| !leader.is_own)) => true,
+            };
+            setup.iter().filter(|_| has_followed).for_each(Setup::note_following);
             loop {
                 let broker = leading.borrow_and_update().clone();
                 if let Some((broker, pending)) = broker.as_ref().zip(setup.as_ref()) {
-                    match pending.apply(broker).await {
+                    match pending.apply(broker, has_followed).await {
                         Err(_) if broker.has_stopped() => {}
                         // To stop would only hand the fault to the next node.
                         done => {

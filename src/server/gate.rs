@@ -24,6 +24,8 @@ const LOG_EVERY: Duration = Duration::from_secs(1);
 pub struct Gate {
     listener: TcpListener,
     places: Places,
+    /// A client takes two if it is forwarded, and may be long after it was accepted.
+    descriptors_each: u64,
     quiet_until: Instant,
 }
 
@@ -65,14 +67,14 @@ impl Places {
 }
 
 impl Gate {
-    pub fn new(listener: TcpListener, places: Places) -> Self {
-        Self { listener, places, quiet_until: Instant::now() }
+    pub fn new(listener: TcpListener, places: Places, descriptors_each: u64) -> Self {
+        Self { listener, places, descriptors_each, quiet_until: Instant::now() }
     }
 
     pub async fn accept(&mut self) -> Visitor {
         loop {
             match self.listener.accept().await {
-                Ok((stream, peer)) if is_affordable(&stream) => {
+                Ok((stream, peer)) if is_affordable(&stream, self.descriptors_each) => {
                     if let Some((place, is_surplus)) = self.places.take() {
                         return Visitor { stream, peer, is_surplus, place };
                     }
@@ -99,6 +101,8 @@ impl Gate {
 
 /// A new descriptor is always the lowest one free, so to keep the highest needs no counting, and holds
 /// whatever else the process has open.
-fn is_affordable(stream: &TcpStream) -> bool {
-    getrlimit(Resource::Nofile).current.is_none_or(|limit| stream.as_raw_fd() as u64 + RESERVED < limit)
+fn is_affordable(stream: &TcpStream, each: u64) -> bool {
+    getrlimit(Resource::Nofile)
+        .current
+        .is_none_or(|limit| (stream.as_raw_fd() as u64 + RESERVED) * each < limit)
 }

@@ -13,7 +13,7 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::forward::{Destination, Forwarder, Ticket};
+use super::forward::{Destination, Forwarder, Introduction};
 use super::front::Front;
 use super::gate::{Gate, Place, Places, Visitor};
 use super::sockets::{Service, Socket, Sockets};
@@ -101,10 +101,11 @@ impl Listeners {
                 "listening for {name}{} on {address}",
                 if tls.is_some() { " over TLS" } else { "" }
             );
+            let may_forward = matches!(source, Source::Node(..)) && service != Service::Cluster;
             let (source, for_amqp, for_http) = (source.clone(), for_amqp.clone(), for_http.clone());
             let door =
                 Arc::new(Door { source, service, tls, limits, for_amqp, for_http, tasks: tasks.clone() });
-            tasks.spawn(door.accept(Gate::new(listener, places.clone())));
+            tasks.spawn(door.accept(Gate::new(listener, places.clone(), 1 + u64::from(may_forward))));
         }
         Self { amqp, http, tasks, grace: limits.stop }
     }
@@ -142,16 +143,22 @@ impl Door {
             tracing::debug!("cannot limit the time of the HTTP connection from {peer}: {error}");
         }
         let Some((stream, arrival)) = self.open(stream, peer).await else { return };
-        let ticket = Ticket { service: self.service, is_surplus, arrival };
+        let client = Introduction { service: self.service, is_surplus, arrival };
         match &self.source {
-            Source::Single(front) => self.tasks.spawn(self.serve(stream, ticket, front, place)),
-            Source::Node(forwarder, _) => self.forward(forwarder, stream, ticket, place).await,
+            Source::Single(front) => self.tasks.spawn(self.serve(stream, client, front, place)),
+            Source::Node(forwarder, _) => self.forward(forwarder, stream, client, place).await,
         }
     }
 
     /// Boxed, so that no kind of connection has the size of another, or of a handshake.
-    fn serve(&self, stream: Stream, ticket: Ticket, front: &Front, place: Place) -> BoxFuture<'static, ()> {
-        let (Ticket { service, is_surplus, arrival }, broker) = (ticket, front.broker.clone());
+    fn serve(
+        &self,
+        stream: Stream,
+        client: Introduction,
+        front: &Front,
+        place: Place,
+    ) -> BoxFuture<'static, ()> {
+        let (Introduction { service, is_surplus, arrival }, broker) = (client, front.broker.clone());
         if service == Service::Amqp {
             return Box::pin(async move {
                 amqp::serve(stream, arrival, is_surplus, broker).await;
@@ -165,22 +172,22 @@ impl Door {
         })
     }
 
-    async fn forward(&self, forwarder: &Forwarder, stream: Stream, ticket: Ticket, place: Place) {
+    async fn forward(&self, forwarder: &Forwarder, stream: Stream, client: Introduction, place: Place) {
         let Forwarder { cluster, front } = forwarder;
         // On that listener each node speaks for itself, or a scrape of them all would count everything several times.
-        let destination = match ticket.service {
+        let destination = match client.service {
             Service::Metrics => front.borrow().clone().map_or(Destination::Nowhere, Destination::Here),
-            _ => forwarder.find(&ticket).await,
+            _ => forwarder.find(&client).await,
         };
-        let routes = match (destination, ticket.service) {
+        let routes = match (destination, client.service) {
             (Destination::Here(front), _) => {
-                return self.tasks.spawn(self.serve(stream, ticket, &front, place));
+                return self.tasks.spawn(self.serve(stream, client, &front, place));
             }
             (Destination::There(wire, leader), _) => return forwarder.relay(stream, wire, leader).await,
             (Destination::Nowhere, Service::Http) => http::unavailable(cluster.trouble()),
             (Destination::Nowhere, Service::Metrics) => metrics::follower_routes(cluster.clone()),
             (Destination::Nowhere, _) => {
-                return tracing::debug!("turned {} away: {}", ticket.arrival.address, cluster.trouble());
+                return tracing::debug!("turned {} away: {}", client.arrival.address, cluster.trouble());
             }
         };
         let over = async {
@@ -189,7 +196,7 @@ impl Door {
                 () = cluster.stopped() => {}
             }
         };
-        http::serve(stream, ticket.arrival, routes, self.limits, over).await;
+        http::serve(stream, client.arrival, routes, self.limits, over).await;
     }
 
     async fn take_node(self: Arc<Self>, Visitor { stream, peer, place: _place, .. }: Visitor) {
@@ -197,12 +204,12 @@ impl Door {
         let take = async {
             let mut wire = timeout(self.limits.handshake, tls.accept(stream)).await??;
             let Some(node) = forwarder.cluster.answer(&mut wire).await? else { return Ok(None) };
-            let (mut ticket, front) = forwarder.admit(&mut wire).await?;
-            let places = if ticket.service == Service::Amqp { &self.for_amqp } else { &self.for_http };
+            let (mut client, front) = forwarder.admit(&mut wire).await?;
+            let places = if client.service == Service::Amqp { &self.for_amqp } else { &self.for_http };
             let (place, is_surplus) = places.take().ok_or_else(|| io::Error::other(places.refusal()))?;
-            (ticket.is_surplus, ticket.arrival.via) =
-                (ticket.is_surplus || is_surplus, Some(Via(node.number())));
-            io::Result::Ok(Some((node, self.serve(wire.into(), ticket, &front, place))))
+            (client.is_surplus, client.arrival.via) =
+                (client.is_surplus || is_surplus, Some(Via(node.number())));
+            io::Result::Ok(Some((node, self.serve(wire.into(), client, &front, place))))
         };
         let taken = tokio::select! {
             taken = Box::pin(take) => taken,
@@ -210,8 +217,8 @@ impl Door {
         };
         match taken {
             // Or the clients of a node that has died would hold their deliveries until their heartbeats ran out.
-            Ok(Some((node, client))) => tokio::select! {
-                () = client => {}
+            Ok(Some((node, serving))) => tokio::select! {
+                () = serving => {}
                 () = forwarder.cluster.has_lost(node) => {}
             },
             Ok(None) => {}

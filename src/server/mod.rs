@@ -114,7 +114,7 @@ async fn start_single(
     protocols: Protocols,
 ) -> Result<(Source, Driver), Cause> {
     let (broker, mut driver) = Broker::start(options).await.map_err(Cause::Store)?;
-    if let Err(cause) = setup.apply(&broker).await {
+    if let Err(cause) = setup.apply(&broker, false).await {
         broker.stop();
         // If the disk has failed, that is the cause.
         return Err(join(&mut driver).await.err().unwrap_or(cause));
@@ -134,7 +134,8 @@ async fn start_node(
     let settings = cluster::Settings { peers, kept: options.limits.catch_up as u64 };
     let started = Node::start(options, number, settings, tls.clone()).await;
     let (Node { cluster, leading }, driver) = started.map_err(Cause::Store)?;
-    Ok((Source::Node(Forwarder { cluster, front: Front::follow(leading, setup, protocols) }, tls), driver))
+    let front = Front::follow(leading, cluster.leader(), setup, protocols);
+    Ok((Source::Node(Forwarder { cluster, front }, tls), driver))
 }
 
 async fn join(driver: &mut Driver) -> Result<(), Cause> {

@@ -36,12 +36,13 @@ impl Setup {
         Ok(Self { access, definitions: definitions.transpose()?, is_exposed })
     }
 
-    pub(super) async fn apply(&self, broker: &Broker) -> Result<(), Cause> {
+    /// A node that `has_followed` another imports nothing into what that has set up. It might be weeks after its start.
+    pub(super) async fn apply(&self, broker: &Broker, has_followed: bool) -> Result<(), Cause> {
         let is_marked = broker.entity(EntityKey::Parameter(CLUSTER_ID.into())).await?.is_some();
         // The mark is a parameter, which an administrator can delete. That must not bring guest back.
         let is_first = !is_marked && first_users(broker).await?.is_empty();
         let mut entities = if is_first { self.first_entities(broker).await } else { Vec::new() };
-        if let Some((path, file)) = &self.definitions {
+        if let Some((path, file)) = self.definitions.as_ref().filter(|_| !has_followed || is_first) {
             declare(broker, mem::take(&mut entities)).await?;
             import(broker, path, file.clone(), self.access.definitions_skip_unsupported).await?;
         }
@@ -52,6 +53,14 @@ impl Setup {
         }
         declare(broker, entities).await?;
         Ok(self.advise(broker).await?)
+    }
+
+    pub(super) fn note_following(&self) {
+        if let Some((path, _)) = &self.definitions {
+            tracing::warn!(
+                "another node leads, so {path:?} is not imported here (`hutchmq definitions import` does that)"
+            );
+        }
     }
 
     /// Warns if clients will not find the user that they expect.

@@ -18,13 +18,13 @@ use super::error::{Result, StoreError};
 use super::findings::Findings;
 use super::folder::{File, Folder, Magic, PREAMBLE, preamble};
 use super::recovery::RUNS;
-use super::{Checkpointer, catalog, run};
+use super::{Checkpointer, Piece, catalog, run};
 use crate::model::{Head, Item, LaneState, Malformed, Progress, Recover, RunId, Stamp, put_encoded};
 
 const MAGIC: &Magic = b"HUTCHBAK";
 
 /// About the size of a block of items, and of what is read from a run at once.
-pub(super) const CHUNK: usize = 256 << 10;
+const CHUNK: usize = 256 << 10;
 
 /// Learns from a checkpoint's items which runs go with it.
 #[derive(Default)]
@@ -58,10 +58,9 @@ impl Manifest {
 
 /// The stream, a chunk at a time. Its runs must not be deleted while it lasts.
 pub struct Export {
-    pub stamp: Stamp,
-    pub(super) folder: Folder,
+    folder: Folder,
     pub(super) blocks: VecDeque<Vec<u8>>,
-    pub(super) runs: VecDeque<(RunId, u64)>,
+    runs: VecDeque<(RunId, u64)>,
     /// The first of those, and how much of it has been read.
     reading: Option<(File, u64)>,
 }
@@ -81,13 +80,7 @@ impl Checkpointer {
             Ok(())
         })?;
         blocks.extend([block::encode(Kind::Definitions, &items), block::encode(Kind::End, &[])]);
-        Ok(Export {
-            folder: self.shard.child(RUNS),
-            blocks,
-            runs: manifest.runs(),
-            stamp: manifest.stamp,
-            reading: None,
-        })
+        Ok(Export { folder: self.shard.child(RUNS), blocks, runs: manifest.runs(), reading: None })
     }
 }
 
@@ -110,10 +103,17 @@ impl Export {
     }
 
     pub fn next_chunk(&mut self) -> Result<Vec<u8>> {
-        let (true, Some(&(run, size))) = (self.blocks.is_empty(), self.runs.front()) else {
-            return Ok(self.blocks.pop_front().unwrap_or_default());
-        };
-        let open = || self.folder.open(&run::name(run)).map(|file| (file, 0));
+        match self.blocks.pop_front() {
+            Some(block) => Ok(block),
+            None => Ok(self.next_of_runs(|_| 0)?.map(|(_, chunk)| chunk).unwrap_or_default()),
+        }
+    }
+
+    /// It passes over as much of each run as the receiver `has`.
+    pub(super) fn next_of_runs(&mut self, has: impl Fn(RunId) -> u64) -> Result<Option<(Piece, Vec<u8>)>> {
+        while self.runs.pop_front_if(|(run, size)| has(*run) >= *size).is_some() {}
+        let Some(&(run, size)) = self.runs.front() else { return Ok(None) };
+        let open = || self.folder.open(&run::name(run)).map(|file| (file, has(run)));
         let (file, offset) = self.reading.take().map_or_else(open, Ok)?;
         let end = size.min(offset + CHUNK as u64);
         let chunk = file.read(offset, (end - offset) as usize)?;
@@ -122,7 +122,7 @@ impl Export {
         } else {
             self.runs.pop_front();
         }
-        Ok(chunk)
+        Ok(Some((Piece::Run { run, offset, is_last: end == size }, chunk)))
     }
 }
 

@@ -82,7 +82,7 @@ pub enum StoreError {
     NewerFormat { path: PathBuf, found: u32 },
 
     #[error(
-        "a storage thread panicked, which is a bug in HutchMQ (what was confirmed is safe; start it again)"
+        "a part of the storage panicked, which is a bug in HutchMQ (what was confirmed is safe; start it again)"
     )]
     Panicked,
 }

@@ -4,18 +4,17 @@
 //! come from one source serves for any later checkpoint of it too, and a transfer goes on where the last one ended.
 //! The items come last. Once their file is there the snapshot counts, and a crash only delays it.
 
-use std::collections::BTreeMap;
-use std::io;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::backup::{CHUNK, take_items, take_preamble};
+use super::backup::{Manifest, take_items, take_preamble};
 use super::catalog::Update;
 use super::error::Result;
 use super::folder::{File, Folder};
 use super::recovery::RUNS;
 use super::{Checkpointer, Export, definitions, run};
-use crate::model::{Changes, Head, Malformed, RunId};
+use crate::model::{Changes, Head, Item, Malformed, RunId, Stamp};
 
 const ITEMS: &str = "snapshot";
 const DRAFT: &str = "snapshot.new";
@@ -34,16 +33,9 @@ pub enum Piece {
 
 impl Export {
     /// The next piece that a node lacks, which `has` so much of each run, or none at the end.
-    pub fn next_piece(&mut self, has: &mut BTreeMap<RunId, u64>) -> Result<Option<(Piece, Vec<u8>)>> {
-        while self.runs.pop_front_if(|(run, size)| has.get(run).is_some_and(|had| had >= size)).is_some() {}
-        let Some(&(run, size)) = self.runs.front() else {
-            return Ok(self.blocks.pop_front().map(|block| (Piece::Items, block)));
-        };
-        let offset = has.get(&run).copied().unwrap_or(0);
-        let end = size.min(offset + CHUNK as u64);
-        has.insert(run, end);
-        let bytes = self.folder.open(&run::name(run))?.read(offset, (end - offset) as usize)?;
-        Ok(Some((Piece::Run { run, offset, is_last: end == size }, bytes)))
+    pub fn next_piece(&mut self, has: &BTreeMap<RunId, u64>) -> Result<Option<(Piece, Vec<u8>)>> {
+        let of_runs = self.next_of_runs(|run| has.get(&run).copied().unwrap_or(0))?;
+        Ok(of_runs.or_else(|| self.blocks.pop_front().map(|block| (Piece::Items, block))))
     }
 }
 
@@ -60,8 +52,8 @@ impl Inbox {
         Self { shard: shard.clone(), runs: shard.child(RUNS), partial: None, items: 0 }
     }
 
-    /// Begins a transfer, and returns how much has come of each of that source's runs.
-    pub fn begin(&mut self, source: u64) -> Result<BTreeMap<RunId, u64>> {
+    /// Begins a transfer, and returns how much has come of each run that is `named`.
+    pub fn begin(&mut self, source: u64, named: &BTreeSet<RunId>) -> Result<BTreeMap<RunId, u64>> {
         (self.partial, self.items) = (None, 0);
         self.shard.remove_if_there(DRAFT)?;
         remove_all(&self.runs, PARTIAL)?;
@@ -70,6 +62,13 @@ impl Inbox {
             self.runs.write(&Folder::name(source, SOURCE))?;
             self.runs.sync()?;
         }
+        for died in self.runs.numbers(INCOMING)?.into_iter().filter(|run| !named.contains(&RunId(*run))) {
+            self.runs.remove(&Folder::name(died, INCOMING))?;
+        }
+        self.sizes()
+    }
+
+    fn sizes(&self) -> Result<BTreeMap<RunId, u64>> {
         let size = |run| Ok((RunId(run), self.runs.open(&Folder::name(run, INCOMING))?.size));
         self.runs.numbers(INCOMING)?.into_iter().map(size).collect()
     }
@@ -96,10 +95,17 @@ impl Inbox {
         Ok(())
     }
 
-    /// All has come. It is durable now, though it does not count yet.
-    pub fn finish(&mut self) -> Result<()> {
+    /// Makes what has come durable, though it does not count yet. Returns its stamp, if it is a whole snapshot.
+    pub fn finish(&mut self) -> Result<Option<Stamp>> {
+        let (file, sizes) = (self.shard.open_or_create(DRAFT)?, self.sizes()?);
         self.runs.sync()?;
-        self.shard.open(DRAFT)?.sync()
+        file.sync()?;
+        let is_whole = |manifest: &Manifest| {
+            manifest.runs().iter().all(|(run, size)| sizes.get(run) >= Some(size))
+                && manifest.stamp.members.iter().all(|(_, members)| members.is_sound())
+        };
+        let read = read_items(&file.read(0, file.size as usize)?, drop);
+        Ok(read.map(|(_, manifest)| manifest).filter(is_whole).map(|manifest| manifest.stamp))
     }
 
     /// The next [`restore`](Checkpointer::restore) gives the snapshot.
@@ -112,6 +118,10 @@ impl Inbox {
     pub fn discard(&mut self) -> Result<()> {
         empty(&self.runs)
     }
+}
+
+fn read_items(mut bytes: &[u8], keep: impl FnMut(Item)) -> Option<(Head, Manifest)> {
+    take_preamble(&mut bytes).and_then(|()| take_items(&mut bytes, keep)).ok()
 }
 
 fn remove_all(runs: &Folder, kind: &str) -> Result<()> {
@@ -131,10 +141,9 @@ impl Checkpointer {
             return Ok(());
         }
         let (file, mut items) = (self.shard.open(ITEMS)?, Changes::default());
-        let mut stream = io::Cursor::new(file.read(0, file.size as usize)?);
-        let read = take_preamble(&mut stream).and_then(|()| take_items(&mut stream, |item| items.put(item)));
+        let read = read_items(&file.read(0, file.size as usize)?, |item| items.put(item));
         let (head, manifest) =
-            read.map_err(|_| file.damaged(stream.position(), Malformed("the snapshot cannot be read")))?;
+            read.ok_or_else(|| file.damaged(0, Malformed("the snapshot cannot be read")))?;
 
         let runs = self.shard.child(RUNS);
         let incoming = runs.numbers(INCOMING)?;

@@ -1,6 +1,6 @@
 //! Serving a connection from another node.
 
-use std::io;
+use std::io::{self, ErrorKind};
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
@@ -10,16 +10,24 @@ use openraft::storage::Snapshot;
 use tokio::time::timeout;
 
 use super::Purpose;
-use super::snapshot::{SILENCE, receive_snapshot, with};
+use super::snapshot::{STALL, receive_snapshot, with};
 use super::wire::{Appended, MAX_FRAME, MAX_NOTE, Request, receive, send, within};
 use crate::cluster::types::{self, Raft};
-use crate::cluster::{Cluster, Wire};
-use crate::model::{NodeId, Stamp};
-use crate::store::Inbox;
+use crate::cluster::{Cluster, FAR, Wire};
+use crate::model::{NodeId, Position, Stamp};
+use crate::store::{Inbox, Logged};
 
-/// A follower whose engine is this far behind its journal takes more only slowly, or it would be slow to take over.
-const MAX_UNAPPLIED: u64 = 64 << 20;
+/// A follower whose engine is far behind its journal takes more only so, or it would be slow to take over.
 const SLOWLY: Duration = Duration::from_millis(500);
+
+/// Openraft takes that on trust.
+fn follow_in_order(after: Position, batches: &[Logged]) -> bool {
+    let positions = || [after].into_iter().chain(batches.iter().map(|batch| batch.position));
+    let follows = |(one, next): (Position, Position)| {
+        one.term <= next.term && one.index.0.checked_add(1) == Some(next.index.0)
+    };
+    positions().zip(positions().skip(1)).all(follows)
+}
 
 impl Cluster {
     /// Serves a node until it hangs up. If it brings a client instead, this returns at once which node it is.
@@ -38,6 +46,9 @@ impl Cluster {
     async fn answer_request(&self, raft: &Raft, request: Request, wire: &mut impl Wire) -> io::Result<()> {
         match request {
             Request::Append { leader, after, batches, committed } => {
+                if !follow_in_order(after, &batches) {
+                    return Err(io::Error::new(ErrorKind::InvalidData, "its batches are not in order"));
+                }
                 let has_batches = !batches.is_empty();
                 if has_batches {
                     self.let_engine_catch_up().await;
@@ -67,15 +78,14 @@ impl Cluster {
     }
 
     async fn let_engine_catch_up(&self) {
-        let is_near =
-            |applied: &Stamp| self.journal().files().size_from(applied.position.index + 1) < MAX_UNAPPLIED;
+        let is_near = |applied: &Stamp| self.journal().files().size_from(applied.position.index + 1) < FAR;
         let _ = timeout(SLOWLY, self.machine().applied().wait_for(is_near).map(drop)).await;
     }
 
     async fn take_snapshot(&self, wire: &mut impl Wire) -> io::Result<()> {
         self.0.may_have_leftovers.store(true, Ordering::Relaxed);
-        let inbox = receive_snapshot(self.machine(), wire).await?;
-        let (leader, stamp) = within(SILENCE, receive(wire, MAX_NOTE)).await?;
+        let (stamp, inbox) = receive_snapshot(self.machine(), wire).await?;
+        let leader = within(STALL, receive(wire, MAX_NOTE)).await?;
         let snapshot = Snapshot { meta: types::meta(stamp), snapshot: Some(inbox) };
         let installed = self.raft().await.install_full_snapshot(types::vote(leader), snapshot).await;
         send(wire, &types::ballot(&installed.map_err(io::Error::other)?.vote)).await

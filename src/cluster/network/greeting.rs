@@ -1,6 +1,7 @@
 //! How a connection opens: each end says who it is, and goes on only with the node that it has meant, in its own cluster.
 
 use std::io;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -98,6 +99,7 @@ impl Cluster {
     pub(super) async fn welcome(&self, wire: &mut impl Wire) -> io::Result<Option<(NodeId, Purpose)>> {
         let Hello { shard, from, cluster, errand } = within(PATIENCE, receive(wire, MAX_NOTE)).await?;
         let own = self.identity();
+        self.0.is_called.fetch_or(cluster.is_some() && errand.is_some(), Ordering::Relaxed);
         let purpose = errand.filter(|(to, _)| *to == own.node && shard == SHARD).map(|(_, purpose)| purpose);
         if let (Some(Purpose::Raft), Some(cluster), None, false) =
             (purpose, cluster, own.cluster, own.has_data)

@@ -4,6 +4,7 @@
 use std::io;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use openraft::RaftNetworkFactory;
 use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
 use openraft::impls::BasicNode;
@@ -14,9 +15,11 @@ use openraft::raft::{
 };
 use openraft::type_config::alias::SnapshotOf;
 use serde::de::DeserializeOwned;
+use tokio::sync::oneshot;
+use tokio::time::sleep;
 
 use super::Purpose;
-use super::snapshot::{SILENCE, send_snapshot};
+use super::snapshot::{STALL, send_snapshot};
 use super::wire::{Appended, MAX_NOTE, Request, Transferred, Voted, receive, send, send_sized, within};
 use crate::cluster::storage::HeldInbox;
 use crate::cluster::types::{self, Types, Vote};
@@ -83,15 +86,18 @@ impl Peer {
         Ok(answer)
     }
 
-    async fn hand_over(&self, vote: Vote, named: SnapshotOf<Types, Option<HeldInbox>>) -> io::Result<Vote> {
+    async fn bring_up(&self, vote: Vote, named: SnapshotOf<Types, Option<HeldInbox>>) -> io::Result<Vote> {
         let mut wire = self.cluster.dial(self.node, &self.address, Purpose::Snapshot).await?;
-        let stamp = send_snapshot(self.cluster.machine(), &mut wire).await?;
+        // The journal is kept longer from here until the node has had time to go on with it, or to be tried again.
+        let ((_under_way, has_ended), sending) = (oneshot::channel::<()>(), self.cluster.0.sending.clone());
+        self.cluster.journal().spawn(has_ended.then(|_| sleep(STALL)).map(|()| drop(sending)));
+        send_snapshot(self.cluster.machine(), &mut wire).await?;
         // The node would need another at once. The next try sends only what is new.
         if self.cluster.purge_goal() > types::position(named.meta.last_log_id).index {
             return Err(io::Error::other("the journal has moved on meanwhile"));
         }
-        send(&mut wire, &(types::ballot(&vote), stamp)).await?;
-        within(10 * SILENCE, receive(&mut wire, MAX_NOTE)).await.map(types::vote)
+        send(&mut wire, &types::ballot(&vote)).await?;
+        within(10 * STALL, receive(&mut wire, MAX_NOTE)).await.map(types::vote)
     }
 }
 
@@ -144,7 +150,7 @@ impl RaftNetworkV2<Types> for Peer {
         tokio::select! {
             biased;
             closed = cancel => Err(closed.into()),
-            sent = self.hand_over(vote, snapshot) => sent.map(SnapshotResponse::new).map_err(|error| {
+            sent = self.bring_up(vote, snapshot) => sent.map(SnapshotResponse::new).map_err(|error| {
                 tracing::debug!("the snapshot for node {} is cut short: {error}", self.node);
                 Unreachable::new(&error).into()
             }),

@@ -29,7 +29,7 @@ pub enum News {
     /// It is to end at once, if it leads.
     Deposed,
     /// It is to end at once, for a snapshot has come or the node stops.
-    Superseded,
+    End,
     Checkpoint,
     Export(oneshot::Sender<Result<Exported, String>>),
 }
@@ -72,7 +72,7 @@ impl Newsroom {
     }
 
     pub fn tell(&self, news: News) {
-        self.news.send(news).ok().expect("the queue is its own");
+        self.news.send(news).expect("the queue is its own");
     }
 
     /// Waits until the engine has room. Returns false if there will be none any more.

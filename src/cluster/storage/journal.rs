@@ -3,10 +3,12 @@
 use std::fmt::Debug;
 use std::io;
 use std::ops::{Bound, Range, RangeBounds};
+use std::panic::AssertUnwindSafe;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use futures_util::{Stream, TryStreamExt, stream};
+use futures_util::{FutureExt, Stream, TryStreamExt, stream};
 use openraft::storage::{IOFlushed, RaftLogStorage};
+use openraft::type_config::TypeConfigExt;
 use openraft::type_config::alias::LogIdOf;
 use openraft::{EntryPayload, LogState, RaftLogReader};
 use tokio::sync::{Notify, mpsc, oneshot, watch};
@@ -14,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::scribe::{Chore, Job, Scribe};
 use super::tail::{Tail, weight};
-use crate::cluster::surroundings::{World, on_disk, spawn};
+use crate::cluster::surroundings::{World, on_disk};
 use crate::cluster::types::{self, Entry, Reached, Types, Vote};
 use crate::model::{Index, NodeId, Pledge, Position};
 use crate::store::{Log, LogReader, Logged, PledgeFile, StoreError};
@@ -72,8 +74,17 @@ impl Journal {
             failure: Mutex::default(),
             failed: CancellationToken::new(),
         }));
-        spawn(Scribe { journal: journal.clone(), log, file }.run(queue));
+        journal.spawn(Scribe { journal: journal.clone(), log, file }.run(queue));
         journal
+    }
+
+    /// Runs a task on openraft's runtime, which a simulation seeds. A panic stops the node, or the rest of it would go on
+    /// answering as if all were well.
+    pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        let (journal, task) = (self.clone(), AssertUnwindSafe(task).catch_unwind());
+        drop(Types::spawn(
+            task.map(move |ended| ended.unwrap_or_else(|_| journal.fail(StoreError::Panicked))),
+        ));
     }
 
     pub fn world(&self) -> &World {
@@ -90,6 +101,10 @@ impl Journal {
 
     pub fn last(&self) -> Position {
         self.tail().last
+    }
+
+    pub fn synced(&self) -> Index {
+        self.tail().synced
     }
 
     pub fn files(&self) -> &LogReader {
@@ -265,7 +280,7 @@ impl RaftLogStorage<Types> for Journal {
         self.chore(Chore::GoOnAfter(self.last().index)).await
     }
 
-    /// Nothing says on disk what has been purged. After a restart the log begins with its oldest segment.
+    /// Nothing says on disk what has been purged. After a restart the log begins with its checkpoint's segment.
     async fn purge(&mut self, base: LogIdOf<Types>) -> io::Result<()> {
         let base = types::position(Some(base));
         if base.index > self.last().index {

@@ -101,7 +101,7 @@ impl Machine {
         self.0.source.load(Ordering::Relaxed)
     }
 
-    /// A new checkpoint, as its files.
+    /// The last checkpoint, as its files. A new one would wait for a commit, which may wait for the snapshot.
     pub(in crate::cluster) async fn export(&self) -> io::Result<Exported> {
         let (answer, answered) = oneshot::channel();
         self.tell(News::Export(answer));
@@ -172,7 +172,7 @@ impl RaftStateMachine<Types> for Machine {
         let committed = on_disk(journal.world(), move || inbox.commit().map(|()| inbox)).await;
         let _inbox = committed.map_err(|error| journal.fatal(error))?;
         self.0.source.store(journal.world().random(), Ordering::Relaxed);
-        self.tell(News::Superseded);
+        self.tell(News::End);
         while !self.has_checkpoint(|restored| restored >= position).await {
             if journal.is_closed() {
                 return Err(io::Error::other("the node has stopped"));

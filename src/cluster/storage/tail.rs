@@ -17,7 +17,7 @@ pub struct Tail {
     /// What those weigh, and how much of that may stay once they can be read from the disk.
     weight: usize,
     room: usize,
-    synced: Index,
+    pub synced: Index,
 }
 
 pub fn weight(batch: &Logged) -> usize {
