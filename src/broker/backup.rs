@@ -54,7 +54,8 @@ impl Broker {
         Ok(Backup { export: answered.await.map_err(|_| BackupError::Stopped)??, _turn: turn })
     }
 
-    /// A snapshot for another node takes its turn as a backup does.
+    /// A snapshot for another node takes its turn as a backup does. It is the last checkpoint, since a new one would wait
+    /// for a commit, and that may need the very node that waits for the snapshot.
     pub(super) fn export_for(&self, answer: oneshot::Sender<Result<Exported, String>>) {
         let broker = self.clone();
         tokio::spawn(async move {
