@@ -27,7 +27,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         "python -m tests.faults", description=description, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("--faults", type=int, default=12, help="how many (default: 12, one of each kind)")
+    parser.add_argument("--faults", type=int, default=13, help="how many (default: 13, one of each kind)")
     parser.add_argument("--seed", type=int, default=random.randrange(10**6), help="(default: a random one)")
     parser.add_argument("--nodes", type=int, choices=(3, 5), default=3, help="(default: 3)")
     parser.add_argument("--binary", type=Path, default="target/debug/hutchmq", help="(default: %(default)s)")
@@ -69,7 +69,9 @@ def run(arguments: argparse.Namespace, folder: Path) -> bool:
         violations["stalled"] = stalls + violations.get("stalled", [])
     confirmed = sum(publish.confirmed != NEVER for publish in history.publishes)
     redelivered = sum(delivery.redelivered for delivery in history.deliveries)
-    print(f"\n{end:.0f} s: {len(history.publishes):,} messages ({confirmed:,} confirmed)", end=", ")
+    snapshots = sum(len(node.logged("receiving a snapshot")) for node in cluster.nodes.values())
+    print(f"\n{end:.0f} s, {snapshots} snapshots", end=", ")
+    print(f"{len(history.publishes):,} messages ({confirmed:,} confirmed)", end=", ")
     print(f"{len(history.deliveries):,} deliveries ({redelivered:,} marked redelivered)")
     print(*timings.report(history), sep="\n")
     for kind, lines in violations.items():

@@ -45,8 +45,9 @@ class Cluster:
             "HUTCHMQ_CLUSTER_SECRET": secrets.token_hex(16),
             "HUTCHMQ_DEFAULT_USER": USER,
             "HUTCHMQ_DEFAULT_PASS": PASSWORD,
-            # Small, so that faults strike during checkpoints too.
-            "HUTCHMQ_CHECKPOINT_INTERVAL_SIZE": "512KiB",
+            # Small, so that faults strike during checkpoints, and a short absence can take a snapshot.
+            "HUTCHMQ_CHECKPOINT_INTERVAL_SIZE": "256KiB",
+            "HUTCHMQ_CATCH_UP_SIZE": "0B",
         }
 
         def command(node: int) -> list[str]:

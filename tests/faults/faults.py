@@ -44,6 +44,7 @@ class Faults:
             self._block_dialling,
             self._cut_link,
             self._wipe,
+            self._leave_behind,
             self._transfer,
             self._restart_in_turn,
             self._lose_majority,
@@ -134,6 +135,18 @@ class Faults:
                 await asyncio.to_thread(self._cluster.nodes[node].wipe)
             await self._endure(victims)
         await self._settle()
+
+    async def _leave_behind(self) -> None:
+        """The others restart, and so let go of their old journal. The victims then need a snapshot."""
+        self._announce("leave behind", victims := self._victims())
+        others = self._others(victims)
+        async with self._all_struck(dict.fromkeys(victims, self._random.choice(["kill", "isolate"]))):
+            await self._workload.confirmed_on_any()
+            async with self._all_struck(dict.fromkeys(others, "kill")):
+                pass
+            await self._workload.served_on(others)
+            await self._linger()
+        await self._recover()
 
     async def _transfer(self) -> None:
         await self._settle()

@@ -64,9 +64,10 @@ class Node:
     def errors(self) -> Iterator[str]:
         """Exits that the test did not cause, and panics, which need not end the process."""
         yield from self._errors
-        for line in self._log.read_text(errors="replace").splitlines():
-            if "panicked at" in line:
-                yield f"{self._name}: {line}"
+        yield from (f"{self._name}: {line}" for line in self.logged("panicked at"))
+
+    def logged(self, words: str) -> list[str]:
+        return [line for line in self._log.read_text(errors="replace").splitlines() if words in line]
 
     def _reap(self, *expected: int) -> None:
         assert self._process
