@@ -12,7 +12,7 @@ use crate::store::Export;
 
 #[derive(Debug, thiserror::Error)]
 pub enum BackupError {
-    #[error("another backup is under way")]
+    #[error("another backup is under way, or a snapshot for a node")]
     Busy,
     #[error("the broker is stopping")]
     Stopped,
@@ -59,8 +59,10 @@ impl Broker {
     pub(super) fn export_for(&self, answer: oneshot::Sender<Result<Exported, String>>) {
         let broker = self.clone();
         tokio::spawn(async move {
-            let backup = broker.export(Input::Snapshot).await;
-            let exported = backup.map(|Backup { export, _turn }| (export, Box::new(_turn) as _));
+            let exported = broker
+                .export(Input::Snapshot)
+                .await
+                .map(|Backup { export, _turn }| (export, Box::new(_turn) as _));
             let _ = answer.send(exported.map_err(|error| error.to_string()));
         });
     }
@@ -103,6 +105,7 @@ impl Backups {
         self.hold_all();
     }
 
+    /// Until [`exported`](Self::exported) tells which are needed.
     pub fn hold_all(&mut self) {
         self.hold(Held::All);
     }

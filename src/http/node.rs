@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use super::client::Client;
 use super::error::{ApiError, Result, bad};
 use super::list;
-use crate::broker::{Broker, node_name, open_files};
+use crate::broker::{Broker, member_name, node_name, open_files};
 use crate::cluster::{NodeStatus, Role};
 use crate::definitions::RABBITMQ_VERSION;
 use crate::model::Alarm;
@@ -77,8 +77,7 @@ async fn all(broker: &Broker) -> Vec<(Value, Value)> {
     status.nodes.dedup_by_key(|node| node.number);
     nodes[0].1["id"] = status.own.into();
     let other = |NodeStatus { number, address, is_reachable, .. }| {
-        let host = address.rsplit_once(':').map_or(&*address, |(host, _)| host);
-        (outline(&format!("hutchmq-{number}@{host}"), is_reachable), json!({ "id": number }))
+        (outline(&member_name(number, &address), is_reachable), json!({ "id": number }))
     };
     nodes.extend(status.nodes.into_iter().filter(|node| node.number != status.own).map(other));
     nodes
