@@ -46,6 +46,11 @@ impl Clock {
         self.time
     }
 
+    /// Goes on from `time`, if that is later.
+    pub fn reach(&mut self, time: Timestamp) {
+        self.time = self.time.max(time);
+    }
+
     /// About when it will be `time`.
     pub fn instant(&self, time: Timestamp) -> Instant {
         // Early by what steering could gain, so that a long wait never ends late.

@@ -183,12 +183,10 @@ impl Driver {
         let Some(replica) = &mut self.replica else { return Ok(true) };
         let turn = replica.advance(&mut self.engine)?;
         self.awaited.commit(replica.committed(), self.engine.now(), &self.vitals.confirm);
+        // The leader's clock may be ahead, and the engine's timers would stand still until this one had caught up.
+        self.clock.reach(self.engine.now());
         match turn {
-            // The last leader's clock may have been ahead.
-            Some(Turn::Lead) => {
-                self.clock = Clock::new(self.engine.now());
-                self.elected.cancel();
-            }
+            Some(Turn::Lead) => self.elected.cancel(),
             Some(Turn::Retire) => self.handle(Input::Stop)?,
             Some(Turn::End) => return Ok(false),
             None => {}
