@@ -30,6 +30,10 @@ impl Time {
         self.clock = Clock::starting(self.monotonic, self.wall, stored);
     }
 
+    pub fn reach(&mut self, time: Timestamp) {
+        self.clock.reach(time);
+    }
+
     pub fn now(&mut self) -> Timestamp {
         self.clock.advance(self.monotonic, self.wall)
     }

@@ -130,6 +130,7 @@ impl Node {
                 let (driver, engine, jobs) = &mut *parts;
                 engine.handle_time(time.now());
                 let turn = driver.take_in((engine, jobs), pace, disk, scene);
+                time.reach(engine.now());
                 if is_over || turn == Some(Turn::End) || engine.is_stopped() {
                     self.end_engine(parts.0, parts.2, disk, scene);
                     return false;

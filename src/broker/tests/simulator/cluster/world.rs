@@ -108,13 +108,11 @@ impl<S: Story> World<S> {
                 self.tick_others(IDLE);
                 continue;
             };
-            let (Host { number, node, time, disk, .. }, scene) =
-                (&mut self.hosts.all[at], &mut self.hosts.scene);
+            let (Host { number, node, disk, .. }, scene) = (&mut self.hosts.all[at], &mut self.hosts.scene);
             let Some((term, engine, jobs)) = node.as_mut().unwrap().serve(self.term, disk) else { continue };
             scene.note(*number, "promotions");
             scene.say(format_args!("it leads in term {term}, at {} or later", engine.now().0));
             self.story.restart(disk.memory.copy());
-            time.start(engine.now());
             (self.leader, self.term, self.has_ended) = (at, term, false);
             return Process::new(self.story.script(), engine, jobs);
         }
