@@ -2,6 +2,7 @@
 //! taking that of any earlier node of its number.
 
 use std::collections::BTreeSet;
+use std::io::ErrorKind;
 use std::time::Duration;
 
 use futures_util::future::join_all;
@@ -40,8 +41,10 @@ impl Cluster {
         if !is_node_address(&address) {
             return Err(refused("write the address as HOST:PORT".into()));
         }
-        let found =
-            self.probe(&address).await.map_err(|error| refused(format!("{error} (start it first)")))?;
+        let found = self.probe(&address).await.map_err(|error| match error.kind() {
+            ErrorKind::ConnectionRefused => refused(format!("{error} (start it first)")),
+            _ => refused(error.to_string()),
+        })?;
         found.misfit(number, self.identity().cluster).map_or(Ok(()), |why| Err(refused(why)))?;
 
         let _turn = self.0.changing.lock().await;

@@ -78,6 +78,8 @@ struct Shared {
     wish: Sender<Wish>,
     /// One change of members at a time.
     changing: Mutex<()>,
+    /// What has last been logged of each node that cannot be reached.
+    complaints: std::sync::Mutex<BTreeMap<NodeId, String>>,
     purge_goal: AtomicU64,
     may_have_leftovers: AtomicBool,
     /// A node of some cluster has called, while this one is in none.
@@ -100,6 +102,7 @@ impl Cluster {
             reachable: Sender::default(),
             wish: Sender::new(Wish::Stay),
             changing: Mutex::new(()),
+            complaints: Default::default(),
             purge_goal: AtomicU64::new(0),
             may_have_leftovers: AtomicBool::new(true),
             is_called: AtomicBool::new(false),

@@ -82,9 +82,10 @@ impl View {
         is_recent(self.metrics.last_quorum_acked.as_ref()) || self.voters().iter().eq([&self.metrics.id])
     }
 
-    /// This node if it leads, or the one that it hears from.
+    /// This node if it leads a majority, or the one that it hears from.
     pub fn leader(&self) -> Option<NodeId> {
-        let is_heard = self.term_led().is_some() || is_recent(self.metrics.last_leader_contact.as_ref());
+        let is_heard = self.term_led().is_some() && self.has_majority()
+            || is_recent(self.metrics.last_leader_contact.as_ref());
         self.metrics.current_leader.filter(|_| is_heard)
     }
 
@@ -202,10 +203,10 @@ impl Cluster {
             Some(leader) if leader != self.0.id => {
                 format!("node {own} cannot get through to node {leader}, which leads")
             }
-            Some(_) if view.has_majority() => format!("node {own} is taking over as the leader"),
+            Some(_) => format!("node {own} is taking over as the leader"),
             _ if !voters.contains(&self.0.id) => format!("node {own} has no vote, and hears from no leader"),
             _ => format!(
-                "node {own} is without a majority, which takes {} of {} nodes",
+                "node {own} is without a majority, which takes {} of {} nodes, or has been removed",
                 voters.len() / 2 + 1,
                 voters.len()
             ),

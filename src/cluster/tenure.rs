@@ -117,7 +117,7 @@ impl Cluster {
         tokio::select! {
             biased;
             () = lost => match View::of(raft).term_led() {
-                Some(_) => tracing::warn!("no majority of the nodes answers, so this one closes its clients"),
+                Some(_) => tracing::warn!("no majority of the nodes answers, so this one closes its clients (if they are lost, see `hutchmq cluster detach --help`)"),
                 None => tracing::warn!("this node leads no more, and closes its clients"),
             },
             () = self.propose(raft, start, proposals) => {}

@@ -4,6 +4,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
+use std::net::SocketAddr;
 use std::num::NonZeroU16;
 
 use serde::{Deserialize, Serialize};
@@ -17,10 +18,14 @@ pub const MAX_NODES: usize = 15;
 
 /// Whether it is `HOST:PORT`. The host need not be known yet.
 pub fn is_node_address(address: &str) -> bool {
-    let is_host = |host: &str| {
-        (1..=253).contains(&host.len()) && host.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'/')
+    if let Ok(address) = address.parse::<SocketAddr>() {
+        return !address.ip().is_unspecified() && address.port() != 0;
+    }
+    let is_name = |host: &str| {
+        (1..=253).contains(&host.len())
+            && host.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._".contains(&byte))
     };
-    address.rsplit_once(':').is_some_and(|(host, port)| is_host(host) && port.parse::<NonZeroU16>().is_ok())
+    address.rsplit_once(':').is_some_and(|(host, port)| is_name(host) && port.parse::<NonZeroU16>().is_ok())
 }
 
 /// A node together with its data folder. One that has lost its folder comes back as a stranger, who has made no
@@ -113,4 +118,21 @@ pub struct Frontier {
     pub next_queue: QueueId,
     /// The backs of the lanes that may have transient messages.
     pub backs: Vec<Place>,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn address_is_one_host_that_others_can_reach_and_a_port() {
+        for address in ["10.0.0.1:25672", "[::1]:1", "mq-0.mq_nodes.svc.:25672"] {
+            assert!(is_node_address(address), "{address}");
+        }
+        for address in
+            ["a:1;2=b:2", "a:12=b:2", "0.0.0.0:1", "[::]:1", "::1:1", "a", ":1", "a:0", "tcp://a:1", "a b:1"]
+        {
+            assert!(!is_node_address(address), "{address}");
+        }
+    }
 }

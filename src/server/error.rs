@@ -5,6 +5,8 @@ use std::net::SocketAddr;
 
 use crate::broker::{CallError, StoreError};
 
+const NODES_WAY_OUT: &str = ". But if the rest of the cluster serves, empty this node's folder instead, and it catches up with nothing lost";
+
 /// Why a broker did not start, or stopped. It displays as a whole message for a person.
 #[derive(Debug, thiserror::Error)]
 #[error(transparent)]
@@ -14,6 +16,8 @@ pub struct Error(Cause);
 pub(super) enum Cause {
     #[error(transparent)]
     Store(StoreError),
+    #[error("{0}{advice}", advice = if .0.is_damage() { NODES_WAY_OUT } else { "" })]
+    Node(StoreError),
     #[error("cannot listen on {address}: {}", explain(source, flag))]
     Listen { address: SocketAddr, flag: &'static str, source: io::Error },
     #[error("{0}")]

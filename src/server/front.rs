@@ -6,10 +6,10 @@ use std::sync::Arc;
 use axum::Router;
 use tokio::sync::watch;
 
+use super::Cause;
 use super::setup::Setup;
 use super::sockets::Service;
-use crate::broker::Broker;
-use crate::cluster::Leader;
+use crate::broker::{Broker, Node};
 use crate::{http, metrics};
 
 /// As in [`Sockets::protocols`](super::sockets::Sockets::protocols).
@@ -34,39 +34,40 @@ impl Front {
         if service == Service::Metrics { self.metrics.clone() } else { self.api.clone() }
     }
 
-    /// Keeps a front for whichever broker is `leading`. The first that gets through it has the `setup`.
-    pub fn follow(
-        mut leading: watch::Receiver<Option<Broker>>,
-        mut leader: watch::Receiver<Option<Leader>>,
+    /// Keeps a front for whichever broker leads, until the node stops. The first that gets through it has the `setup`,
+    /// and as for a single broker, a fault in that stops the node.
+    pub(super) async fn follow(
+        Node { cluster, mut leading }: Node,
         setup: Setup,
         protocols: Protocols,
-    ) -> watch::Receiver<Option<Arc<Self>>> {
-        let ((fronts, front), mut setup) = (watch::channel(None), Some(setup));
-        tokio::spawn(async move {
-            let has_followed = tokio::select! {
-                biased;
-                _ = leading.wait_for(Option::is_some) => false,
-                _ = leader.wait_for(|leader| leader.as_ref().is_some_and(|leader| !leader.is_own)) => true,
-            };
-            setup.iter().filter(|_| has_followed).for_each(Setup::note_following);
-            loop {
-                let broker = leading.borrow_and_update().clone();
-                if let Some((broker, pending)) = broker.as_ref().zip(setup.as_ref()) {
-                    match pending.apply(broker, has_followed).await {
-                        Err(_) if broker.has_stopped() => {}
-                        // To stop would only hand the fault to the next node.
-                        done => {
-                            done.err().into_iter().for_each(|cause| tracing::error!("{cause}"));
-                            setup = None;
-                        }
+        fronts: watch::Sender<Option<Arc<Self>>>,
+    ) -> Result<(), Cause> {
+        let mut leader = cluster.leader();
+        let has_followed = tokio::select! {
+            biased;
+            _ = leading.wait_for(Option::is_some) => false,
+            _ = leader.wait_for(|leader| leader.as_ref().is_some_and(|leader| !leader.is_own)) => true,
+        };
+        if has_followed {
+            setup.note_following();
+        }
+        let mut setup = Some(setup);
+        loop {
+            let broker = leading.borrow_and_update().clone();
+            if let Some((broker, pending)) = broker.as_ref().zip(setup.as_ref()) {
+                match pending.apply(broker, has_followed).await {
+                    Ok(()) => setup = None,
+                    Err(_) if broker.has_stopped() => {}
+                    Err(cause) => {
+                        cluster.leave();
+                        return Err(cause);
                     }
                 }
-                fronts.send_replace(broker.map(|broker| Self::new(broker, protocols.clone())));
-                if leading.changed().await.is_err() {
-                    return drop(fronts.send_replace(None));
-                }
             }
-        });
-        front
+            fronts.send_replace(broker.map(|broker| Self::new(broker, protocols.clone())));
+            if leading.changed().await.is_err() {
+                return Ok(());
+            }
+        }
     }
 }

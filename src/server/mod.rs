@@ -23,9 +23,10 @@ use front::{Front, Protocols};
 use listeners::{Listeners, Source};
 use setup::Setup;
 use sockets::Sockets;
+use tokio::sync::watch;
 use tokio::task::JoinHandle;
 
-use crate::broker::{Broker, Node, Options, StoreError, available_memory, blocking};
+use crate::broker::{Broker, Node, Options, available_memory, blocking};
 use crate::cluster;
 use crate::transport::NodeTls;
 
@@ -39,7 +40,7 @@ pub struct Server {
     listeners: Listeners,
 }
 
-type Driver = JoinHandle<Result<(), StoreError>>;
+type Driver = JoinHandle<Result<(), Cause>>;
 
 impl Server {
     /// Opens the data folder, recovers what it holds, and listens. It needs a tokio runtime.
@@ -113,7 +114,8 @@ async fn start_single(
     setup: Setup,
     protocols: Protocols,
 ) -> Result<(Source, Driver), Cause> {
-    let (broker, mut driver) = Broker::start(options).await.map_err(Cause::Store)?;
+    let (broker, mut task) = Broker::start(options).await.map_err(Cause::Store)?;
+    let mut driver = tokio::spawn(async move { join(&mut task).await.map_err(Cause::Store) });
     if let Err(cause) = setup.apply(&broker, false).await {
         broker.stop();
         // If the disk has failed, that is the cause.
@@ -132,16 +134,19 @@ async fn start_node(
     let tls =
         tls.map_err(|error| Cause::Setting(format!("cannot make a key of the cluster's secret: {error}")))?;
     let settings = cluster::Settings { peers, kept: options.limits.catch_up as u64 };
-    let started = Node::start(options, number, settings, tls.clone()).await;
-    let (Node { cluster, leading }, driver) = started.map_err(Cause::Store)?;
-    let front = Front::follow(leading, cluster.leader(), setup, protocols);
+    let (node, mut task) = Node::start(options, number, settings, tls.clone()).await.map_err(Cause::Node)?;
+    let ((fronts, front), cluster) = (watch::channel(None), node.cluster.clone());
+    let driver = tokio::spawn(async move {
+        let (ran, set_up) = tokio::join!(join(&mut task), Front::follow(node, setup, protocols, fronts));
+        ran.map_err(Cause::Node).and(set_up)
+    });
     Ok((Source::Node(Forwarder { cluster, front }, tls), driver))
 }
 
-async fn join(driver: &mut Driver) -> Result<(), Cause> {
-    match driver.await {
+async fn join<E>(task: &mut JoinHandle<Result<(), E>>) -> Result<(), E> {
+    match task.await {
         Err(error) if error.is_panic() => resume_unwind(error.into_panic()),
-        stopped => stopped.unwrap_or(Ok(())).map_err(Cause::Store),
+        stopped => stopped.unwrap_or(Ok(())),
     }
 }
 

@@ -33,9 +33,9 @@ pub struct DataFolder {
 impl DataFolder {
     /// Opens a single broker's store in `path`, making it if there is none, and gives `state` what it holds.
     pub fn open(path: &Path, state: &mut impl Recover) -> Result<(Self, Store)> {
-        Self::open_with(path, |shard, catalog, established| match node::is_node(shard)? {
-            true => Err(StoreError::InCluster { path: path.to_owned() }),
-            false => Store::open(shard, catalog, established, state),
+        Self::open_with(path, |shard, catalog, established| match node::release(shard)? {
+            true => Store::open(shard, catalog, established, state),
+            false => Err(StoreError::InCluster { path: path.to_owned() }),
         })
     }
 

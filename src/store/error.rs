@@ -88,6 +88,10 @@ pub enum StoreError {
 }
 
 impl StoreError {
+    pub fn is_damage(&self) -> bool {
+        matches!(self, Self::Damaged { .. } | Self::Missing { .. } | Self::Catalog { .. })
+    }
+
     /// For a write that may be tried again.
     pub(super) fn or_no_room(self) -> Self {
         if self.is_for_want_of_room() { Self::NoRoom(Box::new(self)) } else { self }

@@ -37,7 +37,9 @@ impl NodeStore {
         established: bool,
         number: NodeNumber,
     ) -> Result<Self> {
+        // Until it has joined a cluster, it may take another id.
         let pledge = is_node(shard)?.then(|| read_pledge(shard)).transpose()?;
+        let pledge = pledge.filter(|pledge| pledge.cluster.is_some() || pledge.node.number() == number);
         if let Some(found) = pledge.map(|pledge| pledge.node.number()).filter(|found| *found != number) {
             return Err(StoreError::OtherNode { path: shard.path.clone(), found });
         }
@@ -109,6 +111,16 @@ impl PledgeFile {
     pub(super) fn remove(self) -> Result<()> {
         self.shard.remove(NAME)?;
         self.shard.sync()
+    }
+}
+
+/// Makes a folder a single broker's, unless it has joined a cluster. Returns whether it is one.
+pub(super) fn release(shard: &Folder) -> Result<bool> {
+    match is_node(shard)?.then(|| read_pledge(shard)).transpose()? {
+        Some(pledge @ Pledge { cluster: None, .. }) => {
+            PledgeFile { shard: shard.clone(), pledge }.remove().map(|()| true)
+        }
+        other => Ok(other.is_none()),
     }
 }
 

@@ -287,6 +287,25 @@ fn emptied_node_rejoins_under_its_old_id() {
     assert_eq!(drain(&cluster[leader], "jobs"), numbered(0..50));
 }
 
+#[test]
+fn folder_of_a_node_that_has_joined_nothing_is_still_free() {
+    let mut cluster = Cluster::plan();
+    cluster.start(2, ALL, &[]);
+    cluster[2].wait_for_log("waiting for node 1");
+    cluster[2].restart_with(&[]);
+    fill(&cluster[2], 2);
+    assert_eq!(drain(&cluster[2], "jobs"), numbered(0..2));
+}
+
+#[test]
+fn fault_in_the_first_definitions_stops_the_node() {
+    let (mut cluster, file) = (Cluster::plan(), tempfile::NamedTempFile::new().unwrap());
+    fs::write(&file, r#"{"queues": [{"name": "jobs", "vhost": "nowhere"}]}"#).unwrap();
+    cluster.start(1, &[1], &["--definitions", file.path().to_str().unwrap()]);
+    assert_eq!(cluster[1].wait().code(), Some(1));
+    cluster[1].wait_for_log("cannot import the definitions");
+}
+
 /// Whether any file in a folder has this text in it.
 fn holds(path: &Path, text: &str) -> bool {
     match fs::read_dir(path) {

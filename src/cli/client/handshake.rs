@@ -87,7 +87,7 @@ impl Dialer {
         });
         let Ok(Ok(server)) = timeout(CONNECT_TIMEOUT, start).await else {
             return Err(error!(
-                "{address} does not answer in AMQP 0-9-1 (unless the broker is stopping or wants a client \
+                "{address} does not answer in AMQP 0-9-1 (unless the broker is stopping, has no leader or wants a client \
                  certificate, check {}; the usual port is 5672, and 5671 for amqps://)",
                 scheme.source
             ));

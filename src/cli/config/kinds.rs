@@ -103,7 +103,9 @@ impl Kind for Peers {
                 peer.split_once('=').ok_or_else(|| error!("write {peer:?} as ID=HOST:PORT"))?;
             let (id, address) = (NodeNumber::parse(id.trim())?, address.trim());
             if !is_node_address(address) {
-                return Err(error!("write the address of node {id} as HOST:PORT, such as one.example:25672"));
+                return Err(error!(
+                    "write where the others reach node {id} as HOST:PORT, such as one.example:25672, with commas between nodes"
+                ));
             } else if peers.values().any(|other| other == address)
                 || peers.insert(id, address.to_owned()).is_some()
             {

@@ -69,6 +69,11 @@ impl Options {
         let secret = match (&self.cluster_secret, &self.cluster_secret_file) {
             (Some(Secret(secret)), None) => secret.clone(),
             (None, Some(path)) => read_secret(path).context(format!("cannot read {}", path.display()))?,
+            (None, None) => {
+                return Err(error!(
+                    "a node needs its cluster's secret, in HUTCHMQ_CLUSTER_SECRET or cluster_secret_file"
+                ));
+            }
             _ => {
                 return Err(error!(
                     "a node takes its secret from one place: HUTCHMQ_CLUSTER_SECRET or cluster_secret_file"

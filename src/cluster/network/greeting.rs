@@ -1,9 +1,11 @@
 //! How a connection opens: each end says who it is, and goes on only with the node that it has meant, in its own cluster.
 
 use std::io;
+use std::sync::PoisonError;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use futures_util::future::select_ok;
 use serde::{Deserialize, Serialize};
 
 use super::wire::{MAX_NOTE, receive, send, within};
@@ -65,12 +67,38 @@ impl Cluster {
         Ok(self.greet(address, None).await?.1)
     }
 
+    /// Tries the address in `--peers` too, for if most nodes have moved, none can be told so by a commit.
     pub(in crate::cluster) async fn dial(
         &self,
         node: NodeId,
         address: &str,
         purpose: Purpose,
     ) -> io::Result<Box<dyn Wire>> {
+        let given =
+            self.settings().peers.get(&node.number()).map(String::as_str).filter(|given| *given != address);
+        let tries =
+            given.into_iter().chain([address]).map(|address| Box::pin(self.dial_at(node, address, purpose)));
+        let dialled = select_ok(tries).await.map(|(wire, _)| wire);
+        self.note_contact(node, address, dialled.as_ref().err());
+        dialled
+    }
+
+    /// Logs each change in why a node cannot be reached.
+    fn note_contact(&self, node: NodeId, address: &str, error: Option<&io::Error>) {
+        let mut complaints = self.0.complaints.lock().unwrap_or_else(PoisonError::into_inner);
+        match error.map(ToString::to_string) {
+            None => {
+                complaints.remove(&node).into_iter().for_each(|_| tracing::info!("node {node} answers again"))
+            }
+            Some(why) if complaints.get(&node) == Some(&why) => {}
+            Some(why) => {
+                tracing::warn!("cannot reach node {node} at {address:?}: {why}");
+                complaints.insert(node, why);
+            }
+        }
+    }
+
+    async fn dial_at(&self, node: NodeId, address: &str, purpose: Purpose) -> io::Result<Box<dyn Wire>> {
         let (wire, found) = self.greet(address, Some((node, purpose))).await?;
         match found.misfit(node.number(), self.identity().cluster) {
             Some(why) => Err(io::Error::other(why)),

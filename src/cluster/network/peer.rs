@@ -38,19 +38,13 @@ pub struct Peer {
     address: String,
     /// It is here only between calls, so one that is given up takes its connection with it.
     wire: Option<Box<dyn Wire>>,
-    /// Only the heartbeats' client speaks of this in the log.
-    is_reachable: Option<bool>,
 }
 
 impl RaftNetworkFactory<Types> for Peers {
     type Network = Peer;
 
     async fn new_client(&mut self, node: NodeId, BasicNode { addr }: &BasicNode) -> Peer {
-        Peer { cluster: self.0.clone(), node, address: addr.clone(), wire: None, is_reachable: None }
-    }
-
-    async fn new_heartbeat_client(&mut self, node: NodeId, place: &BasicNode) -> Peer {
-        Peer { is_reachable: Some(true), ..self.new_client(node, place).await }
+        Peer { cluster: self.0.clone(), node, address: addr.clone(), wire: None }
     }
 }
 
@@ -60,16 +54,7 @@ impl Peer {
         request: Request,
         size: usize,
     ) -> Result<T, RPCError<Types>> {
-        let answer = self.try_call(request, size).await;
-        let Self { node, address, is_reachable, .. } = self;
-        if let Some(was_reachable) = is_reachable.as_mut().filter(|was| **was != answer.is_ok()) {
-            *was_reachable = answer.is_ok();
-            match &answer {
-                Ok(_) => tracing::info!("node {node} answers again"),
-                Err(error) => tracing::warn!("cannot reach node {node} at {address:?}: {error}"),
-            }
-        }
-        answer.map_err(|error| Unreachable::new(&error).into())
+        self.try_call(request, size).await.map_err(|error| Unreachable::new(&error).into())
     }
 
     async fn try_call<T: DeserializeOwned>(&mut self, request: Request, size: usize) -> io::Result<T> {

@@ -64,6 +64,9 @@ fn write_draft<R: Recover>(
 ) -> Result<()> {
     let mut report: Vec<_> = findings.faults.iter().chain(&findings.notes).map(ToString::to_string).collect();
     report.extend(rebuild::rebuild(survey, old, draft, engine())?);
+    if super::node::is_node(old).unwrap_or(false) {
+        report.push("This was a node's folder, and is now a single broker's. If its cluster still serves, empty it and start the node.".into());
+    }
     if let Some(fault) = check_shard(draft, engine(), Findings::default())?.findings.faults.first() {
         return Err(super::StoreError::BadCopy(fault.to_string()));
     }
