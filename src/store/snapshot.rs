@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::backup::{Manifest, take_items, take_preamble};
 use super::catalog::Update;
-use super::error::Result;
+use super::error::{Result, StoreError};
 use super::folder::{File, Folder};
 use super::recovery::RUNS;
 use super::{Checkpointer, Export, definitions, run};
@@ -54,6 +54,9 @@ impl Inbox {
 
     /// Begins a transfer, and returns how much has come of each run that is `named`.
     pub fn begin(&mut self, source: u64, named: &BTreeSet<RunId>) -> Result<BTreeMap<RunId, u64>> {
+        if self.is_committed()? {
+            return Err(StoreError::Replication("a snapshot has come before the last is installed".into()));
+        }
         (self.partial, self.items) = (None, 0);
         self.shard.remove_if_there(DRAFT)?;
         remove_all(&self.runs, PARTIAL)?;
@@ -116,7 +119,12 @@ impl Inbox {
 
     /// Gives up what has come, for a node that has caught up without it.
     pub fn discard(&mut self) -> Result<()> {
-        empty(&self.runs)
+        if self.is_committed()? { Ok(()) } else { empty(&self.runs) }
+    }
+
+    /// A node that stops leaves the installing to its next start, and still answers its leader meanwhile.
+    fn is_committed(&self) -> Result<bool> {
+        self.shard.has(ITEMS)
     }
 }
 
