@@ -1,7 +1,9 @@
 //! What a node knows of its cluster just now.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
+use futures_util::FutureExt;
 use openraft::Instant as _;
 use openraft::async_runtime::WatchReceiver;
 use openraft::type_config::alias::SerdeInstantOf;
@@ -145,15 +147,18 @@ impl View {
 
 /// Looks whenever roles or members change, and with each heartbeat for what goes by time.
 pub async fn until<T>(raft: &Raft, mut test: impl FnMut(&View) -> Option<T>) -> T {
-    let mut roles = raft.server_metrics();
+    let (mut roles, mut pause) = (raft.server_metrics(), HEARTBEAT);
     loop {
         drop(roles.borrow_and_update());
         if let Some(found) = test(&View::of(raft)) {
             return found;
         }
-        if let Ok(Err(_)) = timeout(HEARTBEAT, roles.changed()).await {
-            sleep(HEARTBEAT).await;
-        }
+        // Openraft tells of a change just before its metrics show it, so another look follows at once.
+        pause = match timeout(pause, roles.changed()).await {
+            Ok(Ok(())) => Duration::from_millis(1),
+            Ok(Err(_)) => sleep(HEARTBEAT).map(|()| HEARTBEAT).await,
+            Err(_) => HEARTBEAT,
+        };
     }
 }
 

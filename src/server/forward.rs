@@ -23,7 +23,7 @@ const PATIENCE: Duration = Duration::from_secs(2);
 const TRY_EVERY: Duration = Duration::from_millis(20);
 
 /// The time for a leader's last words to get through.
-const GRACE: Duration = Duration::from_millis(250);
+const GRACE: Duration = Duration::from_millis(100);
 
 /// The most in a record of TLS.
 const BUFFER: usize = 16 << 10;
