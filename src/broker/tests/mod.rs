@@ -21,5 +21,6 @@ mod retry;
 mod rig;
 mod schedule;
 mod simulator;
+mod snapshots;
 mod streams;
 mod transactions;
