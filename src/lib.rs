@@ -1,4 +1,4 @@
-//! HutchMQ is a message broker that speaks AMQP 0-9-1 and syncs what it confirms.
+//! HutchMQ is a message broker that speaks AMQP 0-9-1, MQTT and STOMP, and syncs what it confirms.
 //!
 //! The library embeds the whole broker, for instance in another program's tests:
 //!
@@ -20,13 +20,16 @@ mod broker;
 pub mod cli;
 mod cluster;
 mod console;
+mod conversation;
 mod definitions;
 mod engine;
 mod files;
 mod http;
 mod metrics;
 mod model;
+mod mqtt;
 mod server;
+mod stomp;
 mod store;
 #[cfg(test)]
 mod testing;

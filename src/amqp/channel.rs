@@ -1,14 +1,11 @@
 //! What each method on an open channel asks of the engine.
 
-use base64::Engine as _;
-use base64::prelude::BASE64_URL_SAFE_NO_PAD;
-
 use super::content::{Assembly, Sender};
 use super::fault::Fault;
 use super::handshake::Terms;
 use super::reply_to::{self, REPLY_TO, ReplyConsumer};
 use super::wire::{Method, ReplyCode};
-use crate::auth::random;
+use crate::auth::generated_name;
 use crate::model::{
     Binding, Call, Command, Control, DIVERT, DeliveryTag, ExchangeDefinition, Name, PrefetchScope,
     QueueDefinition, REPLY_QUEUES, Refusal, Resource, Subscription, Table, Topology, TransactionStep, Value,
@@ -49,10 +46,6 @@ pub fn second_open() -> Fault {
 
 fn not_implemented(what: impl std::fmt::Display) -> Fault {
     Fault::new(ReplyCode::NotImplemented, what)
-}
-
-pub fn generated_name(prefix: &str) -> Name {
-    format!("{prefix}{}", BASE64_URL_SAFE_NO_PAD.encode(random::<16>())).into()
 }
 
 fn binding(source: &str, destination: Resource, key: &str, arguments: Table<'_>) -> Binding {

@@ -1,7 +1,5 @@
 //! One connection's state, and the frames that its client sends.
 
-use std::mem;
-
 use bytes::BytesMut;
 use foldhash::HashMap;
 use tokio_util::codec::Decoder;
@@ -18,7 +16,10 @@ use super::wire::{
 };
 use crate::auth::LoginError;
 use crate::broker::Limits;
-use crate::model::{Alarm, Call, ChannelNumber, Command, Control, Request, TRUNCATED, User};
+use crate::conversation::{Conversation, Pace, Requests};
+use crate::model::{
+    Alarm, Call, ChannelNumber, Command, Control, Event, Label, Peer, Request, Rope, TRUNCATED, User,
+};
 use crate::transport::Arrival;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,9 +46,7 @@ pub struct Connection {
     /// The alarm for which the engine holds its requests, and that for which its socket is not read.
     pub(super) held: Option<Alarm>,
     pub(super) starved: Option<Alarm>,
-    pub(super) requests: Vec<Request>,
-    /// The bytes that those refer to.
-    pub(super) requested: usize,
+    pub(super) requests: Requests,
 }
 
 impl Connection {
@@ -61,8 +60,7 @@ impl Connection {
             bodies: Bodies::new(limits),
             held: None,
             starved: None,
-            requests: Vec::new(),
-            requested: 0,
+            requests: Requests::default(),
         }
     }
 
@@ -84,49 +82,6 @@ impl Connection {
             }
             Err(_) => self.phase = Phase::Closed,
         }
-    }
-
-    /// Whether a publish has begun, on any channel, and lacks its header or some of its body.
-    pub fn is_mid_message(&self) -> bool {
-        self.channels.values().any(|channel| !channel.assembly.is_idle())
-    }
-
-    pub fn has_requests(&self) -> bool {
-        !self.requests.is_empty()
-    }
-
-    /// The requests, and about how much memory they take.
-    pub fn take_requests(&mut self) -> (Vec<Request>, usize) {
-        let size = mem::take(&mut self.requested) + self.requests.capacity() * size_of::<Request>();
-        (mem::take(&mut self.requests), size)
-    }
-
-    /// Takes the whole frames from `input`, up to a login. Returns whether any was more than a heartbeat.
-    pub fn handle_input(&mut self, input: &mut BytesMut) -> bool {
-        let mut has_news = false;
-        while self.is_readable {
-            let mut codec = FrameCodec { frame_max: self.output.frame_max };
-            let frames = match self.phase {
-                Phase::Handshake(Step::Login) => break,
-                Phase::Handshake(_) => codec.decode_one(input),
-                _ => codec.decode(input),
-            };
-            match frames {
-                Ok(Some(frames)) => {
-                    has_news |= frames.iter().any(|frame| frame.kind != HEARTBEAT);
-                    self.handle_frames(frames.iter());
-                }
-                Ok(None) => break,
-                Err(error) => {
-                    self.dismiss(&Fault::new(ReplyCode::FrameError, error));
-                    self.is_readable = false;
-                }
-            }
-        }
-        if !self.is_readable {
-            input.clear();
-        }
-        has_news
     }
 
     pub(super) fn handle_frames(&mut self, mut frames: FrameIter<'_>) {
@@ -222,14 +177,13 @@ impl Connection {
         if frame.kind != METHOD || !channel.assembly.is_idle() {
             let publisher = channel.sender.publisher(&self.terms);
             if let Some(command) = channel.assembly.take(frame, publisher, &mut self.bodies)? {
-                if let Command::Publish { message, .. } = &command {
-                    self.requested += message.as_bytes().len();
-                }
-                self.requests.push(Request {
-                    channel: number,
-                    label: Asked { method: PUBLISH, nowait: false }.into(),
-                    command,
-                });
+                let size = if let Command::Publish { message, .. } = &command {
+                    message.as_bytes().len()
+                } else {
+                    0
+                };
+                let label = Asked { method: PUBLISH, nowait: false }.into();
+                self.requests.push(Request { channel: number, label, command }, size);
             }
             return Ok(());
         }
@@ -238,8 +192,8 @@ impl Connection {
             self.channels.remove(&number);
             self.request(number, method, Control::CloseChannel.into());
         } else if let Some(command) = channel.translate(method, &self.terms)? {
-            self.requested += frame.payload.len();
-            self.request(number, method, command);
+            self.requests
+                .push(Request { channel: number, label: label(method), command }, frame.payload.len());
         }
         Ok(())
     }
@@ -285,8 +239,86 @@ impl Connection {
 
     #[inline]
     fn request(&mut self, channel: ChannelNumber, method: Method<'_>, command: Command) {
-        let label = Asked { method: method.id(), nowait: wants_no_reply(method) }.into();
-        self.requests.push(Request { channel, label, command });
+        self.requests.ask(channel, label(method), command);
+    }
+}
+
+impl Conversation for Connection {
+    fn peer(&self) -> &Peer {
+        &self.terms.peer
+    }
+
+    fn pace(&self) -> Pace {
+        let beat = self.terms.peer.heartbeat;
+        Pace { beat, patience: 2 * beat }
+    }
+
+    fn is_open(&self) -> bool {
+        matches!(self.phase, Phase::Open | Phase::Leaving)
+    }
+
+    /// It stops at a login.
+    fn handle_input(&mut self, input: &mut BytesMut) -> bool {
+        let mut has_news = false;
+        while self.is_readable {
+            let mut codec = FrameCodec { frame_max: self.output.frame_max };
+            let frames = match self.phase {
+                Phase::Handshake(Step::Login) => break,
+                Phase::Handshake(_) => codec.decode_one(input),
+                _ => codec.decode(input),
+            };
+            match frames {
+                Ok(Some(frames)) => {
+                    has_news |= frames.iter().any(|frame| frame.kind != HEARTBEAT);
+                    self.handle_frames(frames.iter());
+                }
+                Ok(None) => break,
+                Err(error) => {
+                    self.dismiss(&Fault::new(ReplyCode::FrameError, error));
+                    self.is_readable = false;
+                }
+            }
+        }
+        if !self.is_readable {
+            input.clear();
+        }
+        has_news
+    }
+
+    fn handle_events(&mut self, events: Vec<Event>) {
+        self.write_events(events);
+    }
+
+    fn handle_stop(&mut self) {
+        self.dismiss(&Fault::shutdown());
+    }
+
+    fn requests(&mut self) -> &mut Requests {
+        &mut self.requests
+    }
+
+    fn output(&mut self) -> &mut Rope {
+        &mut self.output.buffer
+    }
+
+    fn beat(&mut self) {
+        self.output.heartbeat();
+    }
+
+    fn is_blocked(&self) -> bool {
+        self.held.or(self.starved).is_some()
+    }
+
+    fn starve(&mut self, alarm: Option<Alarm>) {
+        self.block(self.held, alarm);
+    }
+
+    fn unfinished(&self) -> usize {
+        self.bodies.memory
+    }
+
+    fn is_mid_message(&self) -> bool {
+        self.channels.values().any(|channel| !channel.assembly.is_idle())
     }
 }
 
@@ -300,6 +332,11 @@ fn parse(frame: Frame<'_>) -> Result<Method<'_>, Fault> {
         }
         MethodError::Malformed(id, _) => Fault::new(ReplyCode::FrameError, error).caused_by(id),
     })
+}
+
+#[inline]
+fn label(method: Method<'_>) -> Label {
+    Asked { method: method.id(), nowait: wants_no_reply(method) }.into()
 }
 
 #[inline]

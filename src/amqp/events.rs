@@ -5,6 +5,7 @@ use super::fault::Fault;
 use super::label::Asked;
 use super::position::Stamper;
 use super::wire::{Method, MethodId, ReplyCode};
+use crate::conversation::Conversation;
 use crate::model::{
     Alarm, ChannelNumber, Delivery, DeliveryTag, Event, EventKind, Message, Parts, Portion, Refusal, Reply,
     Streamed,
@@ -19,27 +20,17 @@ fn count(number: impl TryInto<u32>) -> u32 {
 const OUTPUT_ROOM: usize = 1 << 20;
 
 impl Connection {
-    pub fn handle_events(&mut self, events: Vec<Event>) {
+    pub(super) fn write_events(&mut self, events: Vec<Event>) {
         let size: usize =
             events.iter().map(Event::weight).map(|weight| weight.deliveries + weight.answers).sum();
         self.output.buffer.tail().reserve(size.min(OUTPUT_ROOM));
         events.into_iter().for_each(|event| self.handle_event(event));
     }
 
-    /// Whether the client's publishes wait for disk or memory.
-    pub fn is_blocked(&self) -> bool {
-        self.held.or(self.starved).is_some()
-    }
-
-    /// Says during which alarm, if any, there is no room to read the rest of the client's message.
-    pub fn starve(&mut self, alarm: Option<Alarm>) {
-        self.block(self.held, alarm);
-    }
-
-    fn block(&mut self, held: Option<Alarm>, starved: Option<Alarm>) {
+    pub(super) fn block(&mut self, held: Option<Alarm>, starved: Option<Alarm>) {
         let was_blocked = self.is_blocked();
         (self.held, self.starved) = (held, starved);
-        if self.is_blocked() == was_blocked || !matches!(self.phase, Phase::Open | Phase::Leaving) {
+        if self.is_blocked() == was_blocked || !self.is_open() {
             return;
         }
         let reason = held.or(starved).map(Alarm::reason);
@@ -92,7 +83,7 @@ impl Connection {
 
     #[inline(never)]
     fn deliver(&mut self, channel: ChannelNumber, consumer_tag: &str, deliveries: Vec<Delivery>) {
-        for Delivery { tag: DeliveryTag(delivery_tag), redelivered, message } in &deliveries {
+        for Delivery { tag: DeliveryTag(delivery_tag), redelivered, message, .. } in &deliveries {
             let (delivery_tag, redelivered) = (*delivery_tag, *redelivered);
             self.send_message(channel, message, |Parts { exchange, routing_key, .. }| Method::BasicDeliver {
                 consumer_tag,
@@ -168,7 +159,7 @@ impl Connection {
                 Method::QueueDeclareOk { queue: name, messages: count(*ready), consumers: count(*consumers) }
             }
             (_, Reply::Empty) => Method::BasicGetEmpty {},
-            (_, Reply::Got { delivery: Delivery { tag, redelivered, message }, ready }) => {
+            (_, Reply::Got { delivery: Delivery { tag, redelivered, message, .. }, ready }) => {
                 return self.send_message(channel, message, |Parts { exchange, routing_key, .. }| {
                     Method::BasicGetOk {
                         delivery_tag: tag.0,

@@ -79,24 +79,17 @@ pub fn unexpected_method(state: &str) -> Fault {
 }
 
 impl Terms {
-    pub fn new(arrival: Arrival, limits: &Limits, is_surplus: bool) -> Self {
-        let Arrival { address, local, tls, certified, .. } = arrival;
+    pub fn new(mut arrival: Arrival, limits: &Limits, is_surplus: bool) -> Self {
         let peer = Peer {
-            address,
-            local,
             protocol: "AMQP 0-9-1",
-            mechanism: "",
-            tls,
-            properties: TableBuf::default(),
             heartbeat: limits.heartbeat,
             frame_max: limits.frame as u32,
             channel_max: limits.channels as u16,
-            received: 0.into(),
-            sent: 0.into(),
+            ..arrival.peer()
         };
         Self {
             peer: Arc::new(peer),
-            certified,
+            certified: arrival.certified,
             claim: None,
             user: Name::default(),
             is_impersonator: false,
@@ -182,7 +175,12 @@ impl Terms {
     }
 
     pub fn entry(&self) -> Entry {
-        Entry { vhost: self.vhost.clone(), user: self.user.clone(), peer: Some(self.peer.clone()) }
+        Entry {
+            vhost: self.vhost.clone(),
+            user: self.user.clone(),
+            client_id: None,
+            peer: Some(self.peer.clone()),
+        }
     }
 }
 

@@ -1,6 +1,6 @@
 //! The AMQP 0-9-1 front end.
 //!
-//! `socket` moves bytes and keeps time, with `inlet` and `timers`, and has a `login` checked. The rest does no I/O: `connection` takes
+//! `serve` runs a connection over its socket, and has a `login` checked. The rest does no I/O: `connection` takes
 //! frames and events, and gives requests and frames.
 
 mod channel;
@@ -9,16 +9,14 @@ mod content;
 mod events;
 mod fault;
 mod handshake;
-mod inlet;
 mod label;
 mod login;
 mod position;
 mod reply_to;
 mod routine;
-mod socket;
-mod timers;
+mod serve;
 pub mod wire;
 
-pub use socket::serve;
+pub use serve::serve;
 #[cfg(any(test, fuzzing))]
 pub use {connection::Connection, connection::Phase};

@@ -2,7 +2,7 @@
 //!
 //! Behind the name is an ordinary auto-delete queue with a name that nobody can guess.
 
-use super::channel::generated_name;
+use crate::auth::generated_name;
 use crate::model::{Call, Name, REPLY_QUEUES, Refusal, Reply, Subscription, TableBuf, Topology};
 
 pub const REPLY_TO: &str = "amq.rabbitmq.reply-to";

@@ -12,9 +12,6 @@ use crate::model::{ChannelNumber, Command, DeliveryTag, Message, Parts, Properti
 
 const ACK: MethodId = MethodId(BASIC_CLASS, 80);
 
-/// The most acks in one request.
-const MAX_ACKS: u64 = 256;
-
 impl Connection {
     /// Takes frames for as long as they are routine, and of one channel.
     #[inline(never)]
@@ -29,31 +26,20 @@ impl Connection {
             return;
         }
         let publisher = channel.sender.publisher(&self.terms);
-        let request = |method, command| Request {
-            channel: number,
-            label: Asked { method, nowait: false }.into(),
-            command,
-        };
+        let label = |method| Asked { method, nowait: false }.into();
         loop {
             let mut rest = frames.clone();
             let Some(method) = next_of(&mut rest, METHOD, number) else { return };
             if let Some(Method::BasicAck { delivery_tag, multiple: false }) = Method::parse_as(ACK, method) {
-                let (tag, Some(end)) = (DeliveryTag(delivery_tag), delivery_tag.checked_add(1)) else {
+                if delivery_tag == u64::MAX {
                     return;
-                };
-                match self.requests.last_mut() {
-                    Some(Request { channel, command: Command::Ack(tags), .. })
-                        if *channel == number && tags.end == tag && end - tags.start.0 <= MAX_ACKS =>
-                    {
-                        tags.end.0 = end;
-                    }
-                    _ => self.requests.push(request(ACK, Command::Ack(tag..DeliveryTag(end)))),
                 }
+                self.requests.ack(number, label(ACK), DeliveryTag(delivery_tag));
             } else {
                 let publish = whole_publish(method, &mut rest, number, publisher, self.bodies.max_size);
                 let Some((message, mandatory)) = publish else { return };
-                self.requested += message.as_bytes().len();
-                self.requests.push(request(PUBLISH, Command::Publish { message, mandatory }));
+                let (size, command) = (message.as_bytes().len(), Command::Publish { message, mandatory });
+                self.requests.push(Request { channel: number, label: label(PUBLISH), command }, size);
             }
             *frames = rest;
         }
@@ -154,7 +140,7 @@ mod tests {
             };
             commands.into_iter().map(move |command| format!("{channel} {label:?} {command:?}"))
         };
-        let requests = connection.take_requests().0.into_iter().flat_map(each).collect();
+        let requests = connection.requests.take().0.into_iter().flat_map(each).collect();
         (requests, connection.output.buffer.slices().flatten().copied().collect())
     }
 

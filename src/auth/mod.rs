@@ -4,8 +4,12 @@ mod doorkeeper;
 mod password;
 mod throttle;
 
+use base64::Engine as _;
+use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 pub use doorkeeper::{Attempt, Doorkeeper, Glance};
 pub use password::{fast_hash, is_usable, slow_hash};
+
+use crate::model::Name;
 
 /// The user of a first start. Everybody knows its password, which is its name, so it stays local.
 pub const GUEST: &str = "guest";
@@ -38,4 +42,9 @@ pub fn random<const N: usize>() -> [u8; N] {
     let mut bytes = [0; N];
     getrandom::fill(&mut bytes).expect("the system gave random bytes when the journal was opened");
     bytes
+}
+
+/// A name that nobody can guess.
+pub fn generated_name(prefix: &str) -> Name {
+    format!("{prefix}{}", BASE64_URL_SAFE_NO_PAD.encode(random::<16>())).into()
 }

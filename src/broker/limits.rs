@@ -30,6 +30,8 @@ pub struct Limits {
 
     pub handshake: Duration,
     pub heartbeat: Duration,
+    /// Zero is no limit.
+    pub mqtt_keep_alive: Duration,
     pub keepalive: Duration,
     pub stall: Duration,
     pub close: Duration,
@@ -46,6 +48,7 @@ impl Limits {
         buffers.cache = part(buffers.cache, 16);
         buffers.uncommitted = part(buffers.uncommitted, 32);
         quotas.transactions = part(quotas.transactions, 8);
+        quotas.rows = part(quotas.rows, 8);
         quotas.unread_answers = part(quotas.unread_answers, 64);
         quotas.unacked = part(quotas.unacked, 1 << 10);
         Self {
@@ -64,6 +67,7 @@ impl Limits {
             definitions: part(256 << 20, 16),
             handshake: Duration::from_secs(10),
             heartbeat: Duration::from_secs(60),
+            mqtt_keep_alive: Duration::ZERO,
             keepalive: Duration::from_secs(120),
             stall: Duration::from_secs(60),
             close: Duration::from_secs(3),

@@ -23,6 +23,8 @@ pub struct Link {
     pub permits: Permits,
     events: mpsc::UnboundedReceiver<Vec<Event>>,
     unreported: Weight,
+    /// The weight of the deliveries that the front end cannot send on yet. The engine counts them as unread.
+    pub backlog: usize,
 }
 
 /// Hands out the right to send batches on one link.
@@ -67,6 +69,7 @@ impl Link {
             id,
             events,
             unreported: Weight::default(),
+            backlog: 0,
         }
     }
 
@@ -88,8 +91,11 @@ impl Link {
     }
 
     fn report(&mut self) {
-        if self.unreported.total() >= REPORT_FROM {
-            self.broker.send(Input::Taken(self.id, std::mem::take(&mut self.unreported)));
+        let deliveries = self.unreported.deliveries.saturating_sub(self.backlog);
+        let taken = Weight { deliveries, ..self.unreported };
+        if taken.total() >= REPORT_FROM {
+            self.unreported -= taken;
+            self.broker.send(Input::Taken(self.id, taken));
         }
     }
 

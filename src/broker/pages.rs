@@ -5,7 +5,7 @@ use std::future::ready;
 use futures_util::{Stream, TryStreamExt, stream};
 
 use super::{Broker, CallError};
-use crate::model::{Listing, Lookup, Name, Query, RefusalKind};
+use crate::model::{Listing, Lookup, Name, Query, RefusalKind, Scan};
 
 impl Broker {
     /// Each page from `first` on. A listing ends early if its virtual host is deleted.
@@ -50,6 +50,9 @@ fn following(query: Query, page: &Listing) -> Option<Query> {
         }
         (Query::In(vhost, Lookup::Bindings { filter, .. }), Listing::Bindings(page)) => {
             Query::In(vhost, Lookup::Bindings { filter, after: Some(page.last()?.clone()) })
+        }
+        (Query::In(vhost, Lookup::Rows(scan)), Listing::Rows(page)) => {
+            Query::In(vhost, Lookup::Rows(Scan { after: Some(page.last()?.key.clone()), ..scan }))
         }
         _ => return None,
     })

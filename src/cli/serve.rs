@@ -27,6 +27,7 @@ Examples:
   hutchmq serve --data-dir /var/lib/hutchmq
   hutchmq serve --config /etc/hutchmq.toml --min-free-disk 2GiB
   hutchmq serve --definitions rabbit.json                      # with the users and queues of an export
+  hutchmq serve --mqtt 0.0.0.0:1883 --stomp 0.0.0.0:61613
   hutchmq serve --amqps 0.0.0.0:5671 --tls-cert cert.pem --tls-key key.pem
   hutchmq serve --consumer-timeout 30m                         # take messages back from stuck consumers
   hutchmq serve --node-id 1 --cluster 0.0.0.0:25672 --peers 1=a:25672,2=b:25672,3=c:25672 --cluster-secret-file secret

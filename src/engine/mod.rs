@@ -221,6 +221,7 @@ impl Engine {
     fn tend_storage(&mut self) -> bool {
         // Only now, so that a page is used by whoever asked for it, however large it is.
         self.storage.cache.trim();
+        self.tend_rows();
         let more_to_plan = self.plan_merge();
         self.plan_compaction();
         self.checkpoint_if_due();

@@ -15,6 +15,8 @@ pub struct Quotas {
     pub exchanges: usize,
     pub bindings: usize,
     pub entities: usize,
+    /// The rows of all virtual hosts.
+    pub rows: usize,
 
     /// For each queue: the messages that rest, those that wait for their key, and the ids that it remembers.
     pub retrying: usize,
@@ -40,6 +42,7 @@ impl Default for Quotas {
             exchanges: 1_000_000,
             bindings: 10_000_000,
             entities: 1_000_000,
+            rows: 1 << 30,
             retrying: 1_000_000,
             behind_keys: 50_000_000,
             ids: 10_000_000,

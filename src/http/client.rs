@@ -95,7 +95,7 @@ impl Client {
 
     /// Takes the user's seat in the virtual host, so that their permissions apply to what follows.
     pub async fn enter(&mut self) -> Result<()> {
-        let entry = Entry { vhost: self.vhost(), user: self.user.name.clone(), peer: None };
+        let entry = Entry { vhost: self.vhost(), user: self.user.name.clone(), client_id: None, peer: None };
         self.call(Call::Enter(entry)).await.map(drop)
     }
 

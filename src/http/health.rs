@@ -100,6 +100,10 @@ pub async fn protocols(client: Client, Extension(listeners): Extension<Listeners
     let wanted = wanted.split(',').map(|word| match word {
         "amqp091" | "amqp0-9-1" | "amqp0.9.1" | "amqp0_9_1" => "amqp",
         "amqps" => "amqp/ssl",
+        "mqtts" => "mqtt/ssl",
+        "stomps" => "stomp/ssl",
+        "web-mqtt" | "web_mqtt" => "mqtt",
+        "web-stomp" | "web_stomp" => "stomp",
         "http_api" | "management" => "http",
         other => other,
     });

@@ -55,7 +55,7 @@ impl Describe for Overview {
         out.put("exchange_types", ExchangeKind::ALL.map(kind));
         out.put_with("listeners", || {
             Value::from_iter(self.listeners.iter().map(|(protocol, address)| {
-                let (ip, port, tls) = (address.ip(), address.port(), ["amqp/ssl", "https"].contains(protocol));
+                let (ip, port, tls) = (address.ip(), address.port(), protocol.ends_with("/ssl") || *protocol == "https");
                 json!({ "node": node_name(), "protocol": protocol, "ip_address": ip, "port": port, "tls": tls })
             }))
         });

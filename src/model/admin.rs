@@ -1,6 +1,8 @@
 //! What an operator asks of the whole broker. Whether they may is for the front end to say, by their tags.
 
-use super::{Binding, ConnectionId, Entity, EntityKey, ExchangeDefinition, Name, QueueDefinition, Refusal};
+use super::{
+    Binding, ConnectionId, Edit, Entity, EntityKey, ExchangeDefinition, Name, QueueDefinition, Refusal,
+};
 
 /// Each is answered once what it has changed is safe, and applies to every connection and queue.
 #[derive(Debug)]
@@ -11,6 +13,8 @@ pub enum Admin {
     Delete(EntityKey),
     /// Answered with [`Reply::Imported`](super::Reply::Imported).
     Import(Import),
+    /// In this virtual host.
+    Edit(Name, Edit),
     Evict {
         connection: ConnectionId,
         reason: String,

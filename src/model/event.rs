@@ -70,6 +70,8 @@ pub struct Delivery {
     pub tag: DeliveryTag,
     /// The message may have been delivered before.
     pub redelivered: bool,
+    /// Until it expires, or the largest number if it never does.
+    pub seconds_left: u32,
     pub message: Message,
 }
 

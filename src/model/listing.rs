@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use super::{
     Binding, ChannelNumber, ConnectionId, Entity, EntityKey, ExchangeDefinition, ExchangeKind, Flow, Message,
-    Name, Peer, QueueDefinition, QueueKind, Reading, Resource, StreamStatus, TableBuf, Timestamp, Vhost,
+    Name, Peer, QueueDefinition, QueueKind, Reading, Resource, Scan, Scanned, StreamStatus, TableBuf,
+    Timestamp, Vhost,
 };
 
 /// `after` is the last item of the previous page. A query for one thing is refused if that is missing.
@@ -51,6 +52,7 @@ pub enum Lookup {
     },
     /// Where this message would go, and why.
     Route(Message),
+    Rows(Scan),
 }
 
 /// Which bindings to list. The default exchange's are implied by the queues, and not listed.
@@ -74,6 +76,7 @@ pub enum Listing {
     Streams(Vec<StreamStatus>),
     Bindings(Vec<Binding>),
     Route(Route),
+    Rows(Vec<Scanned>),
 }
 
 impl Listing {
@@ -103,6 +106,10 @@ impl Listing {
 
     pub fn streams(self) -> Vec<StreamStatus> {
         if let Self::Streams(streams) = self { streams } else { Vec::new() }
+    }
+
+    pub fn rows(self) -> Vec<Scanned> {
+        if let Self::Rows(rows) = self { rows } else { Vec::new() }
     }
 
     pub fn bindings(self) -> Vec<Binding> {

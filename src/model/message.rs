@@ -27,6 +27,8 @@ pub const MAX_BODY: usize = 128 << 20;
 /// The headers that name further routing keys. Consumers do not see the second.
 pub const CC: &str = "CC";
 pub const BCC: &str = "BCC";
+/// Among a message's copies, other spellings of its routing key. Only a front end can give any.
+pub const ALIASES: &str = "aliases";
 
 const HEAD: usize = 8;
 const TIME: usize = 8;
@@ -52,7 +54,7 @@ pub struct Message(Arc<[u8]>);
 pub struct Parts<'a> {
     pub exchange: &'a [u8],
     pub routing_key: &'a [u8],
-    /// The [`CC`] and [`BCC`] headers that it was published with.
+    /// The [`CC`] and [`BCC`] headers that it was published with, or its [`ALIASES`].
     pub copies: Table<'a>,
     pub properties: &'a [u8],
     pub body: &'a [u8],
@@ -64,6 +66,13 @@ impl<'a> Parts<'a> {
     pub fn routing_keys(self) -> impl Iterator<Item = &'a [u8]> {
         let copies = self.copies.iter().flat_map(|(_, keys)| keys.items()).filter_map(Value::as_text);
         iter::once(self.routing_key).chain(copies)
+    }
+
+    /// Those of them that its publisher needs a permission for.
+    pub fn chosen_keys(self) -> impl Iterator<Item = &'a [u8]> {
+        let copies = self.copies.iter().filter(|(name, _)| *name != ALIASES.as_bytes());
+        iter::once(self.routing_key)
+            .chain(copies.flat_map(|(_, keys)| keys.items()).filter_map(Value::as_text))
     }
 }
 
@@ -317,7 +326,7 @@ impl Draft {
         properties: &Properties<'_>,
         body_size: usize,
     ) -> Result<Self, Refusal> {
-        let (headers, mut copies) = (properties.headers.unwrap_or_default(), TableBuf::default());
+        let (headers, mut copies) = (properties.headers.unwrap_or_default(), parts.copies.to_buf());
         let notes = Notes { schedule: Schedule::of(headers)?, ..notes };
         for header in [CC, BCC] {
             match headers.get(header) {

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Cursor, Definition, DefinitionKey, Frontier, Index, LaneId, Load, Malformed, Marks, Members, Message,
-    Name, Place, QueueId, Queued, Rope, RunId, Sequence, Timestamp,
+    Name, Place, QueueId, Queued, Rope, Row, RowKey, RunId, Sequence, Timestamp,
 };
 
 /// The most record bytes in one journal entry. A larger batch takes several.
@@ -92,6 +92,8 @@ pub enum Record<'a> {
     Members(Cow<'a, Members>),
     /// A leader has frozen a checkpoint here.
     Frontier(Cow<'a, Frontier>),
+    /// The row is this from now on, or is gone.
+    Row(RowKey, Option<Row>),
 }
 
 /// Why a message is dead-lettered.

@@ -4,8 +4,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::{
-    Admin, Binding, Browse, ChannelNumber, DeliveryTag, ExchangeDefinition, Exported, GroupChange, Message,
-    Name, Peer, Query, QueueDefinition, Refusal, Reply, Resource, TableBuf,
+    Admin, Binding, Browse, ChannelNumber, DeliveryTag, Edit, ExchangeDefinition, Exported, GroupChange,
+    Message, Name, Peer, Query, QueueDefinition, Refusal, Reply, Resource, TableBuf,
 };
 
 /// The front end's own note on a request. It comes back unread with the reply or the refusal.
@@ -19,6 +19,19 @@ pub struct Request {
     pub channel: ChannelNumber,
     pub label: Label,
     pub command: Command,
+}
+
+impl Request {
+    pub fn new(channel: ChannelNumber, label: Label, command: impl Into<Command>) -> Self {
+        Self { channel, label, command: command.into() }
+    }
+
+    /// On the channel of the first.
+    pub fn together(requests: impl IntoIterator<Item = Self>) -> Self {
+        let requests = Box::<[_]>::from_iter(requests);
+        let (channel, label) = requests.first().map(|first| (first.channel, first.label)).unwrap_or_default();
+        Self { channel, label, command: Command::Together(requests) }
+    }
 }
 
 /// The commands that come once a message are small and get no reply.
@@ -36,6 +49,11 @@ pub enum Command {
     },
     /// The same as an ack for each of these tags in turn.
     Ack(Range<DeliveryTag>),
+    /// It is confirmed as a publish is, and needs no permission.
+    Edit(Box<Edit>),
+    /// Requests that survive a crash together or not at all. They are dropped if any of their channels is closed, and
+    /// from the first that is refused. Only the first may be of a kind that has to wait.
+    Together(Box<[Request]>),
     Call(Box<Call>),
 }
 
@@ -96,6 +114,8 @@ pub enum Call {
 pub struct Entry {
     pub vhost: Name,
     pub user: Name,
+    /// What the client calls itself, which topic permissions may refer to.
+    pub client_id: Option<Name>,
     /// With one, the connection is listed, and counts against the limits of both.
     pub peer: Option<Arc<Peer>>,
 }
@@ -109,6 +129,8 @@ pub enum Control {
     CloseConnection,
     /// Does nothing, in its turn.
     Ping,
+    /// The same, but is answered once the connection's settlements and edits are safe.
+    Flush,
     /// Limits unsettled deliveries. Zero is no limit.
     SetPrefetch {
         count: u16,
@@ -158,13 +180,13 @@ pub enum Topology {
 impl Call {
     /// The others are answered whatever state their channel is in.
     pub fn needs_channel(&self) -> bool {
-        use Control::{CloseChannel, CloseConnection, OpenChannel, Ping};
+        use Control::{CloseChannel, CloseConnection, Flush, OpenChannel, Ping};
         !matches!(
             self,
             Self::Enter(_)
                 | Self::Admin(_)
                 | Self::List(_)
-                | Self::Control(OpenChannel | CloseChannel | CloseConnection | Ping)
+                | Self::Control(OpenChannel | CloseChannel | CloseConnection | Ping | Flush)
         )
     }
 
@@ -205,6 +227,12 @@ impl From<Admin> for Call {
 impl From<Topology> for Call {
     fn from(topology: Topology) -> Self {
         Self::Topology(topology)
+    }
+}
+
+impl From<Edit> for Command {
+    fn from(edit: Edit) -> Self {
+        Self::Edit(Box::new(edit))
     }
 }
 

@@ -33,6 +33,12 @@ impl Timestamp {
     pub fn since(self, earlier: Self) -> Duration {
         Duration::from_micros(self.0.saturating_sub(earlier.0))
     }
+
+    /// The seconds that are left until this, rounded up.
+    #[inline]
+    pub fn seconds_from(self, now: Self) -> u32 {
+        self.0.saturating_sub(now.0).div_ceil(1_000_000).try_into().unwrap_or(u32::MAX)
+    }
 }
 
 impl Add<Duration> for Timestamp {

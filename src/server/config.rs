@@ -22,11 +22,17 @@ pub struct Config {
     pub amqp: SocketAddr,
     /// The address for the HTTP API. Port 0 takes any free one.
     pub http: SocketAddr,
+    /// The address for MQTT, if any. It takes WebSocket too.
+    pub mqtt: Option<SocketAddr>,
+    /// The address for STOMP, if any. It takes WebSocket too.
+    pub stomp: Option<SocketAddr>,
     /// How long a client may leave a delivery unsettled before its channel is closed, unless
     /// `x-consumer-timeout` says otherwise. With none, it may take as long as its connection lasts.
     pub consumer_timeout: Option<Duration>,
     pub(crate) chosen: Vec<Chosen>,
     pub(crate) amqps: Option<(SocketAddr, TlsFiles)>,
+    pub(crate) mqtts: Option<(SocketAddr, TlsFiles)>,
+    pub(crate) stomps: Option<(SocketAddr, TlsFiles)>,
     pub(crate) https: Option<(SocketAddr, TlsFiles)>,
     pub(crate) metrics: Option<SocketAddr>,
     pub(crate) access: Access,
@@ -78,9 +84,13 @@ impl Config {
             data_dir: data_dir.into(),
             amqp: any_port,
             http: any_port,
+            mqtt: None,
+            stomp: None,
             consumer_timeout: None,
             chosen: Vec::new(),
             amqps: None,
+            mqtts: None,
+            stomps: None,
             https: None,
             metrics: None,
             access: Access::default(),

@@ -10,6 +10,7 @@ use super::Cause;
 use super::setup::Setup;
 use super::sockets::Service;
 use crate::broker::{Broker, Node};
+use crate::mqtt::Roll;
 use crate::{http, metrics};
 
 /// As in [`Sockets::protocols`](super::sockets::Sockets::protocols).
@@ -17,6 +18,7 @@ pub type Protocols = Vec<(&'static str, SocketAddr)>;
 
 pub struct Front {
     pub broker: Broker,
+    pub mqtt: Roll,
     api: Router,
     metrics: Router,
 }
@@ -24,6 +26,7 @@ pub struct Front {
 impl Front {
     pub fn new(broker: Broker, protocols: Protocols) -> Arc<Self> {
         Arc::new(Self {
+            mqtt: Roll::start(broker.clone()),
             api: http::routes(broker.clone(), protocols),
             metrics: metrics::routes(broker.clone()),
             broker,

@@ -5,6 +5,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use humantime::format_duration;
 use rustix::net::sockopt::set_tcp_user_timeout;
@@ -19,9 +20,9 @@ use super::gate::{Gate, Place, Places, Visitor};
 use super::sockets::{Service, Socket, Sockets};
 use crate::broker::Limits;
 use crate::transport::{Arrival, NodeTls, Stream, Tls, Via, mistake};
-use crate::{amqp, http, metrics};
+use crate::{amqp, http, metrics, mqtt, stomp};
 
-/// How many AMQP clients past the limit are being told so at once. Any more are simply closed.
+/// How many clients past the limit are being told so at once. Any more are simply closed.
 const SURPLUS: usize = 64;
 
 /// The connections that nodes have for themselves, beside one for each client that they forward.
@@ -30,6 +31,8 @@ const NODES_OWN: usize = 256;
 pub struct Listeners {
     pub amqp: SocketAddr,
     pub http: SocketAddr,
+    pub mqtt: Option<SocketAddr>,
+    pub stomp: Option<SocketAddr>,
     tasks: Tasks,
     /// How long clients have to hear of a stop before their sockets are closed on them.
     grace: Duration,
@@ -77,7 +80,7 @@ struct Door {
     service: Service,
     tls: Option<Tls>,
     limits: Limits,
-    for_amqp: Places,
+    for_messaging: Places,
     for_http: Places,
     tasks: Tasks,
 }
@@ -85,14 +88,17 @@ struct Door {
 impl Listeners {
     pub fn start(sockets: Sockets, source: &Source, limits: Limits) -> Self {
         let tasks = Tasks::default();
-        let for_amqp = Places::new("max_connections", limits.connections, SURPLUS);
+        let for_messaging = Places::new("max_connections", limits.connections, SURPLUS);
         let for_http = Places::new("max_http_connections", limits.http_connections, 0);
         let for_nodes =
             Places::new("max_connections", limits.connections + limits.http_connections + NODES_OWN, 0);
         let (amqp, http) = (sockets.amqp.address, sockets.http.address);
+        let (mqtt, stomp) = (sockets.plain(Service::Mqtt), sockets.plain(Service::Stomp));
         for Socket { listener, address, service, tls } in sockets.into_iter() {
             let (name, places) = match service {
-                Service::Amqp => ("AMQP", &for_amqp),
+                Service::Amqp => ("AMQP", &for_messaging),
+                Service::Mqtt => ("MQTT", &for_messaging),
+                Service::Stomp => ("STOMP", &for_messaging),
                 Service::Http => ("HTTP", &for_http),
                 Service::Metrics => ("metrics", &for_http),
                 Service::Cluster => ("other nodes", &for_nodes),
@@ -102,12 +108,19 @@ impl Listeners {
                 if tls.is_some() { " over TLS" } else { "" }
             );
             let may_forward = matches!(source, Source::Node(..)) && service != Service::Cluster;
-            let (source, for_amqp, for_http) = (source.clone(), for_amqp.clone(), for_http.clone());
-            let door =
-                Arc::new(Door { source, service, tls, limits, for_amqp, for_http, tasks: tasks.clone() });
+            let (source, for_messaging, for_http) = (source.clone(), for_messaging.clone(), for_http.clone());
+            let door = Arc::new(Door {
+                source,
+                service,
+                tls,
+                limits,
+                for_messaging,
+                for_http,
+                tasks: tasks.clone(),
+            });
             tasks.spawn(door.accept(Gate::new(listener, places.clone(), 1 + u64::from(may_forward))));
         }
-        Self { amqp, http, tasks, grace: limits.stop }
+        Self { amqp, http, mqtt, stomp, tasks, grace: limits.stop }
     }
 
     /// Waits for the connections of a broker that has stopped.
@@ -137,7 +150,7 @@ impl Door {
 
     async fn take_client(self: Arc<Self>, Visitor { stream, peer, is_surplus, place }: Visitor) {
         // The system ends the connection of a client that takes none of its answer for this long.
-        if self.service != Service::Amqp
+        if !self.service.is_messaging()
             && let Err(error) = set_tcp_user_timeout(&stream, self.limits.http_timeout.as_millis() as u32)
         {
             tracing::debug!("cannot limit the time of the HTTP connection from {peer}: {error}");
@@ -157,19 +170,18 @@ impl Door {
         client: Introduction,
         front: &Front,
         place: Place,
-    ) -> BoxFuture<'static, ()> {
+    ) -> impl Future<Output = ()> + use<> {
         let (Introduction { service, is_surplus, arrival }, broker) = (client, front.broker.clone());
-        if service == Service::Amqp {
-            return Box::pin(async move {
-                amqp::serve(stream, arrival, is_surplus, broker).await;
-                drop(place);
-            });
-        }
-        let (routes, limits) = (front.routes(service), self.limits);
-        Box::pin(async move {
-            http::serve(stream, arrival, routes, limits, broker.stopped()).await;
-            drop(place);
-        })
+        let serving: BoxFuture<'_, ()> = match service {
+            Service::Amqp => Box::pin(amqp::serve(stream, arrival, is_surplus, broker)),
+            Service::Mqtt => Box::pin(mqtt::serve(stream, arrival, is_surplus, front.mqtt.clone())),
+            Service::Stomp => Box::pin(stomp::serve(stream, arrival, is_surplus, broker)),
+            _ => {
+                let (routes, limits) = (front.routes(service), self.limits);
+                Box::pin(async move { http::serve(stream, arrival, routes, limits, broker.stopped()).await })
+            }
+        };
+        serving.map(|()| drop(place))
     }
 
     async fn forward(&self, forwarder: &Forwarder, stream: Stream, client: Introduction, place: Place) {
@@ -205,7 +217,7 @@ impl Door {
             let mut wire = timeout(self.limits.handshake, tls.accept(stream)).await??;
             let Some(node) = forwarder.cluster.answer(&mut wire).await? else { return Ok(None) };
             let (mut client, front) = forwarder.admit(&mut wire).await?;
-            let places = if client.service == Service::Amqp { &self.for_amqp } else { &self.for_http };
+            let places = if client.service.is_messaging() { &self.for_messaging } else { &self.for_http };
             let (place, is_surplus) = places.take().ok_or_else(|| io::Error::other(places.refusal()))?;
             (client.is_surplus, client.arrival.via) =
                 (client.is_surplus || is_surplus, Some(Via(node.number())));

@@ -75,6 +75,16 @@ impl Server {
         self.listeners.http
     }
 
+    /// The address that MQTT clients connect to, if the configuration has one.
+    pub fn mqtt_addr(&self) -> Option<SocketAddr> {
+        self.listeners.mqtt
+    }
+
+    /// The address that STOMP clients connect to, if the configuration has one.
+    pub fn stomp_addr(&self) -> Option<SocketAddr> {
+        self.listeners.stomp
+    }
+
     /// A URL that logs an AMQP client on this machine in as `guest`.
     pub fn amqp_url(&self) -> String {
         let mut address = self.amqp_addr();

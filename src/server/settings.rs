@@ -51,7 +51,7 @@ settings! {
     max_memory: Size(quotas.memory) 64 * MIB..=ANY, "The memory to keep within; publishers wait from 80% of it";
     min_free_disk: Size(quotas.min_free_disk) 0..=ANY, "The free disk at which publishers wait";
 
-    max_connections: Count(connections) 1..=100_000_000, "AMQP connections";
+    max_connections: Count(connections) 1..=100_000_000, "Connections of AMQP, MQTT and STOMP together";
     max_channels: Count(channels) 1..=65_535, "Channels on a connection";
     max_consumers: Count(quotas.consumers) 1..=BILLION, "Consumers on a connection";
     max_unacked: Count(quotas.unacked) 1..=BILLION, "Unacked deliveries on a connection, whatever its prefetch";
@@ -67,11 +67,13 @@ settings! {
     max_frame_size: Size(frame) 4 * KIB..=MIB, "A frame, and so a message's properties";
     max_unfinished_size: Size(unfinished) KIB..=ANY, "The bodies under way at once on a connection";
     max_transaction_size: Size(quotas.transactions) KIB..=ANY, "The uncommitted publishes of a connection";
+    max_retained_size: Size(quotas.rows) 0..=ANY, "The retained messages and wills of MQTT";
     max_unread_deliveries: Size(quotas.unread_deliveries) 256 * KIB..=ANY, "Deliveries that a client has not read";
     max_unread_replies: Size(quotas.unread_answers) 256 * KIB..=ANY, "Other output that a client has not read";
 
     handshake_timeout: Time(handshake) 100..=HOUR, "The time to open a connection";
     heartbeat: Seconds(heartbeat) 0..=18 * HOUR, "The heartbeat interval that clients are offered; 0s offers none";
+    max_mqtt_keep_alive: Seconds(mqtt_keep_alive) 0..=18 * HOUR, "The longest Keep Alive of an MQTT 5 client; 0s allows any";
     keepalive_timeout: Seconds(keepalive) 12 * SECOND..=18 * HOUR, "The time in which TCP finds a dead peer";
     stall_timeout: Time(stall) 100..=24 * HOUR, "Silence in the middle of a frame or message";
     close_timeout: Time(close) 100..=HOUR, "The time to answer the broker's connection.close";

@@ -37,6 +37,15 @@ pub enum Service {
     Http,
     Metrics,
     Cluster,
+    Mqtt,
+    Stomp,
+}
+
+impl Service {
+    /// Whether its clients publish and consume, and count against `max_connections`.
+    pub fn is_messaging(self) -> bool {
+        matches!(self, Self::Amqp | Self::Mqtt | Self::Stomp)
+    }
 }
 
 impl Sockets {
@@ -48,15 +57,22 @@ impl Sockets {
         let amqp = bind(config.amqp, "--amqp", Service::Amqp, None)?;
         let http = bind(config.http, "--http", Service::Http, None)?;
         let mut others = Vec::new();
-        for (secure, flag, service) in
-            [(&config.amqps, "--amqps", Service::Amqp), (&config.https, "--https", Service::Http)]
-        {
+        for (address, flag, service) in [
+            (config.mqtt, "--mqtt", Service::Mqtt),
+            (config.stomp, "--stomp", Service::Stomp),
+            (config.metrics, "--metrics", Service::Metrics),
+        ] {
+            others.extend(address.map(|address| bind(address, flag, service, None)).transpose()?);
+        }
+        for (secure, flag, service) in [
+            (&config.amqps, "--amqps", Service::Amqp),
+            (&config.mqtts, "--mqtts", Service::Mqtt),
+            (&config.stomps, "--stomps", Service::Stomp),
+            (&config.https, "--https", Service::Http),
+        ] {
             if let Some((address, files)) = secure.clone() {
                 others.push(bind(address, flag, service, Some(Tls::load(files).map_err(Cause::Setting)?))?);
             }
-        }
-        if let Some(address) = config.metrics {
-            others.push(bind(address, "--metrics", Service::Metrics, None)?);
         }
         if let Some(node) = &config.node {
             others.push(bind(node.address, "--cluster", Service::Cluster, None)?);
@@ -68,7 +84,7 @@ impl Sockets {
     pub fn are_exposed(&self) -> bool {
         let mut all = self.others.iter().chain([&self.amqp, &self.http]);
         all.any(|socket| {
-            matches!(socket.service, Service::Amqp | Service::Http)
+            (socket.service.is_messaging() || socket.service == Service::Http)
                 && !socket.address.ip().to_canonical().is_loopback()
         })
     }
@@ -78,6 +94,10 @@ impl Sockets {
         let word = |socket: &Socket| match (socket.service, socket.tls.is_some()) {
             (Service::Amqp, false) => "amqp",
             (Service::Amqp, true) => "amqp/ssl",
+            (Service::Mqtt, false) => "mqtt",
+            (Service::Mqtt, true) => "mqtt/ssl",
+            (Service::Stomp, false) => "stomp",
+            (Service::Stomp, true) => "stomp/ssl",
             (Service::Http, false) => "http",
             (Service::Http, true) => "https",
             (Service::Metrics, _) => "http/prometheus",
@@ -85,6 +105,14 @@ impl Sockets {
         };
         let all = [&self.amqp, &self.http].into_iter().chain(&self.others);
         all.map(|socket| (word(socket), socket.address)).collect()
+    }
+
+    /// Where a service is offered without TLS.
+    pub fn plain(&self, service: Service) -> Option<SocketAddr> {
+        self.others
+            .iter()
+            .find(|socket| socket.service == service && socket.tls.is_none())
+            .map(|socket| socket.address)
     }
 
     pub fn into_iter(self) -> impl Iterator<Item = Socket> {

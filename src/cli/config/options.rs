@@ -84,6 +84,10 @@ options! {
     amqp: SocketAddr,
     /// Where to listen for HTTP [default: 127.0.0.1:15672]
     http: SocketAddr,
+    /// Where to listen for MQTT, also over WebSocket, such as 0.0.0.0:1883
+    mqtt: SocketAddr,
+    /// Where to listen for STOMP, also over WebSocket, such as 0.0.0.0:61613
+    stomp: SocketAddr,
     /// Where to serve Prometheus's metrics without a login, such as 0.0.0.0:15692
     metrics: SocketAddr,
     /// Close a channel that leaves a delivery unsettled for this long, such as 30m [default: never]
@@ -115,6 +119,12 @@ options! {
     /// Where to listen for AMQP over TLS, such as 0.0.0.0:5671
     #[arg(help_heading = TLS)]
     amqps: SocketAddr,
+    /// Where to listen for MQTT over TLS, such as 0.0.0.0:8883
+    #[arg(help_heading = TLS)]
+    mqtts: SocketAddr,
+    /// Where to listen for STOMP over TLS, such as 0.0.0.0:61614
+    #[arg(help_heading = TLS)]
+    stomps: SocketAddr,
     /// Where to listen for HTTPS, such as 0.0.0.0:15671
     #[arg(help_heading = TLS)]
     https: SocketAddr,
@@ -124,10 +134,10 @@ options! {
     /// Its private key, in PEM
     #[arg(help_heading = TLS)]
     tls_key: PathBuf,
-    /// The authorities whose certificates AMQP clients may log in with, in PEM
+    /// The authorities whose certificates AMQP, MQTT and STOMP clients may log in with, in PEM
     #[arg(help_heading = TLS)]
     tls_client_ca: PathBuf,
-    /// Refuse an AMQP client that shows no such certificate
+    /// Refuse such a client if it shows no such certificate
     #[arg(help_heading = TLS, num_args = 0..=1, default_missing_value = "true")]
     tls_require_client_cert: bool,
     /// What in a certificate names its user: distinguished_name or common_name [default: distinguished_name]

@@ -36,7 +36,7 @@ impl Options {
         let mut config = Config::new(data_dir);
         config.amqp = all.amqp.unwrap_or(local(5672));
         config.http = all.http.unwrap_or(local(15672));
-        config.metrics = all.metrics;
+        (config.mqtt, config.stomp, config.metrics) = (all.mqtt, all.stomp, all.metrics);
         config.node = all.node()?;
         config.consumer_timeout = all.consumer_timeout.and_then(|timeout| timeout.0);
         config.chosen = all.limits.0;
@@ -56,7 +56,9 @@ impl Options {
                 login_name: all.tls_login_from.unwrap_or_default(),
             });
             config.https = all.https.map(|address| (address, files.clone()));
-            config.amqps = all.amqps.map(|address| (address, TlsFiles { clients, ..files }));
+            let files = TlsFiles { clients, ..files };
+            [config.amqps, config.mqtts, config.stomps] =
+                [all.amqps, all.mqtts, all.stomps].map(|address| Some((address?, files.clone())));
         }
         Ok((config, all.log_level.unwrap_or(Level::INFO), all.log_format.unwrap_or(LogFormat::Text)))
     }
@@ -120,17 +122,21 @@ impl Options {
         let [amqps, https, cert, key, ca, login_from, password, definitions] =
             set!(amqps https tls_cert tls_key tls_client_ca tls_login_from default_pass definitions);
         let [node_id, cluster, peers, secret_file] = set!(node_id cluster peers cluster_secret_file);
-        let listener = ("amqps or https", amqps.1 || https.1);
+        let [mqtts, stomps] = set!(mqtts stomps);
+        let messaging = ("amqps, mqtts or stomps", amqps.1 || mqtts.1 || stomps.1);
+        let listener = ("amqps, mqtts, stomps or https", messaging.1 || https.1);
         let user = ("default_user", self.default_user.as_deref().is_some_and(|user| user != GUEST));
         let require = ("tls_require_client_cert", self.tls_require_client_cert == Some(true));
         let skip = ("definitions_skip_unsupported", self.definitions_skip_unsupported == Some(true));
         let needs = [
             (amqps, cert),
+            (mqtts, cert),
+            (stomps, cert),
             (https, cert),
             (cert, key),
             (key, cert),
             (cert, listener),
-            (ca, amqps),
+            (ca, messaging),
             (require, ca),
             (login_from, ca),
             (user, password),

@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use super::Pattern;
 use crate::model::{DEFAULT_EXCHANGE, Name, Permission, Refusal, Resource, TopicPermission, User};
 
+const CLIENT_ID: &str = "{client_id}";
+
 #[derive(Clone, Copy)]
 pub enum Right {
     Configure,
@@ -24,6 +26,8 @@ pub struct Grant {
     pub is_impersonator: bool,
     /// No publish needs a check.
     pub publishes_freely: bool,
+    /// It depends on the client's id.
+    pub is_personal: bool,
     /// A pattern for each [`Right`]: for the names of queues and exchanges, and for the keys of some exchanges.
     names: [Pattern; 3],
     topics: BTreeMap<Name, [Pattern; 3]>,
@@ -38,11 +42,17 @@ impl Grant {
     pub fn new<'a>(
         user: &User,
         permission: &Permission,
-        topics: impl Iterator<Item = &'a TopicPermission>,
+        topics: impl Iterator<Item = &'a TopicPermission> + Clone,
+        client_id: Option<&str>,
     ) -> Self {
+        let is_personal =
+            topics.clone().any(|topic| topic.write.contains(CLIENT_ID) || topic.read.contains(CLIENT_ID));
+        // A client chooses its id, and in a binding's key a wildcard would stand for everybody else's.
+        let client_id = client_id.filter(|id| !id.contains(['*', '#'])).map(fancy_regex::escape);
         let expand = |text: &str| {
             let text = text.replace("{username}", &fancy_regex::escape(&user.name));
-            pattern(&text.replace("{vhost}", &fancy_regex::escape(&permission.vhost)))
+            let text = text.replace("{vhost}", &fancy_regex::escape(&permission.vhost));
+            pattern(&text.replace(CLIENT_ID, client_id.as_deref().unwrap_or(CLIENT_ID)))
         };
         let names = [&permission.configure, &permission.write, &permission.read].map(|text| pattern(text));
         let topics: BTreeMap<_, _> = topics
@@ -56,6 +66,7 @@ impl Grant {
             is_impersonator: user.has_tag(User::IMPERSONATOR),
             publishes_freely: matches!(names[Right::Write as usize], Pattern::Everything)
                 && topics.is_empty(),
+            is_personal,
             names,
             topics,
         }

@@ -64,8 +64,11 @@ impl Registry {
     }
 
     /// None unless the user has a permission there.
-    pub fn grant(&mut self, user: &Name, vhost: &Name) -> Option<Arc<Grant>> {
-        if let Some(known) = self.grants.get(user).and_then(|grants| grants.get(vhost)) {
+    pub fn grant(&mut self, user: &Name, vhost: &Name, client_id: Option<&str>) -> Option<Arc<Grant>> {
+        let is_shared = |grant: &Grant| !grant.is_personal || client_id.is_none();
+        if let Some(known) =
+            self.grants.get(user).and_then(|grants| grants.get(vhost)).filter(|known| is_shared(known))
+        {
             return Some(known.clone());
         }
         let key = EntityKey::Permission { user: user.clone(), vhost: vhost.clone() };
@@ -80,8 +83,10 @@ impl Registry {
             Entity::TopicPermission(topic) if topic.user == *user && topic.vhost == *vhost => Some(topic),
             _ => None,
         });
-        let grant = Arc::new(Grant::new(who, permission, topics));
-        self.grants.entry(user.clone()).or_default().insert(vhost.clone(), grant.clone());
+        let grant = Arc::new(Grant::new(who, permission, topics, client_id));
+        if is_shared(&grant) {
+            self.grants.entry(user.clone()).or_default().insert(vhost.clone(), grant.clone());
+        }
         Some(grant)
     }
 }

@@ -13,6 +13,8 @@ pub enum Pattern {
     Nothing,
     /// The usual one, which needs no automaton.
     Everything,
+    /// Nor does this, of which each client may have its own.
+    Prefix(Box<str>),
     Regex(Box<Regex>),
 }
 
@@ -23,6 +25,9 @@ impl Pattern {
         }
         if text.len() > MAX_LENGTH {
             return Err(format!("a pattern is longer than {MAX_LENGTH} bytes"));
+        }
+        if let Some(prefix) = prefix(text) {
+            return Ok(Self::Prefix(prefix.into()));
         }
         let regex = RegexBuilder::new(&unquote(text))
             .bytes_mode(BytesMode::Ascii)
@@ -42,9 +47,24 @@ impl Pattern {
         match self {
             Self::Nothing => false,
             Self::Everything => true,
+            Self::Prefix(prefix) => name.starts_with(prefix.as_bytes()),
             Self::Regex(regex) => regex.is_match(name).unwrap_or(false),
         }
     }
+}
+
+/// What a name must start with, if the pattern says no more than that.
+fn prefix(text: &str) -> Option<String> {
+    let mut rest = text.strip_prefix('^')?.chars();
+    let mut prefix = String::new();
+    while !matches!(rest.as_str(), "" | ".*") {
+        prefix.push(match rest.next()? {
+            '\\' => rest.next().filter(|escaped| *escaped == '.')?,
+            plain if plain.is_ascii_alphanumeric() || "-_:/@".contains(plain) => plain,
+            _ => return None,
+        });
+    }
+    Some(prefix)
 }
 
 /// Spells out PCRE's `\Q...\E`, which is how Java's `Pattern.quote` writes a name.

@@ -21,7 +21,7 @@ pub struct Connection {
     /// Its next request waits for these.
     pub chores: VecDeque<Chore>,
     pub exclusive_queues: BTreeSet<QueueId>,
-    /// It has settled a durable message since it last closed a channel.
+    /// It has settled a durable message or edited a durable row since it last flushed, or closed a channel.
     pub has_settled: bool,
     /// Its next request waits for disk or memory, and it has been told so.
     pub is_held: bool,

@@ -12,6 +12,7 @@ use crate::model::{Churn, ConnectionId, Name, Peer, Timestamp};
 pub struct Seat {
     pub host: HostId,
     pub grant: Arc<Grant>,
+    pub client_id: Option<Name>,
     /// The exchange that it was last found to have the right to publish to.
     pub writable: Option<Name>,
     /// With one, it is listed and counted.

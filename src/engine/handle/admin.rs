@@ -18,6 +18,10 @@ impl Engine {
             }
             Admin::Import(import) => Reply::Imported(self.import(import)),
             Admin::Delete(key) => self.delete_entity(key).map(|()| Reply::Done)?,
+            Admin::Edit(vhost, edit) => self.edit_in(self.hosts.id(&vhost)?, edit).map(|_| {
+                self.storage.journal.note_definition();
+                Reply::Done
+            })?,
             Admin::Evict { connection, reason } => {
                 self.evict(connection, &reason);
                 Reply::Done

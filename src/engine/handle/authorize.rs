@@ -148,7 +148,7 @@ fn authorize_topology<'a>(
 
 fn authorize_keys(grant: &Grant, router: &Router, exchange: &Name, parts: Parts<'_>) -> Result<(), Refusal> {
     if grant.limits_topics_of(exchange) && is_topic(router, exchange) {
-        parts.routing_keys().try_for_each(|key| grant.check_topic(Right::Write, exchange, key))?;
+        parts.chosen_keys().try_for_each(|key| grant.check_topic(Right::Write, exchange, key))?;
     }
     Ok(())
 }

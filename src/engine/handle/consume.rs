@@ -111,7 +111,8 @@ impl Engine {
     /// An auto-delete queue goes with its last consumer.
     pub(super) fn after_consumer_left(&mut self, id: QueueId) {
         let Some(queue) = self.queues.get(&id) else { return };
-        if queue.definition.auto_delete && queue.consumers.all.is_empty() {
+        if queue.definition.auto_delete && queue.consumers.all.is_empty() && !self.storage.rows.are_using(id)
+        {
             self.retire(id);
         } else {
             self.renew(id);

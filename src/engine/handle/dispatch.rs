@@ -43,7 +43,10 @@ fn hand_out(
         journal if message.may_have_moved() && journal.moved_at > journal.committed() => journal.moved_at,
         _ => AT_ONCE,
     };
-    (Delivery { tag, redelivered, message }, safe_at.max(committed_at))
+    (
+        Delivery { tag, redelivered, seconds_left: lease.deadline.seconds_from(now), message },
+        safe_at.max(committed_at),
+    )
 }
 
 impl Engine {

@@ -3,7 +3,7 @@
 use super::Origin;
 use crate::engine::host::HostId;
 use crate::engine::{Engine, SLICE};
-use crate::model::{BindingFilter, DefinitionKey, EntityKey, EventKind, Label, Name, Reply};
+use crate::model::{BindingFilter, DefinitionKey, EntityKey, EventKind, Label, Name, Owner, Reply};
 
 /// Deleting a queue or an exchange is about as much work as matching this many patterns.
 const DELETION_COST: usize = 16;
@@ -70,6 +70,10 @@ impl Engine {
     /// Deletes one thing in a host, or else the host. Returns whether the host is still there.
     fn demolish_some(&mut self, host: HostId) -> bool {
         let (name, router) = (self.hosts[host].name.clone(), &self.hosts[host].router);
+        if let Some(row) = self.storage.rows.first_of(Owner::Vhost(name.clone())) {
+            self.set_row(row, None, true);
+            return true;
+        }
         let queue = router.queues.after(None).next().copied();
         let binding = router.bindings(&BindingFilter::All, None).next().cloned();
         match (queue, binding, router.any_declared_exchange()) {

@@ -38,7 +38,7 @@ impl Engine {
         })
     }
 
-    fn look_up(&self, Host { router, .. }: &Host, lookup: Lookup) -> Result<Listing, Refusal> {
+    fn look_up(&self, host @ Host { router, .. }: &Host, lookup: Lookup) -> Result<Listing, Refusal> {
         let scheduled_in = |id| self.queues[&id].scheduled().count;
         Ok(match lookup {
             Lookup::Exchange(name) => {
@@ -86,6 +86,7 @@ impl Engine {
             Lookup::Bindings { filter, after } => {
                 Listing::Bindings(router.bindings(&filter, after).take(PAGE).cloned().collect())
             }
+            Lookup::Rows(scan) => Listing::Rows(self.scan(host, scan)?),
             Lookup::Route(message) => {
                 Listing::Route(router.trace(&message, |id| self.queues[&id].definition.name.clone())?)
             }

@@ -31,6 +31,7 @@ mod queues;
 mod recover;
 mod replica;
 mod retire;
+mod rows;
 mod seats;
 mod settle;
 mod streams;
@@ -113,6 +114,8 @@ impl Engine {
                             && !self.awaits_recall(origin, message))
             }
             Command::Settle { .. } | Command::Ack(_) => true,
+            Command::Edit(_) => may_ask && !self.storage.is_catching_up(),
+            Command::Together(requests) => return self.admits_together(connection, requests),
             Command::Call(call) => may_ask && !self.prepare(origin, call, is_open),
         };
         // The channel of what was held may have been closed meanwhile.
@@ -122,18 +125,26 @@ impl Engine {
         is_admitted
     }
 
+    #[inline(never)]
+    fn admits_together(&mut self, connection: ConnectionId, requests: &[Request]) -> bool {
+        requests.first().is_none_or(|first| self.admits(connection, first))
+    }
+
     #[inline(always)]
     fn serve(&mut self, connection: ConnectionId, request: Request) {
         let origin = Origin { connection, channel: request.channel };
-        let is_open = self.clients.touch(connection).channels.get_mut(&origin.channel).is_some();
         let outcome = match request.command {
-            Command::Publish { message, mandatory } if is_open => self.publish(origin, message, mandatory),
-            Command::Settle { tag, multiple, verdict } if is_open => {
+            Command::Publish { message, mandatory } if self.is_open(origin) => {
+                self.publish(origin, message, mandatory)
+            }
+            Command::Settle { tag, multiple, verdict } if self.is_open(origin) => {
                 self.settle(origin, tag, multiple, verdict)
             }
-            Command::Ack(tags) if is_open => self.ack_each(origin, tags),
+            Command::Ack(tags) if self.is_open(origin) => self.ack_each(origin, tags),
+            Command::Edit(edit) if self.is_open(origin) => self.edit(origin, *edit),
+            Command::Together(requests) => return self.serve_together(connection, requests),
             Command::Call(call) => {
-                let is_heard = is_open || !call.needs_channel();
+                let is_heard = self.is_open(origin) || !call.needs_channel();
                 let has_searched = matches!(*call, Call::Subscribe(_) | Call::ChangeGroup { .. });
                 let outcome = if is_heard { self.answer(origin, request.label, *call) } else { Ok(()) };
                 if has_searched {
@@ -146,6 +157,35 @@ impl Engine {
         if let Err(refusal) = outcome {
             self.refuse(origin, request.label, refusal);
         }
+    }
+
+    /// No batch of the journal ends within a call, which is all that this takes.
+    #[inline(never)]
+    fn serve_together(&mut self, connection: ConnectionId, requests: Box<[Request]>) {
+        let origin = |request: &Request| Origin { connection, channel: request.channel };
+        for request in &requests {
+            if !self.is_open(origin(request)) {
+                return;
+            }
+            if let Command::Edit(edit) = &request.command
+                && let Err(refusal) = self.admit_edit(self.host_of(connection), edit)
+            {
+                return self.refuse(origin(request), request.label, refusal);
+            }
+        }
+        for request in requests {
+            let origin = origin(&request);
+            self.serve(connection, request);
+            if !self.is_open(origin) || !self.clients.touch(connection).chores.is_empty() {
+                break;
+            }
+        }
+        self.agenda.is_behind = true;
+    }
+
+    #[inline(always)]
+    fn is_open(&mut self, origin: Origin) -> bool {
+        self.clients.touch(origin.connection).channels.get_mut(&origin.channel).is_some()
     }
 
     #[cold]
@@ -248,13 +288,13 @@ impl Engine {
             Control::OpenChannel => self.open_channel(origin)?,
             Control::CloseChannel => self.close_channel(origin),
             Control::CloseConnection => self.close_connection(origin.connection),
-            Control::Ping => {}
+            Control::Ping | Control::Flush => {}
             Control::SetPrefetch { count, scope } => self.set_prefetch(origin, count, scope),
             Control::Recover => self.requeue_all(origin),
         }
         // A client that closes in good order knows that its acks are safe.
-        let closes = matches!(control, Control::CloseChannel | Control::CloseConnection);
-        let has_settled = closes && mem::take(&mut self.clients.touch(origin.connection).has_settled);
+        let flushes = matches!(control, Control::CloseChannel | Control::CloseConnection | Control::Flush);
+        let has_settled = flushes && mem::take(&mut self.clients.touch(origin.connection).has_settled);
         Ok(if has_settled { self.storage.journal.sync() } else { AT_ONCE })
     }
 

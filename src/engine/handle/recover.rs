@@ -6,7 +6,8 @@ use crate::engine::queue::{Lane, Queue};
 use crate::engine::stream::{Partition, Stream};
 use crate::engine::{Engine, IdMap};
 use crate::model::{
-    Churn, Index, Item, ItemKey, LaneId, Malformed, Message, QueueId, Queued, Record, Recover, RunInfo,
+    Churn, Index, Item, ItemKey, LaneId, Malformed, Message, Owner, QueueId, Queued, Record, Recover, Row,
+    RowKey, RunInfo,
 };
 
 const INVALID_DEFINITION: Malformed = Malformed("a definition is invalid, or refers to one that is missing");
@@ -51,6 +52,7 @@ impl Recover for Engine {
             Item::Progress(id, group, progress) => {
                 stream(&mut self.streams, id.queue())?.restore_progress(id, &group, progress)?
             }
+            Item::Row(key, row) => self.recover_row(key, Some(row), false)?,
             // In a cluster each checkpoint gets them anew.
             Item::Members(..) => self.storage.changes.delete(ItemKey::Members),
         }
@@ -115,6 +117,7 @@ impl Recover for Engine {
                 Ok(())
             }
             Record::Members(_) => Ok(()),
+            Record::Row(key, row) => self.recover_row(key, row, true),
             Record::Frontier(frontier) => {
                 self.now = self.now.max(frontier.time);
                 self.next_queue = self.next_queue.max(frontier.next_queue);
@@ -151,6 +154,16 @@ impl Recover for Engine {
 }
 
 impl Engine {
+    fn recover_row(&mut self, key: RowKey, row: Option<Row>, is_news: bool) -> Result<(), Malformed> {
+        match &key.owner {
+            Owner::Vhost(name) => _ = self.host_named(name),
+            Owner::Queue(id) if self.queues.contains_key(id) => {}
+            Owner::Queue(_) => return Err(Malformed("a row belongs to a queue that is missing")),
+        }
+        self.storage.rows.set(key, row, is_news);
+        Ok(())
+    }
+
     /// Ends replay. Unless the store was `sealed`, any message may have been delivered.
     pub(super) fn open_for_clients(&mut self, sealed: bool) {
         self.storage.recovered();

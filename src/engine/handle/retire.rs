@@ -33,6 +33,7 @@ impl Engine {
         let Some(queue) = self.queues.get_mut(&id) else { return };
         let end = match (queue.tenure.retired_at, queue.settings.expires) {
             (Some(retired_at), _) => retired_at,
+            (None, Some(_)) if self.storage.rows.are_using(id) => return,
             // Held dead letters keep it, and their next try wakes it.
             (None, Some(period)) if queue.consumers.all.is_empty() && !queue.dead_letters.has_held() => {
                 *queue.tenure.unused_since.get_or_insert(self.now) + period

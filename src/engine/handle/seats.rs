@@ -9,11 +9,11 @@ impl Engine {
     pub(super) fn enter(
         &mut self,
         connection: ConnectionId,
-        Entry { vhost, user, peer }: Entry,
+        Entry { vhost, user, client_id, peer }: Entry,
     ) -> Result<Reply, Refusal> {
         self.close_connection(connection);
         let host = self.hosts.id(&vhost)?;
-        let Some(grant) = self.registry.grant(&user, &vhost) else {
+        let Some(grant) = self.registry.grant(&user, &vhost, client_id.as_deref()) else {
             return Err(Refusal::VhostRefused { vhost, user });
         };
         if peer.is_some() {
@@ -27,7 +27,8 @@ impl Engine {
             }
             self.hosts[host].connections += 1;
         }
-        self.clients.take_seat(connection, Seat { host, grant, writable: None, peer, since: self.now });
+        self.clients
+            .take_seat(connection, Seat { host, grant, client_id, writable: None, peer, since: self.now });
         Ok(Reply::Done)
     }
 
@@ -50,7 +51,7 @@ impl Engine {
         for connection in self.clients.seating.party(user).members.clone() {
             let seat = self.clients.touch(connection).seat.as_mut().expect("a party's members have seats");
             let vhost = self.hosts[seat.host].name.clone();
-            match self.registry.grant(user, &vhost) {
+            match self.registry.grant(user, &vhost, seat.client_id.as_deref()) {
                 None if matches!(cause, EntityKey::User(_) | EntityKey::Vhost(_)) => {
                     self.evict(connection, &format!("{cause} is deleted"))
                 }
@@ -95,6 +96,7 @@ impl Engine {
         };
         self.install_entity(Entity::Permission(permission));
         self.handle_connected(connection);
-        self.enter(connection, Entry { vhost, user, peer: None }).expect("it has a permission");
+        self.enter(connection, Entry { vhost, user, client_id: None, peer: None })
+            .expect("it has a permission");
     }
 }

@@ -7,6 +7,7 @@ mod deadlines;
 mod journal;
 mod merges;
 mod reads;
+mod rows;
 mod runs;
 mod upcoming;
 
@@ -20,6 +21,8 @@ use deadlines::Deadlines;
 use journal::Journal;
 use merges::Merges;
 use reads::Reads;
+use rows::Rows;
+pub use rows::row_size;
 use runs::Runs;
 
 use crate::model::{
@@ -29,6 +32,8 @@ use crate::model::{
 
 /// The catalog makes several copies of a change as it writes it.
 const CHANGE_WEIGHT: usize = 8;
+/// A row's size has a generous overhead in it already.
+const ROW_WEIGHT: usize = 2;
 
 /// What a checkpoint needs for each lane that has changed. This alone never fills the write buffer, or a
 /// very wide fanout would make a checkpoint for each message.
@@ -117,6 +122,7 @@ pub struct Storage {
     pub reads: Reads,
     pub runs: Runs,
     pub deadlines: Deadlines,
+    pub rows: Rows,
     /// The lanes that have changed since the last checkpoint, and all other changes to the catalog.
     pub dirty: BTreeSet<LaneId>,
     pub changes: Changes,
@@ -153,6 +159,7 @@ impl Storage {
             reads: Reads::default(),
             runs: Runs::default(),
             deadlines: Deadlines::default(),
+            rows: Rows::default(),
             dirty: BTreeSet::new(),
             changes: Changes::default(),
             marked_by_crash: Vec::new(),
@@ -176,6 +183,7 @@ impl Storage {
             + slots
             + self.deadlines.buffered_bytes()
             + CHANGE_WEIGHT * self.changes.size()
+            + ROW_WEIGHT * self.rows.changed_size
             + (LANE_WEIGHT * self.dirty.len()).min(self.limits.write_buffer / 3 * 2)
     }
 
@@ -223,7 +231,7 @@ impl Storage {
             None => Some(self.checkpoint_by).filter(|time| *time != Timestamp::NEVER),
         };
         let deadline = self.deadlines.wake_at(&self.reads).filter(|_| self.role != Role::Follower);
-        checkpoint.into_iter().chain(deadline).chain(self.journal.wake_at()).min()
+        [checkpoint, deadline, self.rows.expires_at(), self.journal.wake_at()].into_iter().flatten().min()
     }
 
     /// Every deadline before this has been dealt with.

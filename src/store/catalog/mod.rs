@@ -12,8 +12,8 @@ use serde::Serialize;
 pub use self::sled::SledCatalog;
 use super::error::{Result, StoreError};
 use crate::model::{
-    Binding, Change, Changes, Cursor, DefinitionKey, Head, Item, ItemKey, Malformed, put_encoded,
-    take_encoded,
+    Binding, Change, Changes, Cursor, DefinitionKey, Head, Item, ItemKey, Malformed, Owner, RowKey,
+    put_encoded, take_encoded,
 };
 
 /// A key, with the value to put there or none to delete it.
@@ -51,6 +51,8 @@ enum Bucket {
     Groups(u64, u32),
     /// The sum of the checksums of all the others. sled drops what it finds damaged without a word.
     Sum,
+    HostRows(u16),
+    QueueRows(u64),
 }
 
 impl Bucket {
@@ -71,6 +73,10 @@ impl Bucket {
                 let family = (vhost, stem(source), stem(destination.name()), stem(key), arguments);
                 Self::Bindings(crc32fast::hash(&encode(&family)) % 4096)
             }
+            ItemKey::Row(RowKey { owner: Owner::Vhost(_), key }) => {
+                Self::HostRows(crc32fast::hash(key) as u16)
+            }
+            ItemKey::Row(RowKey { owner: Owner::Queue(id), .. }) => Self::QueueRows(id.0),
             ItemKey::Run(run) => Self::Runs(run.0 / 64),
             ItemKey::Extent(lane, run, _) => Self::Extents(run.0, lane.queue().0 / 256),
             ItemKey::Lane(lane) => Self::Lanes(lane.queue().0 / 64),

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::copier::{self, Copied};
 use super::streams::{self, Saved};
 use crate::model::{
-    DEFAULT_VHOST, Definition, DefinitionKey, Head, Item, LaneState, Name, Place, QUEUE_TYPE,
+    DEFAULT_VHOST, Definition, DefinitionKey, Head, Item, LaneState, Name, Owner, Place, QUEUE_TYPE,
     QueueDefinition, QueueId, QueueKind, Recover, Sequence, Side, TableBuf, Timestamp, Value,
 };
 use crate::store::draft::Draft;
@@ -82,6 +82,11 @@ pub fn rebuild(mut survey: Survey, old: &Folder, new: &Folder, judge: impl Recov
         streams::finish(*lane, &ledger.logs.partitions[lane], used_below, is_sealed, &mut draft);
     }
     let next_queue = names.keys().chain(outcomes.keys()).map(|id| *id + 1).max().unwrap_or_default();
+    for (key, row) in &ledger.rows {
+        if !matches!(key.owner, Owner::Queue(id) if !names.contains_key(&id)) {
+            draft.changes.put(Item::Row(key.clone(), row.clone()));
+        }
+    }
     keep_valid(definitions, judge, &mut draft, &mut report);
     for Place { lane, sequence } in &ledger.glimpsed {
         let is_news = |account: &Account| *sequence >= account.next && !account.gone.contains(*sequence);
@@ -202,6 +207,10 @@ fn caveats(records: &Records) -> Vec<&'static str> {
             !records.ledger.logs.partitions.is_empty() && (records.head.is_none() || records.ledger.gaps > 0),
             "Streams may have messages back that retention or compaction had dropped. Their consumer groups may \
                  be set back or gone: look at `hutchmq group list`, and reset them before their consumers start.",
+        ),
+        (
+            records.head.is_none() || records.ledger.gaps > 0,
+            "Retained messages, wills and unfinished QoS 2 exchanges of MQTT may be lost, or out of date.",
         ),
         (!records.knows_definitions, "Exchanges, queues and bindings may be lost: declare them again."),
         (!records.is_sealed(), "Every message is marked redelivered."),

@@ -10,7 +10,7 @@ use rangemap::RangeMap;
 use super::logs::Logs;
 use crate::model::{
     Condemned, Counts, Definition, DefinitionKey, Extent, Horizon, LaneId, LaneState, Load, Marks, Message,
-    Place, Queued, Record, RunId, Sequence, Timestamp,
+    Place, Queued, Record, Row, RowKey, RunId, Sequence, Timestamp,
 };
 
 #[derive(Default)]
@@ -19,6 +19,7 @@ pub struct Ledger {
     pub logs: Logs,
     /// What the journal has made of each definition that it names.
     pub defined: BTreeMap<DefinitionKey, Option<Definition>>,
+    pub rows: BTreeMap<RowKey, Row>,
     pub time: Timestamp,
     /// How often the journal has had a gap so far.
     pub gaps: usize,
@@ -103,6 +104,8 @@ impl Ledger {
             | Record::Disband(..)
             | Record::Members(_) => {}
             Record::Frontier(frontier) => self.time = self.time.max(frontier.time),
+            Record::Row(key, Some(row)) => _ = self.rows.insert(key.clone(), row.clone()),
+            Record::Row(key, None) => _ = self.rows.remove(key),
             Record::Time(time) => self.time = self.time.max(*time),
             Record::Define(definition) => {
                 self.defined.insert(definition.key(), Some(definition.clone().into_owned()));

@@ -96,6 +96,7 @@ impl<R: Recover> Readers<R> {
                 }
                 Item::Extent(lane, extent) => self.ledger.lane(*lane).restore_extent(extent),
                 Item::Lane(lane, state) => self.ledger.lane(*lane).restore(state),
+                Item::Row(key, row) => _ = self.ledger.rows.insert(key.clone(), row.clone()),
                 Item::Members(..) => {}
             }
             self.recovery.as_mut().map_or(Ok(()), |recovery| recovery.restore(item))

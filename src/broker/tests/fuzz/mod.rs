@@ -10,6 +10,7 @@ mod properties;
 pub mod runs;
 pub mod segments;
 mod stock;
+pub mod stomp;
 
 use memchr::memmem;
 

@@ -3,7 +3,7 @@
 use proptest::prelude::*;
 use proptest::sample::select;
 
-use super::{frames, journal, runs, segments};
+use super::{frames, journal, runs, segments, stomp};
 use crate::testing::{damaged, seeded};
 
 /// Were a sample turned away at the door, its mutations would test nothing.
@@ -16,6 +16,9 @@ fn samples_get_as_far_as_deliveries() {
     );
     assert_eq!(Vec::from_iter(runs::samples().iter().map(|sample| runs::run(sample).unwrap())), [15, 15]);
     assert_eq!(segments::run(&segments::samples()[0]).unwrap(), 13);
+    let initials =
+        |sample: &Vec<u8>| String::from_iter(stomp::run(sample).iter().map(|command| &command[..1]));
+    assert_eq!(Vec::from_iter(stomp::samples().iter().map(initials)), ["RMMMMRMR", "MM", "MR"]);
 }
 
 #[test]
@@ -32,6 +35,11 @@ proptest! {
     #[test]
     fn any_frames_get_sound_answers(input in damaged(select(frames::samples()))) {
         frames::run(&input);
+    }
+
+    #[test]
+    fn any_stomp_gets_sound_answers(input in damaged(select(stomp::samples()))) {
+        stomp::run(&input);
     }
 
     #[test]

@@ -16,6 +16,7 @@ use crate::amqp::wire::{ContentHeader, FrameCodec, HEADER, METHOD, Method};
 use crate::amqp::{Connection, Phase};
 use crate::broker::Limits;
 use crate::broker::tests::rig::{CLIENT, Rig, TINY};
+use crate::conversation::Conversation;
 use crate::model::{Control, Properties, User};
 use crate::transport::Arrival;
 
@@ -83,7 +84,7 @@ impl Session {
     }
 
     fn pause(&mut self, milliseconds: u8) {
-        self.rig.requests.extend(self.connection.take_requests().0);
+        self.rig.requests.extend(self.connection.requests().take().0);
         self.rig.pass(milliseconds.into());
         self.connection.handle_events(mem::take(&mut self.rig.events));
         self.connection.is_readable &= self.connection.phase != Phase::Closed;

@@ -11,24 +11,39 @@ fn ticks(period: Duration) -> Interval {
     ticks
 }
 
-/// Heartbeats. It ticks twice in each interval.
+/// Zero is for never.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Pace {
+    /// The client expects something this often.
+    pub beat: Duration,
+    /// It is dropped once it has been silent for longer.
+    pub patience: Duration,
+}
+
+/// Heartbeats. It ticks at least twice for each that is owed.
 pub struct Pulse {
     ticks: Option<Interval>,
+    pub pace: Pace,
     /// Something other than a heartbeat has been sent since the last tick.
     pub sent: bool,
     /// The socket has taken some bytes.
     pub wrote: bool,
-    pub silent_ticks: u8,
+    pub silence: Duration,
 }
 
 impl Pulse {
-    pub fn new(heartbeat: Duration) -> Self {
-        Self {
-            ticks: (!heartbeat.is_zero()).then(|| ticks(heartbeat / 2)),
-            sent: false,
-            wrote: false,
-            silent_ticks: 0,
-        }
+    pub fn new(pace: Pace) -> Self {
+        let periods =
+            if pace.beat.is_zero() { [pace.patience / 12; 2] } else { [pace.beat / 2, pace.patience / 4] };
+        let ticks = periods.into_iter().filter(|period| !period.is_zero()).min().map(ticks);
+        Self { ticks, pace, sent: false, wrote: false, silence: Duration::ZERO }
+    }
+
+    /// Counts a tick. Returns whether the client has been silent for too long.
+    pub fn is_lost(&mut self, is_excused: bool) -> bool {
+        let period = self.ticks.as_ref().map_or(Duration::ZERO, Interval::period);
+        self.silence = if is_excused { Duration::ZERO } else { self.silence + period };
+        self.silence > self.pace.patience && !self.pace.patience.is_zero()
     }
 
     /// Gives nothing, at once, if heartbeats are off.

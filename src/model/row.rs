@@ -1,0 +1,69 @@
+//! Rows: values under keys, which a front end keeps in the broker and the engine never reads. They go with a virtual
+//! host or a queue, and are as durable as that.
+//!
+//! The serializable types are stored: see `docs/storage.md` before changing one.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use super::{Name, QueueId, Timestamp};
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Owner {
+    Vhost(Name),
+    Queue(QueueId),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct RowKey {
+    pub owner: Owner,
+    pub key: Bytes,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Row {
+    pub value: Bytes,
+    pub expires: Timestamp,
+    pub uses: Option<QueueId>,
+}
+
+/// A change to a row of this queue, or with none, of the virtual host.
+#[derive(Debug)]
+pub struct Edit {
+    pub queue: Option<Name>,
+    pub key: Bytes,
+    /// None removes it.
+    pub put: Option<Put>,
+}
+
+#[derive(Debug, Default)]
+pub struct Put {
+    pub value: Bytes,
+    pub ttl: Option<Duration>,
+    /// While the row is there, this queue is in use as if it had a consumer.
+    pub uses: Option<Name>,
+}
+
+/// Asks for the rows of a queue or of the virtual host whose keys start with `prefix`, in order.
+#[derive(Clone, Debug)]
+pub struct Scan {
+    pub queue: Option<Name>,
+    pub prefix: Bytes,
+    pub after: Option<Bytes>,
+}
+
+#[derive(Debug)]
+pub struct Scanned {
+    pub key: Bytes,
+    pub value: Bytes,
+    /// As in [`Delivery`](super::Delivery).
+    pub seconds_left: u32,
+}
+
+impl Put {
+    pub fn new(value: impl Into<Bytes>) -> Self {
+        Self { value: value.into(), ..Self::default() }
+    }
+}

@@ -1,0 +1,149 @@
+//! Publishes from the client.
+//!
+//! One of QoS 2 is passed on at once, in one step with a row for its packet id. So after any crash the broker has both or
+//! neither, and knows the repeat.
+
+use std::num::NonZeroU16;
+
+use bytestring::ByteString;
+use foldhash::HashMap;
+use rmqtt_codec::types::{Publish, QoS};
+use rmqtt_codec::v5::{Packet, PublishAck, PublishAck2Reason, PublishAckReason};
+
+use super::codec::{PacketId, ack, second_ack};
+use super::connection::{Connection, Owed};
+use super::content::to_message;
+use super::fault::{Fault, Reason};
+use super::{PLAIN, ROUTINE, retained, topic};
+use crate::model::{Command, Message, Request};
+
+/// The broker's Receive Maximum and Topic Alias Maximum.
+pub const MAX_UNRELEASED: NonZeroU16 = NonZeroU16::new(8192).unwrap();
+pub const MAX_ALIASES: u16 = 1024;
+
+const QUEUE_IS_FULL: &str = "a queue that the message is for is full";
+
+#[derive(Default)]
+pub struct Inbound {
+    aliases: HashMap<NonZeroU16, ByteString>,
+    /// How many of the first that are owed have been passed over in the search for a returned message.
+    searched: usize,
+}
+
+/// A publish that is to be acknowledged.
+pub struct Taken {
+    id: PacketId,
+    qos: QoS,
+    /// To know it by if it comes back.
+    message: Option<Message>,
+    is_unrouted: bool,
+}
+
+impl Inbound {
+    pub fn note_paid(&mut self) {
+        self.searched = self.searched.saturating_sub(1);
+    }
+
+    fn resolve_alias(&mut self, publish: &mut Publish) -> Result<(), Fault> {
+        let Some(properties) = &publish.properties else { return Ok(()) };
+        if !properties.subscription_ids.is_empty() {
+            return Err(Fault::protocol("a client's PUBLISH has a subscription identifier"));
+        }
+        let Some(alias) = properties.topic_alias else { return Ok(()) };
+        let invalid =
+            |why| Fault::new(Reason::TopicAliasInvalid, format_args!("the topic alias {alias} {why}"));
+        if alias.get() > MAX_ALIASES {
+            return Err(invalid("is above the maximum"));
+        } else if publish.topic.is_empty() {
+            publish.topic = self.aliases.get(&alias).ok_or_else(|| invalid("stands for nothing"))?.clone();
+        } else {
+            topic::check_topic(&publish.topic)?;
+            // A copy, or it would keep all that was read with it.
+            self.aliases.insert(alias, ByteString::from(&*publish.topic));
+        }
+        Ok(())
+    }
+}
+
+impl Connection {
+    pub(super) fn take_publish(&mut self, mut publish: Publish) -> Result<(), Fault> {
+        self.inbound.resolve_alias(&mut publish)?;
+        let Self { session, codec, .. } = self;
+        let publisher = session.avoids_own.then_some(&*session.client_id);
+        let message = to_message(&publish, publisher, self.terms.sizes)?;
+        let (size, retain) = (
+            message.as_bytes().len(),
+            publish.retain.then(|| retained::edit(&publish.topic, &message).into()),
+        );
+        let Some(id) = publish.packet_id else {
+            let publish = Command::Publish { message, mandatory: false };
+            match retain {
+                None => self.requests.push(Request::new(PLAIN, ROUTINE, publish), size),
+                Some(retain) => self.confirm([publish, retain], size, Owed::Nothing),
+            }
+            return Ok(());
+        };
+
+        let (qos, mandatory) = (publish.qos, codec.is_latest());
+        let is_exact = qos == QoS::ExactlyOnce;
+        let is_repeat = is_exact && !session.received.insert(id);
+        if is_exact && mandatory && session.received.len() > MAX_UNRELEASED.get().into() {
+            let text = format_args!("more than {MAX_UNRELEASED} publishes of QoS 2 have not been released");
+            return Err(Fault::new(Reason::ReceiveMaximumExceeded, text));
+        }
+        // A repeat writes the row again, since the first may not be safe yet.
+        let row = (is_exact && session.is_durable).then(|| session.edit_received(id, true).into());
+        let taken = Taken { id, qos, message: mandatory.then(|| message.clone()), is_unrouted: false };
+        let fresh = [Some(Command::Publish { message, mandatory }), retain]
+            .into_iter()
+            .flatten()
+            .filter(|_| !is_repeat);
+        self.confirm(fresh.chain(row), size, Owed::Ack(taken));
+        Ok(())
+    }
+
+    /// The client may use the id again once it hears, so the row must be gone for good by then.
+    pub(super) fn take_release(&mut self, id: PacketId) {
+        let is_known = self.session.received.remove(&id);
+        let reason = if is_known { PublishAck2Reason::Success } else { PublishAck2Reason::PacketIdNotFound };
+        let row = self.session.is_durable.then(|| self.session.edit_received(id, false).into());
+        self.confirm(row, 0, Owed::Packet(Box::new(Packet::PublishComplete(second_ack(id, reason)))));
+    }
+
+    /// Messages come back in order, and before their confirms.
+    pub(super) fn note_unrouted(&mut self, returned: &Message) {
+        for (_, owed) in self.owed.iter_mut().skip(self.inbound.searched) {
+            self.inbound.searched += 1;
+            if let Owed::Ack(taken) = owed
+                && taken.message.as_ref().is_some_and(|own| std::ptr::eq(own.as_bytes(), returned.as_bytes()))
+            {
+                taken.is_unrouted = true;
+                return;
+            }
+        }
+    }
+
+    pub(super) fn acknowledge(&mut self, Taken { id, qos, is_unrouted, .. }: Taken, is_turned_away: bool) {
+        let packet = if qos == QoS::ExactlyOnce { Packet::PublishReceived } else { Packet::PublishAck };
+        if !is_turned_away {
+            let reason =
+                if is_unrouted { PublishAckReason::NoMatchingSubscribers } else { PublishAckReason::Success };
+            return self.write(packet(ack(id, reason)));
+        }
+        let has_row = self.session.received.remove(&id) && self.session.is_durable;
+        let refusal = PublishAck {
+            reason_string: Some(QUEUE_IS_FULL.into()),
+            ..ack(id, PublishAckReason::QuotaExceeded)
+        };
+        let row = has_row.then(|| self.session.edit_received(id, false));
+        match row {
+            // An older client can only be disconnected. It then sends the message again.
+            _ if !self.codec.is_latest() => {
+                row.into_iter().for_each(|row| self.requests.ask(PLAIN, ROUTINE, row));
+                self.dismiss(&Fault::new(Reason::QuotaExceeded, QUEUE_IS_FULL));
+            }
+            Some(row) => self.confirm([row.into()], 0, Owed::Packet(Box::new(packet(refusal)))),
+            None => self.write(packet(refusal)),
+        }
+    }
+}
