@@ -113,6 +113,12 @@ metrics! {
         }
     }
 
+    PROTOCOL(count: usize) {
+        [] {
+            hutchmq_connections = *count, "Connections of one protocol";
+        }
+    }
+
     GLOBAL_FLOW(all: Totals) {
         [] {
             rabbitmq_global_messages_received_total = all.flow.of(Count::Publish).total, "Messages published";

@@ -1,5 +1,6 @@
 //! One scrape: a walk through the engine's listings, a page at a time.
 
+use std::collections::BTreeMap;
 use std::iter;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -15,6 +16,7 @@ use crate::broker::{Broker, CallError, node_name, open_files};
 use crate::definitions::{CLUSTER_ID, RABBITMQ_VERSION};
 use crate::model::{Alarm, Count, Entity, EntityKey, Listing, Lookup, Name, Query, Totals};
 
+/// RabbitMQ's dashboards expect the label. The one series counts every protocol.
 const PROTOCOL: (&str, &str) = ("protocol", "amqp091");
 
 /// The broker as a whole. Sizes are in bytes.
@@ -168,12 +170,14 @@ impl Scrape<'_> {
         if !(connections.takes_rows() || channels.takes_rows() || flow.takes_rows()) {
             return Ok(());
         }
+        let mut protocols = BTreeMap::<_, usize>::new();
         let take = |page: Listing| {
             for connection in
                 page.connections().into_iter().filter(|connection| view.shows(&connection.vhost))
             {
                 let (vhost, name) = (("vhost", &*connection.vhost), connection.peer.name());
                 node.connections += 1;
+                *protocols.entry(connection.peer.protocol).or_default() += 1;
                 connections.add(&labels(&[vhost, ("connection", &name)]), &connection);
                 for channel in &connection.channels {
                     node.channels += 1;
@@ -186,7 +190,14 @@ impl Scrape<'_> {
             }
         };
         self.broker.each_page(Query::Connections { after: None }, take).await?;
-        self.text.extend([connections.into_text(), channels.into_text(), flow.into_text()]);
+        let mut counts = self.view.sheet(catalog::PROTOCOL);
+        protocols.iter().for_each(|(protocol, count)| counts.add(&labels(&[("protocol", protocol)]), count));
+        self.text.extend([
+            connections.into_text(),
+            counts.into_text(),
+            channels.into_text(),
+            flow.into_text(),
+        ]);
         Ok(())
     }
 

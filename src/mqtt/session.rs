@@ -10,7 +10,7 @@ use rmqtt_codec::v5::SubscriptionOptions;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::codec::PacketId;
+use super::codec::{PacketId, plain_options};
 use super::topic::{self, EXCHANGE};
 use crate::broker::{Broker, CallError, Link};
 use crate::model::{
@@ -192,7 +192,10 @@ impl Session {
             |error: &CallError, kind| matches!(error, CallError::Refused(refusal) if refusal.kind() == kind);
         match link.call(Topology::CheckQueue(queue).into()).await {
             Ok(_) if clean => _ = link.call(session.deletion().into()).await?,
-            Ok(_) => return session.load(broker, vhost).await.map(|resumed| (session, Some(resumed))),
+            Ok(_) => {
+                session.adopt(broker, link, vhost).await?;
+                return session.load(broker, vhost).await.map(|resumed| (session, Some(resumed)));
+            }
             Err(error) if is_kind(&error, RefusalKind::NotFound) => {}
             Err(error) => return Err(error),
         }
@@ -208,6 +211,24 @@ impl Session {
             }
         }
         Ok((session, None))
+    }
+
+    /// RabbitMQ has a second queue for subscriptions of QoS 0, which an import of its definitions has brought along.
+    async fn adopt(&self, broker: &Broker, link: &mut Link, vhost: &Name) -> Result<(), CallError> {
+        let name = Name::from(format!("{PREFIX}{}qos0", self.client_id));
+        let (filter, mut found) = (BindingFilter::To(Resource::Queue(name.clone())), Vec::new());
+        let query = Query::In(vhost.clone(), Lookup::Bindings { filter, after: None });
+        broker.each_page(query, |page| found.extend(page.bindings())).await?;
+        for old in &found {
+            let plain = Subscription::new("", plain_options(QoS::AtMostOnce), None).arguments;
+            let arguments = if old.arguments.get(OPTIONS).is_some() { old.arguments.clone() } else { plain };
+            let destination = Resource::Queue(self.queue.clone());
+            link.call(Topology::Bind(Binding { destination, arguments, ..old.clone() }).into()).await?;
+        }
+        if !found.is_empty() {
+            link.call(Topology::DeleteQueue { name, if_unused: false, if_empty: false }.into()).await?;
+        }
+        Ok(())
     }
 
     async fn load(&mut self, broker: &Broker, vhost: &Name) -> Result<Resumed, CallError> {
