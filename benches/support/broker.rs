@@ -21,6 +21,7 @@ pub struct Broker {
     child: Child,
     binary: PathBuf,
     folder: TempDir,
+    protocol: &'static str,
     pub address: SocketAddr,
     /// Just before the latest process was started.
     pub started: Instant,
@@ -28,14 +29,19 @@ pub struct Broker {
 
 impl Broker {
     pub fn start(binary: &Path) -> Self {
+        Self::start_for(binary, "AMQP")
+    }
+
+    /// Its `address` is that of this protocol.
+    pub fn start_for(binary: &Path, protocol: &'static str) -> Self {
         let (folder, started) = (TempDir::with_prefix("hutchmq-bench-").unwrap(), Instant::now());
-        let (child, address) = spawn(binary, folder.path());
-        Self { child, binary: binary.into(), folder, address, started }
+        let (child, address) = spawn(binary, folder.path(), protocol);
+        Self { child, binary: binary.into(), folder, protocol, address, started }
     }
 
     pub fn start_again(&mut self) {
         self.started = Instant::now();
-        (self.child, self.address) = spawn(&self.binary, self.folder.path());
+        (self.child, self.address) = spawn(&self.binary, self.folder.path(), self.protocol);
     }
 
     pub fn signal(&self, signal: Signal) {
@@ -123,9 +129,10 @@ impl Drop for Broker {
 }
 
 /// Returns once the broker listens. Its warnings and errors go to our stderr.
-fn spawn(binary: &Path, folder: &Path) -> (Child, SocketAddr) {
+fn spawn(binary: &Path, folder: &Path, protocol: &str) -> (Child, SocketAddr) {
     let mut command = Command::new(binary);
     command.args(["serve", "--amqp", "127.0.0.1:0", "--http", "127.0.0.1:0", "--data-dir"]).arg(folder);
+    command.args(["--mqtt", "127.0.0.1:0"].iter().filter(|_| protocol == "MQTT"));
     // Whoever runs this may have set up a broker of their own.
     command
         .env_clear()
@@ -139,7 +146,8 @@ fn spawn(binary: &Path, folder: &Path) -> (Child, SocketAddr) {
                 eprintln!("  broker: {line}");
             }
         });
-    let address = log.find_map(|line| line.split_once("listening for AMQP on ")?.1.parse().ok());
+    let address =
+        log.find_map(|line| line.split_once(&format!("listening for {protocol} on "))?.1.parse().ok());
     thread::spawn(|| log.for_each(drop));
     (child, address.expect("the broker exited instead of starting"))
 }

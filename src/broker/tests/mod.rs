@@ -19,6 +19,7 @@ mod operating;
 mod rate;
 mod retry;
 mod rig;
+mod rows;
 mod schedule;
 mod simulator;
 mod snapshots;

@@ -99,4 +99,17 @@ mod tests {
         assert!(matches("^größe", "größe".as_bytes()) && !matches("^größe", b"grosse"));
         assert!(!matches(r"^((?=a)a+)+\1$", &[[b'a'; 200].as_slice(), b"!"].concat()));
     }
+
+    #[test]
+    fn only_a_plain_start_is_taken_for_a_prefix() {
+        assert_eq!(
+            [r"^a\.b-1\.", "^a/b.*", "^"].map(prefix),
+            ["a.b-1.", "a/b", ""].map(|text| Some(text.into()))
+        );
+        assert!(
+            ["a", "^a.b", "^ab*", r"^a\.*", "^a|b", "^a$", r"^a\d", "^a.*b"]
+                .iter()
+                .all(|text| prefix(text).is_none())
+        );
+    }
 }
