@@ -2,13 +2,16 @@
 
 import os
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing
 from pathlib import Path
+from typing import Any
 
 import pytest
 
 from support import ROOT, Broker, Process
 
 BINARY = Path(os.environ.get("HUTCHMQ_BINARY", ROOT / "target/debug/hutchmq")).resolve()
+LISTENERS = ("AMQP", "HTTP", "MQTT", "STOMP")
 
 
 @pytest.fixture
@@ -31,8 +34,19 @@ def broker(spawn: Callable[..., Process], tmp_path: Path) -> Iterator[Broker]:
     """`hutchmq serve` on free ports and an empty data folder. It must survive the test."""
     if not BINARY.is_file():
         pytest.exit(f"there is no {BINARY} (run `cargo build`, or set HUTCHMQ_BINARY)")
-    addresses = ["--amqp", "127.0.0.1:0", "--http", "127.0.0.1:0"]
+    addresses = [f"--{name.lower()}=127.0.0.1:0" for name in LISTENERS]
     server = spawn(BINARY, "serve", *addresses, "--data-dir", tmp_path / "data", "--log-level", "info")
-    amqp, http = (server.wait_for(rf"listening for {name} on ([\d.:]+)\s")[1] for name in ("AMQP", "HTTP"))
-    yield Broker(f"amqp://guest:guest@{amqp}/%2f", f"http://{http}")
+    amqp, http, mqtt, stomp = (
+        int(server.wait_for(rf"listening for {name} on [\d.]+:(\d+)\s")[1]) for name in LISTENERS
+    )
+    yield Broker(f"amqp://guest:guest@127.0.0.1:{amqp}/%2f", f"http://127.0.0.1:{http}", mqtt, stomp)
     assert server.stop() == 0
+
+
+@pytest.fixture
+def connect(broker: Broker) -> Iterator[Callable[..., Any]]:
+    """`connect(Mqtt, ...)` makes one of the clients in `peers`, and closes it after the test."""
+    with ExitStack() as stack:
+        yield lambda kind, *arguments, **options: stack.enter_context(
+            closing(kind(broker, *arguments, **options))
+        )

@@ -78,6 +78,8 @@ class Broker:
 
     amqp_url: str
     http_url: str
+    mqtt_port: int | None = None
+    stomp_port: int | None = None
 
     def connect(self) -> pika.Connection:
         return pika.Connection(pika.URLParameters(self.amqp_url))
