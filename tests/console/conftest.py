@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import pytest
 from playwright.sync_api import Browser, ConsoleMessage, expect, sync_playwright
 
-from clients.conftest import broker, spawn  # noqa: F401
+from clients.conftest import broker, connect, spawn  # noqa: F401
 from driver import Console
 from support import PATIENCE, Broker
 
