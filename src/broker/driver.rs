@@ -17,7 +17,7 @@ use tokio_util::sync::CancellationToken;
 use super::backup::{Answer, Backups};
 use super::clock::Clock;
 use super::latency::Awaited;
-use super::link::Ticket;
+use super::link::{EventSender, Ticket};
 use super::monitor::{Monitor, return_freed_memory};
 use super::replica::{Replica, Turn};
 use super::workers::{Closed, Workers};
@@ -36,7 +36,7 @@ const INPUTS_PER_TURN: usize = 256;
 const EFFORT_PER_TURN: usize = 512;
 
 pub enum Input {
-    Connected(ConnectionId, mpsc::UnboundedSender<Vec<Event>>),
+    Connected(ConnectionId, EventSender),
     Requests(ConnectionId, Vec<Request>, Ticket),
     Taken(ConnectionId, Weight),
     Disconnected(ConnectionId),
@@ -64,7 +64,7 @@ pub enum Input {
 
 struct Client {
     /// None once it has disconnected. It stays until its requests have been served.
-    events: Option<mpsc::UnboundedSender<Vec<Event>>>,
+    events: Option<EventSender>,
     requests: VecDeque<(VecDeque<Request>, Ticket)>,
 }
 
@@ -120,7 +120,7 @@ impl Driver {
             self.clients.values().filter_map(|client| client.events.as_ref()).filter(|_| outcome.is_err())
         {
             let kind = EventKind::Refused(Label::default(), Box::new(Refusal::StorageFailed));
-            let _ = events.send(vec![Event { channel: 0, kind }]);
+            let _ = events.unbounded_send(vec![Event { channel: 0, kind }]);
         }
         // This ends the links. Their clients are told while the files are closed.
         drop((receiver, self.clients, self.replica));
@@ -270,6 +270,8 @@ impl Driver {
             }
             Input::Requests(id, requests, ticket) => {
                 if let Some(client) = self.attend(id) {
+                    // Most connections never have two batches on the way.
+                    client.requests.reserve_exact(1);
                     client.requests.push_back((requests.into(), ticket));
                 }
             }
@@ -336,7 +338,7 @@ impl Driver {
         while let Some((id, batch)) = self.engine.poll_events() {
             if let Some(events) = self.clients.get(&id).and_then(|client| client.events.as_ref()) {
                 // If the link is gone, word of that is on its way.
-                let _ = events.send(batch);
+                let _ = events.unbounded_send(batch);
             }
         }
         while let Some(read) = self.engine.poll_read() {

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
+use futures_channel::mpsc;
+use futures_util::StreamExt;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::intake::Charge;
 use super::{Broker, Input};
@@ -15,6 +17,9 @@ const BATCHES_IN_FLIGHT: u32 = 4;
 
 /// The engine hears what has been taken once it is this much, which spares it a wake-up for each reply.
 const REPORT_FROM: usize = 128 << 10;
+
+/// tokio's channel would take 1.3 KiB more for each connection.
+pub type EventSender = mpsc::UnboundedSender<Vec<Event>>;
 
 /// Dropping it disconnects, after the requests already sent.
 pub struct Link {
@@ -61,7 +66,7 @@ pub enum CallError {
 
 impl Link {
     pub(super) fn new(broker: Broker, id: ConnectionId) -> Self {
-        let (sender, events) = mpsc::unbounded_channel();
+        let (sender, events) = mpsc::unbounded();
         broker.send(Input::Connected(id, sender));
         Self {
             permits: Permits(Arc::new(Semaphore::new(BATCHES_IN_FLIGHT as usize)), broker.clone()),
@@ -81,7 +86,7 @@ impl Link {
     /// them on: the engine makes more as these are taken. Cancel-safe.
     pub async fn events(&mut self) -> Option<Vec<Event>> {
         self.report();
-        let events = self.events.recv().await?;
+        let events = self.events.next().await?;
         events.iter().for_each(|event| self.unreported += event.weight());
         // The engine makes the next events while these are written, unless that would take much memory.
         if !events.iter().any(Event::is_large) {

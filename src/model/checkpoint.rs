@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Append, Bits, Condemned, Counts, Cursor, Definition, DefinitionKey, Extent, Index, LaneId, Load,
-    Malformed, Members, Message, Name, Page, PartitionState, Position, Progress, QueueId, Record, Rests, Row,
-    RowKey, RunId, RunInfo, Segment, Sequence, Timestamp, put_encoded, take_encoded,
+    Malformed, Members, Message, Name, Pack, Page, PartitionState, Position, Progress, QueueId, Record,
+    Rests, RunId, RunInfo, Segment, Sequence, Timestamp, put_encoded, take_encoded,
 };
 
 /// The engine's state after one journal entry, as a difference from the checkpoint before.
@@ -118,7 +118,7 @@ pub enum ItemKey {
     Partition(LaneId),
     Progress(LaneId, Name),
     Members,
-    Row(RowKey),
+    Pack(u64),
 }
 
 /// One value in the catalog.
@@ -136,7 +136,8 @@ pub enum Item {
     Progress(LaneId, Name, Progress),
     /// As in [`Stamp`](super::Stamp).
     Members(Position, Members),
-    Row(RowKey, Row),
+    /// With its number.
+    Pack(u64, Pack),
 }
 
 impl Item {
@@ -151,7 +152,7 @@ impl Item {
             Self::Partition(lane, _) => ItemKey::Partition(*lane),
             Self::Progress(lane, group, _) => ItemKey::Progress(*lane, group.clone()),
             Self::Members(..) => ItemKey::Members,
-            Self::Row(key, _) => ItemKey::Row(key.clone()),
+            Self::Pack(number, _) => ItemKey::Pack(*number),
         }
     }
 }

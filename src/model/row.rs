@@ -3,12 +3,13 @@
 //!
 //! The serializable types are stored: see `docs/storage.md` before changing one.
 
+use std::iter;
 use std::time::Duration;
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::{Name, QueueId, Timestamp};
+use super::{Cursor, Malformed, Name, QueueId, Timestamp, put_encoded, take_encoded};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Owner {
@@ -27,6 +28,40 @@ pub struct Row {
     pub value: Bytes,
     pub expires: Timestamp,
     pub uses: Option<QueueId>,
+}
+
+/// Changes to rows, as the catalog has them. A later pack holds over an earlier one.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Pack(Bytes);
+
+impl Pack {
+    /// About how large one is made.
+    const SIZE: usize = 64 << 10;
+
+    pub fn all_of<'a>(
+        mut changes: impl Iterator<Item = (&'a RowKey, Option<&'a Row>)>,
+    ) -> impl Iterator<Item = Self> {
+        iter::from_fn(move || {
+            let mut bytes = Vec::new();
+            while bytes.len() < Self::SIZE
+                && let Some(change) = changes.next()
+            {
+                put_encoded(&mut bytes, &change);
+            }
+            (!bytes.is_empty()).then(|| Self(bytes.into()))
+        })
+    }
+
+    pub fn size(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn changes(&self) -> impl Iterator<Item = Result<(RowKey, Option<Row>), Malformed>> {
+        let mut input = Cursor(&self.0);
+        iter::from_fn(move || {
+            (!input.0.is_empty()).then(|| take_encoded(&mut input).inspect_err(|_| input.0 = &[]))
+        })
+    }
 }
 
 /// A change to a row of this queue, or with none, of the virtual host.

@@ -137,3 +137,20 @@ fn queue_that_a_row_uses_goes_only_with_that_row() {
     rig.pass(11);
     assert!(!rig.exists("used"));
 }
+
+#[test]
+fn rows_that_are_written_again_and_again_take_no_more_room() {
+    let (mut rig, mut sizes) = (Rig::new(TINY), Vec::new());
+    // The rig stores its virtual host only with something in it.
+    rig.declare("q", []);
+    for round in 0..40 {
+        (0..30).for_each(|key| rig.send(1, edit(None, key, Some(Put::new(vec![round; 200])))));
+        rig.finish();
+        sizes.push(rig.disk.catalog_size());
+    }
+    assert!(sizes.iter().all(|size| *size < 5 * 30 * 200), "{sizes:?}");
+    assert_eq!(
+        rows(&mut rig.restart(0), None),
+        Vec::from_iter((0..30).map(|key| (key, vec![39; 200].into())))
+    );
+}

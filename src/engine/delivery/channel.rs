@@ -6,6 +6,8 @@ use std::num::NonZeroU32;
 use std::time::Duration;
 
 use super::confirms::Confirms;
+use foldhash::HashMap;
+
 use super::unacked::UnackedList;
 use super::{ConsumerId, ConsumerRef, Transaction, Unacked};
 use crate::engine::roster::Roster;
@@ -55,14 +57,14 @@ impl Consumer {
 pub struct Channel {
     pub consumers: Roster<ConsumerId, Consumer>,
     consumers_made: u32,
-    pub tags: BTreeMap<Name, ConsumerRef>,
+    pub tags: HashMap<Name, ConsumerId>,
     /// The limit for each consumer that subscribes from now on.
     pub consumer_prefetch: u16,
     /// The limit on all consumers together, and those that wait for it.
     pub prefetch: Prefetch,
     pub parked: VecDeque<ConsumerRef>,
     pub unacked: UnackedList,
-    pub confirms: Option<Confirms>,
+    pub confirms: Option<Box<Confirms>>,
     pub transaction: Option<Box<Transaction>>,
     /// When each delivery that has a timeout runs out of time, and how long it had.
     pub timeouts: BTreeMap<DeliveryTag, (Timestamp, Duration)>,
@@ -77,6 +79,10 @@ pub struct Channel {
 }
 
 impl Channel {
+    pub fn tagged(&self, tag: &Name) -> Option<ConsumerRef> {
+        self.tags.get(tag).map(|id| self.consumers[id].who)
+    }
+
     pub(super) fn new_consumer_id(&mut self) -> ConsumerId {
         loop {
             self.consumers_made = self.consumers_made.wrapping_add(1);

@@ -135,7 +135,7 @@ impl Engine {
             next_run: storage.runs.next(),
             sealed,
         };
-        storage.rows.checkpoint(&mut storage.changes);
+        storage.rows.checkpoint(|queue| self.queues[&queue].definition.durable, &mut storage.changes);
         let (load, changes) = (storage.runs.left_in(run), mem::take(&mut storage.changes));
         storage.checkpointing = Some(Checkpointing {
             index,

@@ -76,7 +76,7 @@ impl Engine {
         let closing = client.channel(channel);
         (closing.is_closing, closing.confirms) = (true, None);
         // The consumers go first, so that nothing that follows can be delivered to them.
-        let consumers: Vec<_> = closing.tags.values().copied().collect();
+        let consumers: Vec<_> = closing.consumers.values().map(|consumer| consumer.who).collect();
         let queues: BTreeSet<_> = consumers.into_iter().map(|who| self.remove_consumer(who).queue).collect();
         self.clients.count_channel(connection, false);
         let client = self.clients.touch(connection);

@@ -21,12 +21,11 @@ impl Engine {
         }
         // As in RabbitMQ, this lifts the channel's own limit.
         (channel.consumer_prefetch, channel.prefetch.limit) = (count, 0);
-        for who in channel.tags.values().filter(|_| scope == PrefetchScope::EachConsumer) {
-            let consumer = channel.consumers.get_mut(&who.id).expect("a tag goes with its consumer");
+        for consumer in channel.consumers.values_mut().filter(|_| scope == PrefetchScope::EachConsumer) {
             consumer.prefetch.limit = count;
             if consumer.resume() {
                 let queue = self.queues.get_mut(&consumer.queue).expect("a consumer goes with its queue");
-                queue.consumers.line_up(*who);
+                queue.consumers.line_up(consumer.who);
                 self.agenda.wake(queue);
             }
         }
@@ -83,7 +82,7 @@ impl Engine {
         self.agenda.wake(queue);
 
         let channel = self.channel(origin);
-        channel.tags.insert(tag.clone(), who);
+        channel.tags.insert(tag.clone(), who.id);
         let consumer = Consumer {
             who,
             tag: tag.clone(),
@@ -95,13 +94,17 @@ impl Engine {
             timeout,
             parked: false,
         };
+        // Most channels have one.
+        if channel.consumers.is_empty() {
+            channel.consumers.reserve_exact(1);
+        }
         channel.consumers.insert(who.id, consumer);
         Ok((Reply::Consumer(tag), reading.map_or(AT_ONCE, |reading| self.join_stream(id, who, reading))))
     }
 
     /// The consumer keeps its unsettled deliveries. Cancelling one that is not there is no error.
     pub(super) fn cancel(&mut self, origin: Origin, tag: Name) -> Reply {
-        if let Some(&who) = self.channel(origin).tags.get(&tag) {
+        if let Some(who) = self.channel(origin).tagged(&tag) {
             let queue = self.remove_consumer(who).queue;
             self.after_consumer_left(queue);
         }

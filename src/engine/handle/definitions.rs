@@ -114,7 +114,7 @@ impl Engine {
                 self.hosts[queue.host].queues -= usize::from(queue.is_listed());
                 self.queue_churn.closed += u64::from(queue.is_listed());
                 self.agenda.unsure.remove(id);
-                self.storage.rows.remove_all_of(*id, queue.definition.durable);
+                self.storage.rows.remove_all_of(*id);
                 self.agenda.cancel_timer(&mut queue);
                 queue.all_lanes().for_each(|lane| lane.delete(&mut self.storage));
                 self.streams.remove(id).into_iter().for_each(|stream| stream.delete(&mut self.storage));

@@ -6,8 +6,8 @@ use crate::engine::queue::{Lane, Queue};
 use crate::engine::stream::{Partition, Stream};
 use crate::engine::{Engine, IdMap};
 use crate::model::{
-    Churn, Index, Item, ItemKey, LaneId, Malformed, Message, Owner, QueueId, Queued, Record, Recover, Row,
-    RowKey, RunInfo,
+    Churn, Index, Item, ItemKey, LaneId, Malformed, Message, Owner, QueueId, Queued, Record, Recover, RowKey,
+    RunInfo,
 };
 
 const INVALID_DEFINITION: Malformed = Malformed("a definition is invalid, or refers to one that is missing");
@@ -52,7 +52,16 @@ impl Recover for Engine {
             Item::Progress(id, group, progress) => {
                 stream(&mut self.streams, id.queue())?.restore_progress(id, &group, progress)?
             }
-            Item::Row(key, row) => self.recover_row(key, Some(row), false)?,
+            Item::Pack(number, pack) => {
+                self.storage.rows.packs.add(number, &pack);
+                for change in pack.changes() {
+                    // A pack may outlast the owners of its rows.
+                    let (key, row) = change?;
+                    if self.has_owner(&key) {
+                        self.storage.rows.set(key, row, false);
+                    }
+                }
+            }
             // In a cluster each checkpoint gets them anew.
             Item::Members(..) => self.storage.changes.delete(ItemKey::Members),
         }
@@ -117,7 +126,12 @@ impl Recover for Engine {
                 Ok(())
             }
             Record::Members(_) => Ok(()),
-            Record::Row(key, row) => self.recover_row(key, row, true),
+            Record::Row(key, row) => {
+                let has_owner = self.has_owner(&key);
+                has_owner
+                    .then(|| self.storage.rows.set(key, row, true))
+                    .ok_or(Malformed("the owner of a row is missing"))
+            }
             Record::Frontier(frontier) => {
                 self.now = self.now.max(frontier.time);
                 self.next_queue = self.next_queue.max(frontier.next_queue);
@@ -154,14 +168,11 @@ impl Recover for Engine {
 }
 
 impl Engine {
-    fn recover_row(&mut self, key: RowKey, row: Option<Row>, is_news: bool) -> Result<(), Malformed> {
+    fn has_owner(&self, key: &RowKey) -> bool {
         match &key.owner {
-            Owner::Vhost(name) => _ = self.host_named(name),
-            Owner::Queue(id) if self.queues.contains_key(id) => {}
-            Owner::Queue(_) => return Err(Malformed("a row belongs to a queue that is missing")),
+            Owner::Vhost(name) => self.hosts.id(name).is_ok(),
+            Owner::Queue(id) => self.queues.contains_key(id),
         }
-        self.storage.rows.set(key, row, is_news);
-        Ok(())
     }
 
     /// Ends replay. Unless the store was `sealed`, any message may have been delivered.

@@ -1,16 +1,21 @@
-//! All rows, in memory, and which of them the catalog has yet to hear of.
+//! All rows, in memory, and how they reach the catalog.
+//!
+//! A key costs the catalog far more than its bytes do, so a checkpoint adds the rows that have changed as *packs*. Once those
+//! are mostly out of date, a *sweep* writes every row again, a part with each checkpoint, and then all packs from before it go.
 
 use std::collections::btree_map::Entry;
-use std::collections::{BTreeMap, BTreeSet};
-use std::mem;
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ops::Bound;
+use std::{iter, mem};
 
 use bytes::Bytes;
 
-use crate::model::{Changes, Item, ItemKey, Owner, QueueId, Row, RowKey, Timestamp};
+use crate::model::{Changes, Item, ItemKey, Owner, Pack, QueueId, Row, RowKey, Timestamp};
 
 /// What a row takes beside its key and its value.
 const OVERHEAD: usize = 256;
+/// And about what it takes in a pack.
+const PACKED_OVERHEAD: usize = 24;
 
 #[derive(Default)]
 pub struct Rows {
@@ -24,6 +29,45 @@ pub struct Rows {
     pub changed_size: usize,
     /// Of those that belong to virtual hosts.
     pub hosted_size: usize,
+    /// Of all.
+    size: usize,
+    pub packs: Packs,
+    /// The first pack that the sweep keeps, and the last row that it has written.
+    sweep: Option<(u64, Bound<RowKey>)>,
+}
+
+/// The numbers and sizes of those in the catalog.
+#[derive(Default)]
+pub struct Packs {
+    all: VecDeque<(u64, usize)>,
+    next: u64,
+    size: usize,
+}
+
+impl Packs {
+    pub fn add(&mut self, number: u64, pack: &Pack) {
+        self.all.push_back((number, pack.size()));
+        (self.next, self.size) = (number.saturating_add(1), self.size + pack.size());
+    }
+
+    fn write<'a>(
+        &mut self,
+        rows: impl Iterator<Item = (&'a RowKey, Option<&'a Row>)>,
+        changes: &mut Changes,
+    ) {
+        for pack in Pack::all_of(rows) {
+            let number = self.next;
+            self.add(number, &pack);
+            changes.put(Item::Pack(number, pack));
+        }
+    }
+
+    fn delete_before(&mut self, first: u64, changes: &mut Changes) {
+        while let Some((number, size)) = self.all.pop_front_if(|(number, _)| *number < first) {
+            self.size -= size;
+            changes.delete(ItemKey::Pack(number));
+        }
+    }
 }
 
 pub fn row_size(key: &[u8], value: &[u8]) -> usize {
@@ -62,6 +106,7 @@ impl Rows {
         if let Owner::Vhost(_) = key.owner {
             self.hosted_size = self.hosted_size + after - before;
         }
+        self.size = self.size + after - before;
         old.iter().for_each(|row| self.unlist(&key, row));
         new.iter().for_each(|row| self.list(&key, row));
         match self.changed.entry(key) {
@@ -98,9 +143,10 @@ impl Rows {
         }
     }
 
-    pub fn remove_all_of(&mut self, queue: QueueId, durable: bool) {
+    /// A queue's id is never used again, so the catalog need not hear of this.
+    pub fn remove_all_of(&mut self, queue: QueueId) {
         while let Some(key) = self.first_of(Owner::Queue(queue)) {
-            self.set(key, None, durable);
+            self.set(key, None, false);
         }
     }
 
@@ -116,13 +162,28 @@ impl Rows {
         }
     }
 
-    pub fn checkpoint(&mut self, changes: &mut Changes) {
-        self.changed_size = 0;
-        for key in mem::take(&mut self.changed).into_keys() {
-            match self.all.get(&key) {
-                Some(row) => changes.put(Item::Row(key, row.clone())),
-                None => changes.delete(ItemKey::Row(key)),
-            }
+    pub fn checkpoint(&mut self, is_durable: impl Fn(QueueId) -> bool, changes: &mut Changes) {
+        let Self { all, packs, .. } = self;
+        if packs.size > 2 * (self.size - all.len() * (OVERHEAD - PACKED_OVERHEAD)) {
+            self.sweep.get_or_insert((packs.next, Bound::Unbounded));
+        }
+        let changed = mem::take(&mut self.changed);
+        packs.write(changed.keys().map(|key| (key, all.get(key))), changes);
+
+        // It goes as fast as the changes come, so the packs hold each row a few times at most.
+        let mut budget = mem::take(&mut self.changed_size) + 2 * OVERHEAD;
+        let Some((first, after)) = self.sweep.take() else { return };
+        let mut rest = all.range((after, Bound::Unbounded));
+        let part = Vec::from_iter(iter::from_fn(|| {
+            let (key, row) = (budget > 0).then(|| rest.next())??;
+            budget = budget.saturating_sub(row_size(&key.key, &row.value));
+            Some((key, Some(row)))
+        }));
+        let is_stored = |key: &RowKey| !matches!(key.owner, Owner::Queue(id) if !is_durable(id));
+        packs.write(part.iter().copied().filter(|(key, _)| is_stored(key)), changes);
+        match part.last().filter(|_| rest.next().is_some()) {
+            Some((last, _)) => self.sweep = Some((first, Bound::Excluded(RowKey::clone(last)))),
+            None => packs.delete_before(first, changes),
         }
     }
 }

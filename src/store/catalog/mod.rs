@@ -12,8 +12,8 @@ use serde::Serialize;
 pub use self::sled::SledCatalog;
 use super::error::{Result, StoreError};
 use crate::model::{
-    Binding, Change, Changes, Cursor, DefinitionKey, Head, Item, ItemKey, Malformed, Owner, RowKey,
-    put_encoded, take_encoded,
+    Binding, Change, Changes, Cursor, DefinitionKey, Head, Item, ItemKey, Malformed, put_encoded,
+    take_encoded,
 };
 
 /// A key, with the value to put there or none to delete it.
@@ -25,8 +25,11 @@ pub type Visitor<'a> = &'a mut dyn FnMut(&[u8], &[u8]) -> Result<()>;
 /// An ordered store of short keys, none of which starts with another, and their values.
 pub trait Catalog: Send {
     fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>>;
-    /// Visits every key with its value, in order.
-    fn scan(&self, visit: Visitor<'_>) -> Result<()>;
+    /// Visits every key before `end` with its value, in order.
+    fn scan_to(&self, end: &[u8], visit: Visitor<'_>) -> Result<()>;
+    fn scan(&self, visit: Visitor<'_>) -> Result<()> {
+        self.scan_to(&[u8::MAX], visit)
+    }
     /// Makes all of the writes or, in a crash, none.
     fn write(&mut self, batch: Vec<Write>) -> Result<()>;
     #[track_caller]
@@ -51,8 +54,8 @@ enum Bucket {
     Groups(u64, u32),
     /// The sum of the checksums of all the others. sled drops what it finds damaged without a word.
     Sum,
-    HostRows(u16),
-    QueueRows(u64),
+    /// Its number is big-endian, so that they are scanned in order.
+    Pack([u8; 8]),
 }
 
 impl Bucket {
@@ -73,10 +76,7 @@ impl Bucket {
                 let family = (vhost, stem(source), stem(destination.name()), stem(key), arguments);
                 Self::Bindings(crc32fast::hash(&encode(&family)) % 4096)
             }
-            ItemKey::Row(RowKey { owner: Owner::Vhost(_), key }) => {
-                Self::HostRows(crc32fast::hash(key) as u16)
-            }
-            ItemKey::Row(RowKey { owner: Owner::Queue(id), .. }) => Self::QueueRows(id.0),
+            ItemKey::Pack(number) => Self::Pack(number.to_be_bytes()),
             ItemKey::Run(run) => Self::Runs(run.0 / 64),
             ItemKey::Extent(lane, run, _) => Self::Extents(run.0, lane.queue().0 / 256),
             ItemKey::Lane(lane) => Self::Lanes(lane.queue().0 / 64),
@@ -211,7 +211,9 @@ impl Update {
         catalog: &dyn Catalog,
         mut visit: impl FnMut(&[u8]) -> Result<()>,
     ) -> Result<()> {
-        catalog.scan(&mut |key, bucket| match holds_definitions(key) && !self.0.contains_key(key) {
+        catalog.scan_to(&encode(&Bucket::Runs(0)), &mut |key, bucket| match holds_definitions(key)
+            && !self.0.contains_key(key)
+        {
             true => visit(bucket),
             false => Ok(()),
         })?;

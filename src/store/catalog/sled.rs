@@ -70,10 +70,9 @@ impl SledCatalog {
         })
     }
 
-    /// Puts together the values whose keys start with `prefix`. A piece's key ends with its number.
-    fn scan_from(&self, prefix: &[u8], visit: Visitor<'_>) -> Result<()> {
+    /// Puts values together. A piece's key ends with its number.
+    fn assemble(&self, mut pieces: sled::Iter, visit: Visitor<'_>) -> Result<()> {
         let mut value = Vec::new();
-        let mut pieces = self.db.scan_prefix(prefix);
         while let Some((key, piece)) = guarded(|| pieces.next().transpose()).map_err(failed(&self.path))? {
             let number = ((value.len() / PIECE) as u32).to_be_bytes();
             let key = key.strip_suffix(&number).ok_or_else(|| self.damaged(INCOMPLETE))?;
@@ -90,15 +89,15 @@ impl SledCatalog {
 impl Catalog for SledCatalog {
     fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
         let mut found = None;
-        self.scan_from(key, &mut |_, value| {
+        self.assemble(self.db.scan_prefix(key), &mut |_, value| {
             found = Some(value.to_vec());
             Ok(())
         })?;
         Ok(found)
     }
 
-    fn scan(&self, visit: Visitor<'_>) -> Result<()> {
-        self.scan_from(&[], visit)
+    fn scan_to(&self, end: &[u8], visit: Visitor<'_>) -> Result<()> {
+        self.assemble(self.db.range(..end), visit)
     }
 
     fn write(&mut self, writes: Vec<Write>) -> Result<()> {

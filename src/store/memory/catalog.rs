@@ -42,16 +42,22 @@ impl Entries {
     }
 }
 
+impl Memory {
+    pub fn catalog_size(&self) -> usize {
+        self.state().catalog.seen.values().map(Vec::len).sum()
+    }
+}
+
 impl Catalog for Memory {
     fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
         self.state().faults.admit(Operation::ReadCatalog).cannot("read", Path::new(PATH))?;
         Ok(self.state().catalog.seen.get(key).cloned())
     }
 
-    fn scan(&self, visit: Visitor<'_>) -> Result<()> {
+    fn scan_to(&self, end: &[u8], visit: Visitor<'_>) -> Result<()> {
         self.state().faults.admit(Operation::ReadCatalog).cannot("read", Path::new(PATH))?;
         let seen = self.state().catalog.seen.clone();
-        seen.iter().try_for_each(|(key, value)| visit(key, value))
+        seen.range(..end.to_vec()).try_for_each(|(key, value)| visit(key, value))
     }
 
     fn damaged(&self, cause: Malformed) -> StoreError {

@@ -53,6 +53,13 @@ pub struct Account {
 }
 
 impl Ledger {
+    pub fn set_row(&mut self, key: RowKey, row: Option<Row>) {
+        match row {
+            Some(row) => self.rows.insert(key, row),
+            None => self.rows.remove(&key),
+        };
+    }
+
     pub fn lane(&mut self, id: LaneId) -> &mut Account {
         self.lanes.entry(id).or_default()
     }
@@ -104,8 +111,7 @@ impl Ledger {
             | Record::Disband(..)
             | Record::Members(_) => {}
             Record::Frontier(frontier) => self.time = self.time.max(frontier.time),
-            Record::Row(key, Some(row)) => _ = self.rows.insert(key.clone(), row.clone()),
-            Record::Row(key, None) => _ = self.rows.remove(key),
+            Record::Row(key, row) => self.set_row(key.clone(), row.clone()),
             Record::Time(time) => self.time = self.time.max(*time),
             Record::Define(definition) => {
                 self.defined.insert(definition.key(), Some(definition.clone().into_owned()));

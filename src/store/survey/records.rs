@@ -96,7 +96,9 @@ impl<R: Recover> Readers<R> {
                 }
                 Item::Extent(lane, extent) => self.ledger.lane(*lane).restore_extent(extent),
                 Item::Lane(lane, state) => self.ledger.lane(*lane).restore(state),
-                Item::Row(key, row) => _ = self.ledger.rows.insert(key.clone(), row.clone()),
+                Item::Pack(_, pack) => pack
+                    .changes()
+                    .try_for_each(|change| change.map(|(key, row)| self.ledger.set_row(key, row)))?,
                 Item::Members(..) => {}
             }
             self.recovery.as_mut().map_or(Ok(()), |recovery| recovery.restore(item))
