@@ -1,4 +1,4 @@
-//! AMQP and HTTP over TLS, and logins by certificate.
+//! Each protocol over TLS, and logins by certificate.
 
 use std::fs;
 use std::net::SocketAddr;
@@ -8,8 +8,10 @@ use serde_json::json;
 use tempfile::TempDir;
 
 use crate::support::methods::*;
+use crate::support::mqtt::{Mqtt, clean};
+use crate::support::stomp::Stomp;
 use crate::support::{
-    Api, Authority, Definitions, NO_PROPERTIES, Process, Raw, TlsClient, method_frame, wait_for,
+    Api, Authority, Definitions, NO_PROPERTIES, Process, Raw, TlsClient, Wire, method_frame, wait_for,
 };
 
 /// An authority, and the files of a broker that it has certified.
@@ -206,4 +208,24 @@ fn wrong_file_stops_the_start_with_its_name_and_the_cause() {
         );
         fs::write(path, right).unwrap();
     }
+}
+
+#[test]
+fn certificate_logs_in_clients_of_mqtt_and_stomp_also_over_websocket() {
+    let (files, users) = (Files::new(), Definitions::of_users([json!({"name": "ann", "tags": []})]));
+    let flags = ["--mqtts=127.0.0.1:0", "--stomps=127.0.0.1:0", "--tls-login-from=common_name"];
+    let (broker, _) =
+        files.start(&[&flags[..], &["--tls-client-ca", &files.ca, "--definitions", users.path()]].concat());
+    let tunnel = |name, service| {
+        let client = files.authority.client(&TLS13, Some(&files.authority.issue(name)));
+        client.tunnel(broker.address(service)).unwrap()
+    };
+    let mut mqtt = Mqtt::open(tunnel("ann", "MQTT over TLS"), clean("c"));
+    mqtt.subscribe("t", 1);
+    let mut stomp =
+        Stomp::over(Wire::upgrade(tunnel("ann", "STOMP over TLS"), "v12.stomp", None), "accept-version:1.2");
+    stomp.call("SEND destination:/topic/t user-id:ann |secret");
+    assert_eq!(mqtt.take(1), ["t secret q0"]);
+    assert_eq!(Mqtt::open(tunnel("bob", "MQTT over TLS"), clean("d")).code(), 134);
+    assert_eq!(Stomp::greet(tunnel("bob", "STOMP over TLS"), "").hello.get("message"), "Bad CONNECT");
 }

@@ -62,8 +62,28 @@ impl Broker {
 
     #[track_caller]
     pub fn with_limits(limits: &[(&str, &str)]) -> Self {
+        Self::launch(limits, None)
+    }
+
+    /// Also listens for MQTT and STOMP.
+    #[track_caller]
+    pub fn with_all_protocols(limits: &[(&str, &str)]) -> Self {
+        Self::launch(limits, Some(([127, 0, 0, 1], 0).into()))
+    }
+
+    pub fn mqtt(&self) -> SocketAddr {
+        self.server.as_ref().and_then(Server::mqtt_addr).unwrap()
+    }
+
+    pub fn stomp(&self) -> SocketAddr {
+        self.server.as_ref().and_then(Server::stomp_addr).unwrap()
+    }
+
+    #[track_caller]
+    fn launch(limits: &[(&str, &str)], others: Option<SocketAddr>) -> Self {
         let folder = TempDir::new().unwrap();
         let mut config = Config::new(folder.path());
+        (config.mqtt, config.stomp) = (others, others);
         limits.iter().for_each(|(key, value)| config.set_limit(key, value).unwrap());
         let server = block_on(Server::start(config)).unwrap();
         let endpoints = Endpoints { amqp: server.amqp_addr(), http: server.http_addr() };

@@ -49,6 +49,24 @@ impl Api {
         self.request("PUT", path, &body.to_string())
     }
 
+    /// A PUT that must succeed.
+    #[track_caller]
+    pub fn set(&self, path: &str, body: Value) {
+        let reply = self.put(path, body);
+        assert!([201, 204].contains(&reply.status), "{reply:?}");
+    }
+
+    /// Her password is `secret`. The `patterns` are those to configure, to write and to read.
+    #[track_caller]
+    pub fn admit_ann(&self, vhost: &str, [configure, write, read]: [&str; 3]) {
+        self.set(&format!("vhosts/{vhost}"), json!({}));
+        self.set("users/ann", json!({"password_hash": password_hash("secret"), "tags": ""}));
+        self.set(
+            &format!("permissions/{vhost}/ann"),
+            json!({"configure": configure, "write": write, "read": read}),
+        );
+    }
+
     #[track_caller]
     pub fn post(&self, path: &str, body: Value) -> Reply {
         self.request("POST", path, &body.to_string())

@@ -10,12 +10,15 @@ mod cluster;
 mod definitions;
 mod http;
 pub mod methods;
+pub mod mqtt;
 mod pki;
 mod process;
 mod raw;
+pub mod stomp;
 mod table;
 mod topology;
 mod wait;
+mod wire;
 
 pub use binary::hutchmq;
 pub use broker::{Broker, Endpoints};
@@ -32,3 +35,4 @@ pub use raw::{
 pub(crate) use table::table;
 pub use table::{from_json, to_json};
 pub use wait::{PATIENCE, block_on, wait_for, wait_until};
+pub use wire::Wire;

@@ -22,6 +22,8 @@ pub struct Process {
 }
 
 impl Process {
+    pub const ALL_PROTOCOLS: &[&str] = &["--mqtt", "127.0.0.1:0", "--stomp", "127.0.0.1:0"];
+
     #[track_caller]
     pub fn start() -> Self {
         Self::start_with(&[])
@@ -57,7 +59,16 @@ impl Process {
     /// Where the log says that it listens for this.
     #[track_caller]
     pub fn address(&self, service: &str) -> SocketAddr {
+        wait_until(service, || self.run.address(service).is_some());
         self.run.address(service).unwrap()
+    }
+
+    pub fn mqtt(&self) -> SocketAddr {
+        self.address("MQTT")
+    }
+
+    pub fn stomp(&self) -> SocketAddr {
+        self.address("STOMP")
     }
 
     /// The path of a file or folder in the data folder.
