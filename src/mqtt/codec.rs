@@ -7,7 +7,7 @@ use rmqtt_codec::v5::{
     Connect, ConnectAckReason, LastWill, Packet, PublishAck, PublishAck2, PublishAck2Reason,
     PublishAckReason, RetainHandling, Subscribe, SubscriptionOptions, Unsubscribe,
 };
-use rmqtt_codec::version::{ProtocolVersion, VersionCodec};
+use rmqtt_codec::version::VersionCodec;
 use rmqtt_codec::{v3, v5};
 use tokio_util::codec::{Decoder, Encoder};
 
@@ -21,6 +21,8 @@ pub type PacketId = std::num::NonZeroU16;
 pub const MAX_LENGTH: usize = (1 << 28) - 1;
 
 const CONNECT: u8 = 0x10;
+/// What follows the fixed head in a CONNECT of MQTT 5.
+const LATEST: &[u8] = b"\0\x04MQTT\x05";
 
 pub struct Codec {
     pub level: u8,
@@ -89,17 +91,21 @@ impl Codec {
             let start = input[..input.len().min(8)].escape_ascii();
             return Err(Fault::protocol(format_args!("MQTT begins with CONNECT, and not with {start}")));
         }
+        // The version comes first, since even the refusal of one that is too large must be in it.
+        let start = measure(input)?.and_then(|(head, rest)| input.get(head..head + rest.min(LATEST.len())));
+        let Some(start) = start else { return Ok(None) };
+        if start == LATEST {
+            self.level = MQTT_LEVEL_5;
+        }
         let Some((head, rest)) = self.whole(input)? else { return Ok(None) };
         // A copy, since the session keeps parts of it.
         let mut packet = BytesMut::from(&input[..head + rest]);
         input.advance(head + rest);
-        if VersionCodec.decode(&mut packet)?.ok_or(DecodeError::InvalidLength)? == ProtocolVersion::MQTT5 {
-            self.level = MQTT_LEVEL_5;
-        }
+        VersionCodec.decode(&mut packet)?.ok_or(DecodeError::InvalidLength)?;
         let decoded = match self.decode(&mut packet.clone()) {
             // The crate holds MQTT 5 to the older rule that a client without an id asks for a clean start. It gets one anyway.
             Err(DecodeError::InvalidClientId) if self.is_latest() => {
-                packet[head + b"\0\x04MQTT\x05".len()] |= v3::ConnectFlags::CLEAN_START.bits();
+                packet[head + LATEST.len()] |= v3::ConnectFlags::CLEAN_START.bits();
                 self.latest = v5::Codec::default();
                 self.decode(&mut packet)
             }

@@ -208,6 +208,12 @@ impl Connection {
             Packet::Unsubscribe(unsubscribe) => self.unsubscribe(unsubscribe),
             Packet::PingRequest => self.write(Packet::PingResponse),
             Packet::Disconnect(disconnect) => self.take_disconnect(&disconnect)?,
+            Packet::Auth(_) => {
+                return Err(Fault::new(
+                    Reason::BadAuthenticationMethod,
+                    "there are no authentication methods",
+                ));
+            }
             Packet::Connect(_) => return Err(Fault::protocol("a second CONNECT has come")),
             _ => return Err(Fault::protocol("a packet has come that a client does not send here")),
         }
@@ -244,7 +250,7 @@ impl Connection {
             EventKind::Replied(CHANGED, _) => self.finish_wish(),
             EventKind::Replied(RETAINED, reply) => {
                 if let Reply::Listing(page) = *reply {
-                    self.outbound.take_retained(&page.rows());
+                    self.finish_page(&page.rows());
                 }
             }
             EventKind::Replied(..) => {}

@@ -109,6 +109,8 @@ impl From<DecodeError> for Fault {
                 ConnectAckReason::UnsupportedProtocolVersion.into()
             }
             DecodeError::InvalidClientId => ConnectAckReason::ClientIdentifierNotValid.into(),
+            // The crate's word for a SUBSCRIBE or an UNSUBSCRIBE without filters.
+            DecodeError::InvalidTopicFilter => Reason::ProtocolError.into(),
             DecodeError::Utf8Error | DecodeError::UnsupportedPacketType => Reason::MalformedPacket.into(),
             _ => u8::from(error.to_reason_code()),
         };

@@ -91,8 +91,9 @@ impl Connection {
             let text = format_args!("more than {MAX_UNRELEASED} publishes of QoS 2 have not been released");
             return Err(Fault::new(Reason::ReceiveMaximumExceeded, text));
         }
-        // A repeat writes the row again, since the first may not be safe yet.
-        let row = (is_exact && session.is_durable).then(|| session.edit_received(id, true).into());
+        // A repeat waits too, since the first may not be safe yet.
+        let edit = || if is_repeat { session.edit_nothing() } else { session.edit_received(id, true) };
+        let row = (is_exact && session.is_durable).then(|| edit().into());
         let taken = Taken { id, qos, message: mandatory.then(|| message.clone()), is_unrouted: false };
         let fresh = [Some(Command::Publish { message, mandatory }), retain]
             .into_iter()
@@ -130,20 +131,14 @@ impl Connection {
                 if is_unrouted { PublishAckReason::NoMatchingSubscribers } else { PublishAckReason::Success };
             return self.write(packet(ack(id, reason)));
         }
-        let has_row = self.session.received.remove(&id) && self.session.is_durable;
-        let refusal = PublishAck {
-            reason_string: Some(QUEUE_IS_FULL.into()),
-            ..ack(id, PublishAckReason::QuotaExceeded)
-        };
-        let row = has_row.then(|| self.session.edit_received(id, false));
-        match row {
+        if !self.codec.is_latest() {
             // An older client can only be disconnected. It then sends the message again.
-            _ if !self.codec.is_latest() => {
-                row.into_iter().for_each(|row| self.requests.ask(PLAIN, ROUTINE, row));
-                self.dismiss(&Fault::new(Reason::QuotaExceeded, QUEUE_IS_FULL));
-            }
-            Some(row) => self.confirm([row.into()], 0, Owed::Packet(Box::new(packet(refusal)))),
-            None => self.write(packet(refusal)),
+            return self.dismiss(&Fault::new(Reason::QuotaExceeded, QUEUE_IS_FULL));
         }
+        if qos == QoS::ExactlyOnce {
+            self.session.received.remove(&id);
+        }
+        let reason_string = Some(QUEUE_IS_FULL.into());
+        self.write(packet(PublishAck { reason_string, ..ack(id, PublishAckReason::QuotaExceeded) }));
     }
 }

@@ -24,6 +24,8 @@ use crate::model::{Call, Command, Delivery, DeliveryTag, Lookup, Message, Name, 
 pub const WINDOW: u16 = 1024;
 /// No more move to rows while those hold this much.
 const MAX_IN_ROWS: usize = 1 << 20;
+/// A SUBACK waits for no more retained messages once those that have been read weigh this much.
+const MAX_READ_AHEAD: usize = 1 << 20;
 const MAX_ALIASES: u16 = 256;
 
 #[derive(Default)]
@@ -39,7 +41,7 @@ pub struct Outbound {
     in_rows: usize,
     aliases: HashMap<String, NonZeroU16>,
     searches: VecDeque<Search>,
-    /// The search that has asked for a page, and how many of its matches wait.
+    /// The search that has asked for a page, and the weight of the retained messages that wait.
     searching: Option<Search>,
     retained: usize,
 }
@@ -137,7 +139,8 @@ impl Outbound {
             source: Source::Retained(filter.clone()),
         };
         self.waiting.extend(search.take(page).map(waiting));
-        self.retained += self.waiting.len() - before;
+        self.retained +=
+            self.waiting.range(before..).map(|new| Delivery::weight_of(&new.message)).sum::<usize>();
         self.searches.push_front(search);
     }
 
@@ -187,7 +190,7 @@ impl Connection {
             let next = self.outbound.waiting.pop_front().expect("it was just looked at");
             match next.source {
                 Source::Queue { .. } => self.outbound.weight -= Delivery::weight_of(&next.message),
-                Source::Retained(_) => self.outbound.retained -= 1,
+                Source::Retained(_) => self.outbound.retained -= Delivery::weight_of(&next.message),
                 Source::Row(..) => {}
             }
             match plan {
@@ -195,11 +198,18 @@ impl Connection {
                 None => self.pass_over(next.source),
             }
         }
-        let Outbound { waiting, searches, searching, retained, .. } = &mut self.outbound;
-        if waiting.is_empty() {
-            *waiting = VecDeque::new();
+        if self.outbound.waiting.is_empty() {
+            self.outbound.waiting = VecDeque::new();
         }
-        if *retained == 0
+        if self.outbound.retained == 0 {
+            self.search_on();
+        }
+    }
+
+    /// Asks for the next page of retained messages, if there is room. Returns whether one is on its way.
+    pub(super) fn search_on(&mut self) -> bool {
+        let Outbound { searches, searching, retained, .. } = &mut self.outbound;
+        if *retained < MAX_READ_AHEAD
             && searching.is_none()
             && let Some(search) = searches.pop_front()
         {
@@ -207,6 +217,7 @@ impl Connection {
             let query = Query::In(self.terms.vhost.clone(), Lookup::Rows(searching.insert(search).scan()));
             self.requests.ask(PLAIN, RETAINED, Call::List(query));
         }
+        searching.is_some()
     }
 
     /// None if no subscription wants it.

@@ -14,9 +14,9 @@ use super::codec::{PacketId, plain_options};
 use super::topic::{self, EXCHANGE};
 use crate::broker::{Broker, CallError, Link};
 use crate::model::{
-    Binding, BindingFilter, Cursor, Edit, Listing, Lookup, MAX_SHORT, MAX_TTL_MILLISECONDS, Name, Put,
-    QUEUE_TYPE, Query, QueueDefinition, RefusalKind, Resource, Scan, Scanned, TableBuf, Topology, Value,
-    put_encoded, take_encoded,
+    Action, Binding, BindingFilter, Browse, Browsed, Call, Cursor, Edit, Listing, Lookup, MAX_SHORT,
+    MAX_TTL_MILLISECONDS, Name, Put, QUEUE_TYPE, Query, QueueDefinition, RefusalKind, Reply, Resource, Scan,
+    Scanned, TableBuf, Topology, Value, put_encoded, take_encoded,
 };
 
 /// RabbitMQ's names, so that its permissions, policies and sessions carry over.
@@ -112,6 +112,10 @@ fn declaration(name: Name, durable: bool, auto_delete: bool, expires: Option<Val
     Topology::DeclareQueue { definition, exclusive: !durable, server_named: false }
 }
 
+fn deletion(name: Name) -> Topology {
+    Topology::DeleteQueue { name, if_unused: false, if_empty: false }
+}
+
 /// The queue of a shared subscription. A name that would be too long ends in a hash.
 pub fn shared_queue(filter: &str) -> Name {
     let mut name = format!("{PREFIX}{filter}");
@@ -190,12 +194,10 @@ impl Session {
         };
         let is_kind =
             |error: &CallError, kind| matches!(error, CallError::Refused(refusal) if refusal.kind() == kind);
+        session.adopt(broker, link, vhost, clean).await?;
         match link.call(Topology::CheckQueue(queue).into()).await {
             Ok(_) if clean => _ = link.call(session.deletion().into()).await?,
-            Ok(_) => {
-                session.adopt(broker, link, vhost).await?;
-                return session.load(broker, vhost).await.map(|resumed| (session, Some(resumed)));
-            }
+            Ok(_) => return session.load(broker, vhost).await.map(|resumed| (session, Some(resumed))),
             Err(error) if is_kind(&error, RefusalKind::NotFound) => {}
             Err(error) => return Err(error),
         }
@@ -214,21 +216,61 @@ impl Session {
     }
 
     /// RabbitMQ has a second queue for subscriptions of QoS 0, which an import of its definitions has brought along.
-    async fn adopt(&self, broker: &Broker, link: &mut Link, vhost: &Name) -> Result<(), CallError> {
+    /// A session may have only that one. It goes last, so whatever a crash interrupts is done again.
+    async fn adopt(
+        &self,
+        broker: &Broker,
+        link: &mut Link,
+        vhost: &Name,
+        clean: bool,
+    ) -> Result<(), CallError> {
         let name = Name::from(format!("{PREFIX}{}qos0", self.client_id));
+        if link.call(Topology::CheckQueue(name.clone()).into()).await.is_err() {
+            return Ok(());
+        }
+        if !clean {
+            self.adopt_bindings(broker, link, vhost, &name).await?;
+        }
+        if clean || self.adopt_messages(link, &name).await {
+            link.call(deletion(name).into()).await?;
+        }
+        Ok(())
+    }
+
+    async fn adopt_bindings(
+        &self,
+        broker: &Broker,
+        link: &mut Link,
+        vhost: &Name,
+        name: &Name,
+    ) -> Result<(), CallError> {
+        if link.call(Topology::CheckQueue(self.queue.clone()).into()).await.is_err() {
+            link.call(declaration(self.queue.clone(), true, false, None).into()).await?;
+        }
         let (filter, mut found) = (BindingFilter::To(Resource::Queue(name.clone())), Vec::new());
         let query = Query::In(vhost.clone(), Lookup::Bindings { filter, after: None });
         broker.each_page(query, |page| found.extend(page.bindings())).await?;
-        for old in &found {
+        for old in found {
             let plain = Subscription::new("", plain_options(QoS::AtMostOnce), None).arguments;
             let arguments = if old.arguments.get(OPTIONS).is_some() { old.arguments.clone() } else { plain };
             let destination = Resource::Queue(self.queue.clone());
             link.call(Topology::Bind(Binding { destination, arguments, ..old.clone() }).into()).await?;
-        }
-        if !found.is_empty() {
-            link.call(Topology::DeleteQueue { name, if_unused: false, if_empty: false }.into()).await?;
+            link.call(Topology::Unbind(old).into()).await?;
         }
         Ok(())
+    }
+
+    /// Returns whether all have moved. Those that an alarm or a limit keeps back wait for the next connection.
+    async fn adopt_messages(&self, link: &mut Link, name: &Name) -> bool {
+        let (source, action) = (Resource::Queue(name.clone()), Action::Move(self.queue.clone()));
+        let mut browse = Browse { source, filter: Default::default(), action, from: None, limit: u64::MAX };
+        while let Ok(Reply::Browsed(Browsed { skipped: 0, next, .. })) =
+            link.call(Call::Browse(browse.clone())).await
+        {
+            let Some(next) = next else { return true };
+            browse.from = Some(next);
+        }
+        false
     }
 
     async fn load(&mut self, broker: &Broker, vhost: &Name) -> Result<Resumed, CallError> {
@@ -311,7 +353,7 @@ impl Session {
     }
 
     pub fn deletion(&self) -> Topology {
-        Topology::DeleteQueue { name: self.queue.clone(), if_unused: false, if_empty: false }
+        deletion(self.queue.clone())
     }
 
     pub fn binding(&self, filter: &str, subscription: &Subscription) -> Binding {
@@ -322,8 +364,15 @@ impl Session {
         Edit { queue: Some(self.queue.clone()), key: [&[kind], rest].concat().into(), put }
     }
 
+    /// A publish that is turned away leaves no row, or its repeat would be taken for done.
     pub fn edit_received(&self, id: PacketId, is_unreleased: bool) -> Edit {
-        self.edit(RECEIVED, &id.get().to_be_bytes(), is_unreleased.then(Put::default))
+        let put = Put { if_accepted: true, ..Put::default() };
+        self.edit(RECEIVED, &id.get().to_be_bytes(), is_unreleased.then_some(put))
+    }
+
+    /// Its confirm says that all earlier edits are safe.
+    pub fn edit_nothing(&self) -> Edit {
+        self.edit(RECEIVED, &[], None)
     }
 
     pub fn edit_sent(&self, number: u64, sent: Option<&Sent>) -> Edit {

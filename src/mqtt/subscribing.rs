@@ -14,7 +14,7 @@ use super::outbound::WINDOW;
 use super::session::{self, Subscription};
 use super::{CHANGED, CONSUMING, PLAIN, ROUTINE, SURE, TENTATIVE, topic};
 use crate::model::{
-    self, Call, Command, Control, Label, Name, PrefetchScope, Refusal, Request, TableBuf, Topology,
+    self, Call, Command, Control, Label, Name, PrefetchScope, Refusal, Request, Scanned, TableBuf, Topology,
 };
 
 /// The most that one member of a shared subscription takes ahead of the others.
@@ -103,7 +103,14 @@ impl Connection {
 
     /// Asks the engine for the next wish, or else answers the client.
     fn advance(&mut self, mut change: Box<Change>) {
-        let Some(wish) = change.wishes.front() else { return self.answer(*change) };
+        let Some(wish) = change.wishes.front() else {
+            // What is published after the SUBACK must not replace or overtake what was retained before it.
+            match matches!(change.asked, Asked::Subscribe(_)) && self.search_on() {
+                true => self.change = Some(change),
+                false => self.answer(*change),
+            }
+            return;
+        };
         match self.requests_for(wish) {
             Ok(steps) => steps.into_iter().for_each(|step| self.requests.push(step, 0)),
             Err(fault) => change.failure = Some(fault),
@@ -157,6 +164,13 @@ impl Connection {
         }
         steps.push(Request::together(step));
         Ok(steps)
+    }
+
+    pub(super) fn finish_page(&mut self, page: &[Scanned]) {
+        self.outbound.take_retained(page);
+        if let Some(change) = self.change.take_if(|change| change.wishes.is_empty()) {
+            self.advance(change);
+        }
     }
 
     pub(super) fn fail_wish(&mut self, fault: Fault) {

@@ -1,5 +1,6 @@
 //! One client, from its first byte to its last.
 
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 use std::{io, mem};
@@ -12,7 +13,7 @@ use super::fault::Fault;
 use crate::auth::{LoginError, generated_name};
 use crate::broker::{Broker, CallError, Link};
 use crate::conversation::{Conversation, Greeter, Outlet, Pace, Socket, Visitor, note_end};
-use crate::model::{Call, DEFAULT_VHOST, Entry, Name, TableBuf, User};
+use crate::model::{Call, DEFAULT_VHOST, EntityKey, Entry, Name, Refusal, TableBuf, User};
 use crate::transport::{Arrival, Stream};
 
 /// The limit on the headers of the first frame, and on its body.
@@ -115,13 +116,18 @@ async fn handshake(
     })
 }
 
+/// Many clients give the address that they have dialled as `host`. Any other unknown name may be a typo.
+fn is_address(host: &str) -> bool {
+    host == "localhost" || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
+}
+
 async fn admit(
     socket: &Socket<'_>,
     visitor: &mut Visitor,
     greeting: Greeting,
     is_surplus: bool,
 ) -> Result<(Terms, Link), Fault> {
-    let Greeting { version, login, passcode, vhost, beats: [sent, heard] } = greeting;
+    let Greeting { version, login, passcode, mut vhost, beats: [sent, heard] } = greeting;
     let refused = |text: String| Fault::new("Bad CONNECT", text);
     if is_surplus {
         return Err(refused(format!(
@@ -140,9 +146,23 @@ async fn admit(
     let protocol = ["Web STOMP 1.0", "Web STOMP 1.1", "Web STOMP 1.2"][version as usize];
     let (peer, mut link) =
         (Arc::new(visitor.peer(protocol, sent, TableBuf::default())), socket.broker.connect());
-    let entry =
-        Entry { vhost: vhost.clone(), user: user.name.clone(), client_id: None, peer: Some(peer.clone()) };
-    link.call(Call::Enter(entry)).await.map_err(|error| match error {
+    let enter = |vhost: &Name| {
+        Call::Enter(Entry {
+            vhost: vhost.clone(),
+            user: user.name.clone(),
+            client_id: None,
+            peer: Some(peer.clone()),
+        })
+    };
+    let mut entered = link.call(enter(&vhost)).await;
+    if let Err(CallError::Refused(refusal)) = &entered
+        && matches!(**refusal, Refusal::NoSuchEntity(EntityKey::Vhost(_)))
+        && is_address(&vhost)
+    {
+        vhost = DEFAULT_VHOST.into();
+        entered = link.call(enter(&vhost)).await;
+    }
+    entered.map_err(|error| match error {
         CallError::Refused(refusal) => {
             refused(format!("{refusal} (the 'host' header names the virtual host)"))
         }

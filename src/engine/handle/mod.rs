@@ -173,12 +173,18 @@ impl Engine {
                 return self.refuse(origin(request), request.label, refusal);
             }
         }
-        for request in requests {
-            let origin = origin(&request);
+        let mut is_turned_away = false;
+        for mut request in requests {
+            let (origin, is_publish) = (origin(&request), matches!(request.command, Command::Publish { .. }));
+            if let Command::Edit(edit) = &mut request.command {
+                edit.put.take_if(|put| put.if_accepted && is_turned_away);
+            }
             self.serve(connection, request);
             if !self.is_open(origin) || !self.clients.touch(connection).chores.is_empty() {
                 break;
             }
+            let confirms = self.channel(origin).confirms.as_ref();
+            is_turned_away |= is_publish && confirms.is_some_and(|confirms| confirms.is_last_turned_away());
         }
         self.agenda.is_behind = true;
     }

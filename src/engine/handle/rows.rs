@@ -41,7 +41,7 @@ impl Engine {
         self.admit_edit(host, &edit)?;
         let host = &self.hosts[host];
         let key = RowKey { owner: host.owner(edit.queue.as_ref())?, key: edit.key };
-        let row = edit.put.map(|Put { value, ttl, uses }| {
+        let row = edit.put.map(|Put { value, ttl, uses, .. }| {
             let uses = uses.map(|queue| host.router.queue(&queue)).transpose()?;
             Ok(Row { value, expires: ttl.map_or(Timestamp::NEVER, |ttl| self.now + ttl), uses })
         });
