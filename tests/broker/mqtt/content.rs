@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::*;
-use crate::support::{assert_fields, headers, persistent, table};
+use crate::support::{assert_fields, headers, persistent, table, wait_for};
 
 fn pairs(all: &[(&str, &str)]) -> UserProperties {
     all.iter().map(|&(name, value)| (name.into(), value.into())).collect()
@@ -46,6 +46,17 @@ fn properties_reach_a_subscriber_whole_and_an_amqp_consumer_by_their_names() {
 }
 
 #[test]
+fn header_of_jobs_works_as_a_user_property() {
+    let (_broker, mut client) = start();
+    client.subscribe("t", 1);
+    let later =
+        PublishProperties { user_properties: pairs(&[("x-deliver-after", "3600000")]), ..Default::default() };
+    client.publish_as(with(later, message("t", 1, "later")));
+    client.publish("t", 1, "now");
+    assert_eq!(client.take(1), ["t now q1"]);
+}
+
+#[test]
 fn amqp_message_has_its_key_for_a_topic_or_is_passed_over() {
     let (broker, _) = start();
     let (mut client, amqp) = (subscriber(broker.mqtt(), clean("c"), "#", 2), broker.connect());
@@ -64,6 +75,7 @@ fn dots_and_stars_in_a_topic_are_ordinary_characters() {
     let (mut client, amqp) = (subscriber(broker.mqtt(), lasting("c"), "hosts/+/up", 1), broker.connect());
     ["a/b", "c.d", "e/*"].into_iter().for_each(|filter| client.subscribe(filter, 1));
     client.disconnect();
+    wait_for(0, || amqp.consumers("mqtt-subscription-cqos1"));
     amqp.declare("q");
     amqp.bind("amq.topic", "q", "hosts.*.up");
     let topics = ["a.b", "c/d", "e/f", "hosts.x.up", "hosts/10.0.0.1/up", "c.d", "e/*"];

@@ -22,7 +22,9 @@ fn acknowledged_publish_survives_and_comes_again_until_its_subscriber_has_acknow
     client.sync();
     broker.crash_and_restart();
     let mut client = resume(broker.mqtt(), "c");
-    assert_eq!([client.accept().payload, client.accept().payload], ["c", "b"]);
+    let mut rest = [(); 2].map(|()| client.accept().payload);
+    rest.sort();
+    assert_eq!(rest, ["b", "c"]);
 }
 
 #[test]

@@ -133,6 +133,18 @@ fn receive_maximum_holds_messages_back_and_an_unsubscribe_drops_those() {
 }
 
 #[test]
+fn client_that_never_acknowledges_gets_one_window() {
+    let (broker, mut publisher) = start();
+    for (filter, queue, window) in [("t", "cqos1", 1024), ("$share/g/t", "$share/g/t", 64)] {
+        let mut client = subscriber(broker.mqtt(), Connect { clean_start: true, ..lasting("c") }, filter, 1);
+        (0..=window).for_each(|_| publisher.post(message("t", 1, "")));
+        (0..=window).for_each(|_| assert_eq!(publisher.answer(), "PUBACK 0"));
+        (0..window).for_each(|_| drop(client.receive()));
+        assert_eq!(broker.connect().ready(&format!("mqtt-subscription-{queue}")), 1);
+    }
+}
+
+#[test]
 fn message_over_the_maximum_packet_size_is_dropped_for_that_client() {
     let (broker, mut publisher) = start();
     let connect =

@@ -59,6 +59,18 @@ fn retain_handling_says_which_subscribe_gets_them() {
 }
 
 #[test]
+fn publish_after_suback_comes_after_what_was_retained_before_it() {
+    let (broker, mut publisher) = start();
+    (0..2000).for_each(|number| {
+        publisher.post(Publish { retain: true, ..message(&format!("{number}/other"), 0, "x") })
+    });
+    publisher.publish_as(retained("last/t", "old"));
+    let mut client = subscriber(broker.mqtt(), clean("c"), "+/t", 1);
+    publisher.publish_as(retained("last/t", "new"));
+    assert_eq!(client.take(2), ["last/t old q1 retained", "last/t new q1"]);
+}
+
+#[test]
 fn many_pages_and_a_large_message_survive_a_crash_and_a_restart() {
     let mut broker = Process::start_with(Process::ALL_PROTOCOLS);
     let (mut publisher, large) = (Mqtt::open(broker.mqtt(), clean("p")), "x".repeat(5 << 20));

@@ -90,14 +90,14 @@ fn user_who_may_not_declare_gets_no_lasting_session_and_can_still_publish() {
 #[test]
 fn session_from_rabbitmqs_definitions_goes_on_with_the_subscriptions_of_both_queues() {
     let (broker, mut publisher) = start();
-    let [zero, one] = ["mqtt-subscription-cqos0", "mqtt-subscription-cqos1"];
+    let queues = ["cqos0", "cqos1", "dqos0", "eqos0"].map(|end| format!("mqtt-subscription-{end}"));
     let queue = |name| json!({"name": name, "vhost": "/", "durable": true, "auto_delete": false, "arguments": {"x-expires": 86_400_000}});
     let binding = |(queue, key)| json!({"source": "amq.topic", "vhost": "/", "destination": queue, "destination_type": "queue", "routing_key": key, "arguments": {}});
-    let bindings = [(zero, "a.*"), (one, "b.#")].map(binding);
+    let bindings = Vec::from_iter(queues.iter().zip(["a.*", "b.#", "d", "e"]).map(binding));
     assert!(
         broker
             .api()
-            .post("definitions", json!({"queues": ([zero, one].map(queue)), "bindings": bindings}))
+            .post("definitions", json!({"queues": queues.each_ref().map(queue), "bindings": bindings}))
             .status
             < 300
     );
@@ -110,5 +110,8 @@ fn session_from_rabbitmqs_definitions_goes_on_with_the_subscriptions_of_both_que
     ["a/2", "b/2"].into_iter().for_each(|topic| publisher.publish(topic, 1, "x"));
     assert_eq!(client.take(2), ["a/2 x q0", "b/2 x q1"]);
     assert_eq!(["a/+", "b/#"].map(|filter| client.unsubscribe(filter)), ["UNSUBACK 0"; 2]);
-    assert_eq!(["a/3", "b/3"].map(|topic| publisher.offer(message(topic, 1, ""))), ["PUBACK 16"; 2]);
+    publisher.publish("d", 0, "waited");
+    assert_eq!(resume(broker.mqtt(), "d").take(1), ["d waited q0"]);
+    Mqtt::open(broker.mqtt(), clean("e"));
+    assert_eq!(["a/3", "b/3", "e"].map(|topic| publisher.offer(message(topic, 1, ""))), ["PUBACK 16"; 3]);
 }

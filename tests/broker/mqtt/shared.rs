@@ -40,9 +40,11 @@ fn group_collects_messages_across_a_crash_for_as_long_as_a_members_session_lasts
     let mut passing = subscriber(broker.mqtt(), clean("b"), "$share/h/u", 1);
     passing.publish("t/1", 1, "x");
     broker.crash_and_restart();
-    let amqp = broker.connect();
-    wait_for(false, || amqp.has_queue("mqtt-subscription-$share/h/u"));
+    // A passive declare would count as a use.
+    let (api, path) = (broker.api(), |end| format!("queues/%2F/mqtt-subscription-$share%2F{end}"));
+    wait_for(404, || api.get(&path("h%2Fu")).status);
+    assert_eq!(api.get(&path("g%2Ft%2F%2B")).status, 200);
     assert_eq!(resume(broker.mqtt(), "a").accept().topic, "t/1");
     Mqtt::open(broker.mqtt(), clean("a"));
-    wait_for(false, || amqp.has_queue(QUEUE));
+    wait_for(404, || api.get(&path("g%2Ft%2F%2B")).status);
 }

@@ -94,6 +94,18 @@ fn will_is_published_once_after_a_crash_or_a_stop() {
 }
 
 #[test]
+fn will_does_not_keep_its_client_out_during_an_alarm() {
+    let mut broker = Process::start_with(Process::ALL_PROTOCOLS);
+    subscriber(broker.mqtt(), lasting("heir"), "will", 1).disconnect();
+    let _client = Mqtt::open(broker.mqtt(), willing(0, lasting("c")));
+    broker.kill();
+    broker.start_again_with(&[Process::ALL_PROTOCOLS, &["--min-free-disk", "1000PB"]].concat());
+    resume(broker.mqtt(), "c").disconnect();
+    broker.restart_with(Process::ALL_PROTOCOLS);
+    assert_no_will(broker.mqtt(), clean("c"), &mut resume(broker.mqtt(), "heir"));
+}
+
+#[test]
 fn will_needs_the_permissions_of_the_moment_of_its_publishing() {
     let (broker, _) = start();
     broker.api().admit_ann("v", [".*"; 3]);

@@ -43,6 +43,18 @@ fn login_and_host_decide_what_a_client_may_do() {
 }
 
 #[test]
+fn host_that_is_an_address_stands_for_the_default_unless_a_virtual_host_has_that_name() {
+    let (broker, _) = start();
+    for host in ["127.0.0.1", "::1", "localhost"] {
+        Stomp::over(broker.stomp(), &format!("host:{host}")).fill("q", "x");
+    }
+    assert_eq!(broker.connect().ready("q"), 3);
+    broker.api().admit_ann("localhost", [".*"; 3]);
+    Stomp::over(broker.stomp(), "login:ann passcode:secret host:localhost").fill("q", "x");
+    assert_eq!(broker.api().get("queues/localhost/q").json["messages"], 1);
+}
+
+#[test]
 fn broker_beats_and_drops_a_client_that_does_not() {
     let ((broker, _), started) = (start(), Instant::now());
     let [mut hearing, mut silent] =

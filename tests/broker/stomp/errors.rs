@@ -41,15 +41,14 @@ fn error_names_its_cause_and_the_frame_at_fault() {
 
 #[test]
 fn bad_frame_is_answered_after_the_receipts_before_it_and_nothing_after_it_counts() {
-    let broker = Broker::with_all_protocols(&[("max_message_size", "1KiB"), ("max_frame_size", "4KiB")]);
-    let long = format!("SEND destination:q k:{}", "x".repeat(4096));
+    let broker = Broker::with_all_protocols(&[("max_message_size", "1KiB"), ("max_frame_size", "8KiB")]);
+    let long = format!("SEND destination:q k:{}", "x".repeat(8192));
     let cases = [
         ("SEND colonless", "Malformed frame"),
         (r"SEND destination:q k:\t", "Malformed frame"),
         ("SEND destination:q content-length:1 |xy", "Malformed frame"),
         ("SEND destination:q content-length:1025", "Frame too large"),
         (&long, "Frame too large"),
-        ("SEND destination:/exchange/missing", "not_found"),
     ];
     for (bad, error) in cases {
         let mut client = Stomp::open(broker.stomp());
@@ -62,6 +61,9 @@ fn bad_frame_is_answered_after_the_receipts_before_it_and_nothing_after_it_count
         assert_eq!(client.answer().get("message"), error);
         assert_eq!(broker.connect().drain("q"), ["before"]);
     }
+    let mut client = Stomp::open(broker.stomp());
+    client.send(&["SEND destination:/exchange/missing", "SEND destination:q receipt:s |after"]);
+    assert_eq!((client.answer().get("message"), broker.connect().ready("q")), ("not_found", 0));
 }
 
 #[test]
