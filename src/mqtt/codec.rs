@@ -20,7 +20,11 @@ pub type PacketId = std::num::NonZeroU16;
 /// The most that the length in a packet's head can say.
 pub const MAX_LENGTH: usize = (1 << 28) - 1;
 
+/// The limit on a packet without its payload. Decoded, that takes up to fifteen times as much.
+const MAX_DECODED: usize = 1 << 20;
+
 const CONNECT: u8 = 0x10;
+const PUBLISH: u8 = 0x30;
 /// What follows the fixed head in a CONNECT of MQTT 5.
 const LATEST: &[u8] = b"\0\x04MQTT\x05";
 
@@ -74,16 +78,29 @@ impl Codec {
 
     /// The crate would make room for whatever a head announces, so it gets only whole packets.
     fn whole(&self, input: &[u8]) -> Result<Option<(usize, usize)>, Fault> {
-        match measure(input)? {
-            Some((head, rest)) if head + rest > self.max_in => {
-                let (size, limit) = (head + rest, self.max_in);
-                Err(Fault::new(
-                    Reason::PacketTooLarge,
-                    format_args!("a packet of {size} bytes is over the limit of {limit}"),
-                ))
-            }
-            sizes => Ok(sizes.filter(|(head, rest)| head + rest <= input.len())),
+        let Some((head, rest)) = measure(input)? else { return Ok(None) };
+        let is_publish = input[0] & 0xF0 == PUBLISH;
+        let within = |what, size, limit| match size <= limit {
+            true => Ok(()),
+            false => Err(Fault::new(
+                Reason::PacketTooLarge,
+                format_args!("{what} of {size} bytes is over the limit of {limit}"),
+            )),
+        };
+        within("a packet", head + rest, if is_publish { self.max_in } else { self.max_in.min(MAX_DECODED) })?;
+        let Some(packet) = input.get(head..head + rest) else { return Ok(None) };
+        if is_publish && self.is_latest() && rest > MAX_DECODED {
+            // The length of the properties follows the topic and any packet id, and is written as that of a packet is.
+            let before = 2
+                + usize::from(u16::from_be_bytes([packet[0], packet[1]]))
+                + if input[0] & 6 == 0 { 0 } else { 2 };
+            within(
+                "a list of properties",
+                measure(&packet[before - 1..])?.map_or(0, |(_, size)| size),
+                MAX_DECODED,
+            )?;
         }
+        Ok(Some((head, rest)))
     }
 
     fn read_connect(&mut self, input: &mut BytesMut) -> Result<Option<Box<Connect>>, Fault> {

@@ -10,6 +10,7 @@ use rmqtt_codec::v5::{ConnectAck, Disconnect, Packet};
 use super::codec::Codec;
 use super::content::Sizes;
 use super::fault::{Fault, Reason};
+use super::flights::Flights;
 use super::inbound::{Inbound, Taken};
 use super::outbound::{Outbound, Outgoing};
 use super::session::{Resumed, Session};
@@ -20,6 +21,9 @@ use crate::conversation::{Conversation, Outlet, Pace, Requests};
 use crate::model::{
     Alarm, Call, Command, Control, Event, EventKind, Name, Peer, PublishTag, Reply, Request, Rope, Topology,
 };
+
+/// A client that leaves this many answers unread is read no further.
+const MAX_OWED: usize = 1 << 16;
 
 /// What was settled by CONNECT.
 pub struct Terms {
@@ -57,14 +61,16 @@ pub struct Connection {
     pub(super) session: Session,
     pub(super) inbound: Inbound,
     pub(super) outbound: Outbound,
+    pub(super) flights: Flights,
     /// The SUBSCRIBE or UNSUBSCRIBE in hand. Nothing else is read or delivered meanwhile.
     pub(super) change: Option<Box<Change>>,
     /// In order, each with the last confirm that it waits for.
     pub(super) owed: VecDeque<(PublishTag, Owed)>,
     last_tag: PublishTag,
+    confirmed: PublishTag,
     /// A queue has turned away the publish that the first of those is for.
     is_turned_away: bool,
-    will: Option<Will>,
+    will: Option<Box<Will>>,
     pub is_will_revoked: bool,
     is_held: bool,
     is_starved: bool,
@@ -81,11 +87,13 @@ impl Connection {
             session,
             inbound: Inbound::default(),
             outbound: Outbound::default(),
+            flights: Flights::default(),
             change: None,
             owed: VecDeque::new(),
             last_tag: PublishTag(0),
+            confirmed: PublishTag(0),
             is_turned_away: false,
-            will,
+            will: will.map(Box::new),
             is_will_revoked: false,
             is_held: false,
             is_starved: false,
@@ -122,7 +130,9 @@ impl Connection {
         let is_over = self.session.is_durable && self.session.expiry == 0;
         let change = if is_over { Some(self.session.deletion()) } else { self.session.store_expiry() };
         change.into_iter().for_each(|change| self.requests.ask(PLAIN, ROUTINE, change));
-        self.requests.ask(PLAIN, CLOSED, Control::CloseConnection);
+        self.requests.ask(PLAIN, ROUTINE, Control::CloseConnection);
+        // It is served once every delivery is back in its place.
+        self.requests.ask(PLAIN, CLOSED, Control::Ping);
         (
             (!self.is_held).then(|| self.requests.take().0),
             self.will.take().map(|will| will.within(self.session.expiry)),
@@ -165,12 +175,14 @@ impl Connection {
             Request::new(SURE, ROUTINE, command)
         });
         match (step.next(), step.next()) {
-            (None, _) if self.owed.is_empty() => return self.pay(owed, false),
             (None, _) => {}
             (Some(only), None) => self.requests.push(only, size),
             (Some(first), Some(second)) => {
                 self.requests.push(Request::together([first, second].into_iter().chain(step)), size)
             }
+        }
+        if self.last_tag == self.confirmed {
+            return self.pay(owed, false);
         }
         self.owed.push_back((self.last_tag, owed));
     }
@@ -179,9 +191,9 @@ impl Connection {
         self.is_turned_away |= !accepted;
         while let Some((tag, owed)) = self.owed.pop_front_if(|(tag, _)| *tag <= up_to) {
             let is_turned_away = mem::replace(&mut self.is_turned_away, !accepted && tag < up_to);
-            self.inbound.note_paid();
             self.pay(owed, is_turned_away);
         }
+        self.confirmed = up_to;
         if self.owed.is_empty() {
             self.owed = VecDeque::new();
         }
@@ -205,7 +217,7 @@ impl Connection {
             Packet::PublishReceived(ack) => self.take_received(&ack),
             Packet::PublishComplete(ack) => self.take_complete(ack.packet_id),
             Packet::Subscribe(subscribe) => self.subscribe(subscribe)?,
-            Packet::Unsubscribe(unsubscribe) => self.unsubscribe(unsubscribe),
+            Packet::Unsubscribe(unsubscribe) => self.unsubscribe(unsubscribe)?,
             Packet::PingRequest => self.write(Packet::PingResponse),
             Packet::Disconnect(disconnect) => self.take_disconnect(&disconnect)?,
             Packet::Auth(_) => {
@@ -235,11 +247,11 @@ impl Connection {
 
     fn handle_event(&mut self, kind: EventKind) {
         match kind {
-            EventKind::Delivered { consumer, deliveries, weight } => {
-                self.outbound.queue_up(&consumer, deliveries, weight)
+            EventKind::Delivered { consumer, deliveries, .. } => {
+                self.outbound.queue_up(&consumer, deliveries)
             }
             EventKind::Confirmed { tag, accepted, .. } => self.confirmed(tag, accepted),
-            EventKind::Returned(message) => self.note_unrouted(&message),
+            EventKind::Returned(message) => self.inbound.note_returned(&message),
             EventKind::Held(alarm) => self.is_held = alarm.is_some(),
             EventKind::Replied(ACCEPTED, _) => {
                 if let Phase::Opening(answer) = mem::replace(&mut self.phase, Phase::Open) {
@@ -285,7 +297,7 @@ impl Conversation for Connection {
     }
 
     fn is_paused(&self) -> bool {
-        !matches!(self.phase, Phase::Open) || self.change.is_some()
+        !matches!(self.phase, Phase::Open) || self.change.is_some() || self.owed.len() >= MAX_OWED
     }
 
     fn handle_input(&mut self, input: &mut BytesMut) -> bool {

@@ -7,6 +7,7 @@ use bytestring::ByteString;
 use foldhash::HashSet;
 use rmqtt_codec::types::{Publish, QoS};
 use rmqtt_codec::v5::{PublishProperties, UserProperties};
+use xxhash_rust::xxh3::{xxh3_64_with_seed, xxh3_128_with_seed};
 
 use super::fault::{Fault, Reason};
 use super::topic::{self, EXCHANGE};
@@ -162,6 +163,12 @@ impl<'a> Content<'a> {
             true => QoS::AtLeastOnce,
             false => QoS::AtMostOnce,
         }
+    }
+
+    /// Of what no redelivery changes.
+    pub fn digest(&self) -> u128 {
+        let Parts { routing_key, body, .. } = self.message.parts();
+        xxh3_128_with_seed(body, xxh3_64_with_seed(routing_key, self.qos().value().into()))
     }
 
     pub fn is_retained(&self) -> bool {

@@ -12,13 +12,15 @@ use super::content::Sizes;
 use super::fault::Fault;
 use super::inbound::{MAX_ALIASES, MAX_UNRELEASED};
 use super::roll::{Hold, Roll};
-use super::session::{MAX_CLIENT_ID, Resumed, Session};
+use super::session::{MAX_CLIENT_ID, Resumed, Session, queue_of};
 use super::topic::SHARE;
 use super::will::{Will, to_will_message};
 use crate::auth::generated_name;
-use crate::broker::{Limits, Link};
+use crate::broker::{CallError, Limits, Link};
 use crate::conversation::{Socket, Visitor};
-use crate::model::{Call, DEFAULT_VHOST, Entry, Name, TableBuf, Value};
+use crate::model::{
+    Action, Browse, Call, DEFAULT_VHOST, Entry, Name, RefusalKind, Resource, TableBuf, Value,
+};
 
 /// A client that has been let in.
 pub struct Admission {
@@ -67,6 +69,16 @@ fn shortened(connect: &Connect, codec: &Codec, limits: &Limits) -> Option<u16> {
     (codec.is_latest() && most > 0 && !(1..=most).contains(&connect.keep_alive)).then_some(most)
 }
 
+fn peek_at_nothing(queue: Name) -> Call {
+    Call::Browse(Browse {
+        source: Resource::Queue(queue),
+        filter: Arc::default(),
+        action: Action::Peek,
+        from: None,
+        limit: 0,
+    })
+}
+
 pub async fn admit(
     (socket, visitor, codec): (&Socket<'_>, &mut Visitor, &mut Codec),
     connect: Connect,
@@ -107,7 +119,17 @@ pub async fn admit(
     };
     link.call(Call::Enter(entry)).await?;
 
-    let hold = roll.take_over(vhost.clone(), client_id.clone()).await;
+    // To take over from another user is to read that one's queue.
+    let (key, peek) = ((vhost.clone(), client_id.clone()), peek_at_nothing(queue_of(&client_id)));
+    let hold = match roll.claim(key.clone(), user.clone(), |holder| *holder == user) {
+        Some(claim) => claim.await,
+        None => match link.call(peek).await {
+            Err(CallError::Refused(refusal)) if refusal.kind() == RefusalKind::AccessRefused => {
+                Err(&*refusal)?
+            }
+            _ => roll.claim(key, user.clone(), |_| true).expect("it may oust anybody").await,
+        },
+    };
     if let Some(last) = hold.stored_will().await? {
         // During an alarm it would keep a client waiting that may have come to drain a queue.
         if (connect.clean_start || last.delay_seconds == 0) && broker.alarm().is_none() {

@@ -3,6 +3,7 @@
 //! One of QoS 2 is passed on at once, in one step with a row for its packet id. So after any crash the broker has both or
 //! neither, and knows the repeat.
 
+use std::collections::VecDeque;
 use std::num::NonZeroU16;
 
 use bytestring::ByteString;
@@ -14,6 +15,7 @@ use super::codec::{PacketId, ack, second_ack};
 use super::connection::{Connection, Owed};
 use super::content::to_message;
 use super::fault::{Fault, Reason};
+use super::session::edit_nothing;
 use super::{PLAIN, ROUTINE, retained, topic};
 use crate::model::{Command, Message, Request};
 
@@ -26,22 +28,40 @@ const QUEUE_IS_FULL: &str = "a queue that the message is for is full";
 #[derive(Default)]
 pub struct Inbound {
     aliases: HashMap<NonZeroU16, ByteString>,
-    /// How many of the first that are owed have been passed over in the search for a returned message.
-    searched: usize,
+    /// The numbers of the publishes that may yet come back, by where their messages lie. One that comes back is the
+    /// last to have lain there, so none needs to be kept.
+    returnable: HashMap<usize, u64>,
+    returned: VecDeque<u64>,
+    taken: u64,
 }
 
 /// A publish that is to be acknowledged.
 pub struct Taken {
     id: PacketId,
     qos: QoS,
-    /// To know it by if it comes back.
-    message: Option<Message>,
-    is_unrouted: bool,
+    address: usize,
+    number: u64,
+}
+
+fn address(message: &Message) -> usize {
+    message.as_bytes().as_ptr().addr()
 }
 
 impl Inbound {
-    pub fn note_paid(&mut self) {
-        self.searched = self.searched.saturating_sub(1);
+    /// Messages come back in order, and before their confirms.
+    pub fn note_returned(&mut self, message: &Message) {
+        self.returned.extend(self.returnable.remove(&address(message)));
+    }
+
+    /// Forgets a publish, and says whether it had no route.
+    fn has_returned(&mut self, Taken { address, number, .. }: &Taken) -> bool {
+        if self.returnable.get(address) == Some(number) {
+            self.returnable.remove(address);
+        }
+        if self.returnable.is_empty() {
+            self.returnable.shrink_to_fit();
+        }
+        self.returned.pop_front_if(|first| first == number).is_some()
     }
 
     fn resolve_alias(&mut self, publish: &mut Publish) -> Result<(), Fault> {
@@ -84,18 +104,21 @@ impl Connection {
             return Ok(());
         };
 
-        let (qos, mandatory) = (publish.qos, codec.is_latest());
+        let (qos, is_latest) = (publish.qos, codec.is_latest());
         let is_exact = qos == QoS::ExactlyOnce;
         let is_repeat = is_exact && !session.received.insert(id);
-        if is_exact && mandatory && session.received.len() > MAX_UNRELEASED.get().into() {
+        if is_exact && is_latest && session.received.len() > MAX_UNRELEASED.get().into() {
             let text = format_args!("more than {MAX_UNRELEASED} publishes of QoS 2 have not been released");
             return Err(Fault::new(Reason::ReceiveMaximumExceeded, text));
         }
         // A repeat waits too, since the first may not be safe yet.
-        let edit = || if is_repeat { session.edit_nothing() } else { session.edit_received(id, true) };
+        let edit = || if is_repeat { edit_nothing() } else { session.edit_received(id, true) };
         let row = (is_exact && session.is_durable).then(|| edit().into());
-        let taken = Taken { id, qos, message: mandatory.then(|| message.clone()), is_unrouted: false };
-        let fresh = [Some(Command::Publish { message, mandatory }), retain]
+        let (inbound, address) = (&mut self.inbound, address(&message));
+        inbound.taken += 1;
+        inbound.returnable.extend(is_latest.then_some((address, inbound.taken)));
+        let taken = Taken { id, qos, address, number: inbound.taken };
+        let fresh = [Some(Command::Publish { message, mandatory: is_latest }), retain]
             .into_iter()
             .flatten()
             .filter(|_| !is_repeat);
@@ -111,20 +134,8 @@ impl Connection {
         self.confirm(row, 0, Owed::Packet(Box::new(Packet::PublishComplete(second_ack(id, reason)))));
     }
 
-    /// Messages come back in order, and before their confirms.
-    pub(super) fn note_unrouted(&mut self, returned: &Message) {
-        for (_, owed) in self.owed.iter_mut().skip(self.inbound.searched) {
-            self.inbound.searched += 1;
-            if let Owed::Ack(taken) = owed
-                && taken.message.as_ref().is_some_and(|own| std::ptr::eq(own.as_bytes(), returned.as_bytes()))
-            {
-                taken.is_unrouted = true;
-                return;
-            }
-        }
-    }
-
-    pub(super) fn acknowledge(&mut self, Taken { id, qos, is_unrouted, .. }: Taken, is_turned_away: bool) {
+    pub(super) fn acknowledge(&mut self, taken: Taken, is_turned_away: bool) {
+        let (is_unrouted, Taken { id, qos, .. }) = (self.inbound.has_returned(&taken), taken);
         let packet = if qos == QoS::ExactlyOnce { Packet::PublishReceived } else { Packet::PublishAck };
         if !is_turned_away {
             let reason =

@@ -6,10 +6,12 @@
 //! `serve` takes a client through its `greeting` and to its end, with the `roll` of client ids and its `will`. The rest
 //! does no I/O: `connection` takes packets and events, and gives requests and packets.
 
+mod adoption;
 mod codec;
 mod connection;
 mod content;
 mod fault;
+mod flights;
 mod greeting;
 mod inbound;
 mod outbound;

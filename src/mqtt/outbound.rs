@@ -1,29 +1,24 @@
-//! Publishes to the client.
+//! Publishes to the client: what waits, which subscriptions want it, and writing it.
 //!
-//! A queue routes by keys, so each delivery is held against the subscriptions again, which gives its QoS too. One of QoS 1
-//! is acked when the client acks it. One of QoS 2 for a durable session moves from its queue to a row with its packet id
-//! before it is sent, so that after any crash it is sent again with that id, or only released.
+//! A queue routes by keys, so each delivery is held against the subscriptions again, which gives its QoS too.
 
 use std::collections::VecDeque;
 use std::num::{NonZeroU16, NonZeroU32};
+use std::time::Duration;
 
-use bytes::Bytes;
 use foldhash::HashMap;
 use rmqtt_codec::types::{Publish, QoS};
-use rmqtt_codec::v5::{Packet, PublishAck, PublishAck2Reason, PublishProperties};
+use rmqtt_codec::v5::PublishProperties;
+use tokio::time::Instant;
 
-use super::codec::{PacketId, bare_publish, second_ack};
+use super::codec::{PacketId, bare_publish};
 use super::connection::{Connection, Owed};
 use super::content::Content;
 use super::retained::Search;
-use super::session::{Sent, SentPublish, Subscription};
+use super::session::Subscription;
 use super::{PLAIN, RETAINED, ROUTINE, SURE, topic};
 use crate::model::{Call, Command, Delivery, DeliveryTag, Lookup, Message, Name, Query, Scanned, Verdict};
 
-/// The most publishes that are under way to one client, whatever its Receive Maximum.
-pub const WINDOW: u16 = 1024;
-/// No more move to rows while those hold this much.
-const MAX_IN_ROWS: usize = 1 << 20;
 /// A SUBACK waits for no more retained messages once those that have been read weigh this much.
 const MAX_READ_AHEAD: usize = 1 << 20;
 const MAX_ALIASES: u16 = 256;
@@ -34,66 +29,71 @@ pub struct Outbound {
     /// The weight of the deliveries among those, and of all that wait for a confirm.
     weight: usize,
     staged: usize,
-    flights: HashMap<PacketId, Flight>,
-    last_id: u16,
-    /// The number of the next row, and the size of the messages in rows.
-    next_row: u64,
-    in_rows: usize,
     aliases: HashMap<String, NonZeroU16>,
     searches: VecDeque<Search>,
     /// The search that has asked for a page, and the weight of the retained messages that wait.
-    searching: Option<Search>,
+    searching: Option<Box<Search>>,
     retained: usize,
 }
 
 struct Waiting {
     message: Message,
-    seconds_left: u32,
+    expires: Expiry,
     source: Source,
 }
 
-enum Source {
-    /// With the filter, if it is a shared subscription's.
-    Queue {
+pub enum Source {
+    Session {
         tag: DeliveryTag,
         redelivered: bool,
-        shared: Option<Name>,
+    },
+    /// With the subscription's filter.
+    Shared {
+        tag: DeliveryTag,
+        redelivered: bool,
+        filter: Name,
     },
     Retained(Name),
-    /// It was under way when the last connection ended.
-    Row(u64, PacketId, Box<Manner>),
+    /// It was under way, with this id, when the last connection ended.
+    Row(PacketId),
 }
+
+/// Only a message with a time to live of its own has one, so no other costs a look at the clock.
+#[derive(Clone, Copy)]
+pub struct Expiry(Option<Instant>);
 
 /// How a message is sent.
 #[derive(Clone)]
-struct Manner {
-    qos: QoS,
-    retain: bool,
-    subscription_ids: Vec<NonZeroU32>,
+pub struct Manner {
+    pub qos: QoS,
+    pub retain: bool,
+    pub subscription_ids: Vec<NonZeroU32>,
 }
 
 pub struct Outgoing {
-    message: Message,
+    pub message: Message,
     topic: String,
-    manner: Manner,
-    seconds_left: u32,
-    id: Option<PacketId>,
-    dup: bool,
+    pub manner: Manner,
+    pub expires: Expiry,
+    pub id: Option<PacketId>,
+    pub dup: bool,
 }
 
-/// A publish that the client has yet to finish with.
-struct Flight {
-    awaits: Awaits,
-    /// What holds it meanwhile: its queue, or a row with a message of some size.
-    tag: Option<DeliveryTag>,
-    row: Option<(u64, usize)>,
+impl Expiry {
+    fn new(message: &Message, seconds_left: u32) -> Self {
+        Self(message.ttl().map(|_| Instant::now() + Duration::from_secs(seconds_left.into())))
+    }
+
+    /// Rounded up.
+    pub fn seconds_left(self) -> u32 {
+        self.0.map_or(u32::MAX, |end| (end - Instant::now()).as_millis().div_ceil(1000) as u32)
+    }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Awaits {
-    Ack,
-    Received,
-    Complete,
+impl Source {
+    pub fn tag(&self) -> Option<DeliveryTag> {
+        if let Self::Session { tag, .. } | Self::Shared { tag, .. } = self { Some(*tag) } else { None }
+    }
 }
 
 impl Manner {
@@ -112,17 +112,30 @@ impl Outbound {
         self.weight
     }
 
+    pub fn push(&mut self, message: Message, seconds_left: u32, source: Source) {
+        self.weight_of(&source).into_iter().for_each(|sum| *sum += Delivery::weight_of(&message));
+        self.waiting.push_back(Waiting { expires: Expiry::new(&message, seconds_left), message, source });
+    }
+
+    fn weight_of(&mut self, source: &Source) -> Option<&mut usize> {
+        match source {
+            Source::Session { .. } | Source::Shared { .. } => Some(&mut self.weight),
+            Source::Retained(_) => Some(&mut self.retained),
+            Source::Row(_) => None,
+        }
+    }
+
     /// A shared subscription's consumer has its filter for a tag.
-    pub fn queue_up(&mut self, consumer: &Name, deliveries: Vec<Delivery>, weight: usize) {
-        let shared = topic::shared(consumer).map(|_| consumer);
-        self.weight += weight;
-        self.waiting.extend(deliveries.into_iter().map(
-            |Delivery { tag, redelivered, seconds_left, message }| Waiting {
-                message,
-                seconds_left,
-                source: Source::Queue { tag, redelivered, shared: shared.cloned() },
-            },
-        ));
+    pub fn queue_up(&mut self, consumer: &Name, deliveries: Vec<Delivery>) {
+        let is_shared = topic::shared(consumer).is_some();
+        self.waiting.reserve(deliveries.len());
+        for Delivery { tag, redelivered, seconds_left, message } in deliveries {
+            let source = match is_shared {
+                true => Source::Shared { tag, redelivered, filter: consumer.clone() },
+                false => Source::Session { tag, redelivered },
+            };
+            self.push(message, seconds_left, source);
+        }
     }
 
     pub fn search(&mut self, filter: Name) {
@@ -132,70 +145,43 @@ impl Outbound {
 
     pub fn take_retained(&mut self, page: &[Scanned]) {
         let Some(mut search) = self.searching.take().filter(|_| !page.is_empty()) else { return };
-        let (filter, before) = (search.filter.clone(), self.waiting.len());
-        let waiting = |(message, seconds_left)| Waiting {
-            message,
-            seconds_left,
-            source: Source::Retained(filter.clone()),
-        };
-        self.waiting.extend(search.take(page).map(waiting));
-        self.retained +=
-            self.waiting.range(before..).map(|new| Delivery::weight_of(&new.message)).sum::<usize>();
-        self.searches.push_front(search);
-    }
-
-    fn free_id(&mut self) -> PacketId {
-        loop {
-            self.last_id = self.last_id.wrapping_add(1);
-            if let Some(id) = PacketId::new(self.last_id).filter(|id| !self.flights.contains_key(id)) {
-                return id;
-            }
-        }
+        let filter = search.filter.clone();
+        search
+            .take(page)
+            .for_each(|(message, left)| self.push(message, left, Source::Retained(filter.clone())));
+        self.searches.push_front(*search);
     }
 }
 
 impl Connection {
-    /// Takes up the exchanges that the last connection has left. Each row is written again, since it may not be safe yet.
-    pub(super) fn take_up(&mut self, rows: Vec<(u64, Sent)>) {
-        for (number, Sent { id, publish }) in rows {
-            self.outbound.next_row = number + 1;
-            let publish =
-                publish.and_then(|SentPublish { qos, retain, subscription_ids, seconds_left, message }| {
-                    let source = Source::Row(
-                        number,
-                        id,
-                        Box::new(Manner { qos: qos.try_into().ok()?, retain, subscription_ids }),
-                    );
-                    Some(Waiting { message: Message::from_bytes(&message).ok()?, seconds_left, source })
-                });
-            match publish {
-                Some(waiting) => self.outbound.waiting.push_back(waiting),
-                None => {
-                    self.release(id, Flight { awaits: Awaits::Complete, tag: None, row: Some((number, 0)) })
-                }
-            }
-        }
-    }
-
     /// Sends what waits, for as long as the client has room.
     pub(super) fn send_on(&mut self) {
-        while let Some(next) = self.outbound.waiting.front() {
-            let plan = self.plan(next);
-            let Outbound { flights, in_rows, .. } = &self.outbound;
-            let is_full =
-                flights.len() >= self.terms.receive_max.min(WINDOW).into() || *in_rows >= MAX_IN_ROWS;
-            if is_full && plan.as_ref().is_some_and(|(_, manner)| manner.qos != QoS::AtMostOnce) {
+        while let Some(next) = self.outbound.waiting.pop_front() {
+            let content = Content::of(&next.message);
+            let unfinished = self.flights.find_unfinished(&next.source, &content);
+            let topic = content.topic();
+            let manner = match (unfinished, &topic) {
+                (Some((_, manner)), _) => Some(manner.clone()),
+                (None, Some(topic)) if next.expires.seconds_left() > 0 => {
+                    self.manner_for(&next.source, &content, topic)
+                }
+                _ => None,
+            };
+            let id = unfinished.map(|(id, _)| id);
+            if manner.as_ref().is_some_and(|manner| manner.qos != QoS::AtMostOnce) && self.is_window_full() {
+                self.outbound.waiting.push_front(next);
                 break;
             }
-            let next = self.outbound.waiting.pop_front().expect("it was just looked at");
-            match next.source {
-                Source::Queue { .. } => self.outbound.weight -= Delivery::weight_of(&next.message),
-                Source::Retained(_) => self.outbound.retained -= Delivery::weight_of(&next.message),
-                Source::Row(..) => {}
-            }
-            match plan {
-                Some((topic, manner)) => self.send(next, topic, manner),
-                None => self.pass_over(next.source),
+            self.outbound
+                .weight_of(&next.source)
+                .into_iter()
+                .for_each(|sum| *sum -= Delivery::weight_of(&next.message));
+            match topic.zip(manner) {
+                Some((topic, manner)) => {
+                    let Waiting { message, expires, source } = next;
+                    self.launch(Outgoing { message, topic, manner, expires, id, dup: id.is_some() }, &source);
+                }
+                None => self.pass_over(&next),
             }
         }
         if self.outbound.waiting.is_empty() {
@@ -214,95 +200,55 @@ impl Connection {
             && let Some(search) = searches.pop_front()
         {
             searches.shrink_to(2 * searches.len());
-            let query = Query::In(self.terms.vhost.clone(), Lookup::Rows(searching.insert(search).scan()));
+            let query =
+                Query::In(self.terms.vhost.clone(), Lookup::Rows(searching.insert(search.into()).scan()));
             self.requests.ask(PLAIN, RETAINED, Call::List(query));
         }
         searching.is_some()
     }
 
     /// None if no subscription wants it.
-    fn plan(&self, Waiting { message, source, .. }: &Waiting) -> Option<(String, Manner)> {
-        let (content, session, mut manner) = (Content::of(message), &self.session, None);
-        let topic = content.topic()?;
-        let mut widen = |subscription: &Subscription| Manner::widen(&mut manner, subscription, &content);
+    fn manner_for(&self, source: &Source, content: &Content<'_>, topic: &str) -> Option<Manner> {
+        let (session, mut manner) = (&self.session, None);
+        let mut widen = |subscription: &Subscription| Manner::widen(&mut manner, subscription, content);
         match source {
-            Source::Queue { shared: None, .. } => {
-                topic::find(&session.subscriptions, &topic, &mut |subscription| {
-                    if !(subscription.no_local && content.is_from(&session.client_id)) {
-                        widen(subscription);
-                    }
-                })
+            Source::Session { .. } => topic::find(&session.subscriptions, topic, &mut |subscription| {
+                if !(subscription.no_local && content.is_from(&session.client_id)) {
+                    widen(subscription);
+                }
+            }),
+            Source::Shared { filter, .. }
+                if topic::shared(filter).is_some_and(|own| topic::matches(own, topic)) =>
+            {
+                widen(session.get(filter)?)
             }
-            Source::Queue { shared: Some(filter), .. } => widen(
-                session
-                    .get(filter)
-                    .filter(|_| topic::shared(filter).is_some_and(|own| topic::matches(own, &topic)))?,
-            ),
             Source::Retained(filter) => {
                 widen(session.get(filter)?);
                 manner.as_mut()?.retain = true;
             }
-            Source::Row(_, _, stored) => manner = Some(Manner::clone(stored)),
+            Source::Shared { .. } | Source::Row(_) => {}
         }
-        Some((topic, manner?))
+        manner
     }
 
-    fn pass_over(&mut self, source: Source) {
-        match source {
-            // The client has left the group, and another member gets it.
-            Source::Queue { tag, shared: Some(filter), .. } if self.session.get(&filter).is_none() => self
-                .requests
-                .ask(SURE, ROUTINE, Command::Settle { tag, multiple: false, verdict: Verdict::Requeue }),
-            Source::Queue { tag, .. } => self.requests.ack(SURE, ROUTINE, tag),
-            Source::Retained(_) => {}
-            Source::Row(number, ..) => {
-                self.requests.ask(PLAIN, ROUTINE, self.session.edit_sent(number, None))
-            }
+    fn pass_over(&mut self, Waiting { expires, source, .. }: &Waiting) {
+        let Some(tag) = source.tag() else { return };
+        let has_left_group =
+            matches!(source, Source::Shared { filter, .. } if self.session.get(filter).is_none());
+        // Then its queue gives it to another member, or to its dead-letter exchange.
+        if has_left_group || expires.seconds_left() == 0 {
+            self.requests.ask(
+                SURE,
+                ROUTINE,
+                Command::Settle { tag, multiple: false, verdict: Verdict::Requeue },
+            );
+        } else {
+            self.requests.ack(SURE, ROUTINE, tag);
         }
-    }
-
-    fn send(&mut self, Waiting { message, seconds_left, source }: Waiting, topic: String, manner: Manner) {
-        let (tag, resumed, dup) = match source {
-            // One of QoS 2 that has been sent before is in a row.
-            Source::Queue { tag, redelivered, .. } => {
-                (Some(tag), None, redelivered && manner.qos == QoS::AtLeastOnce)
-            }
-            Source::Retained(_) => (None, None, false),
-            Source::Row(number, id, _) => (None, Some((number, id)), true),
-        };
-        let mut outgoing = Outgoing { message, topic, manner, seconds_left, id: None, dup };
-        let awaits = match outgoing.manner.qos {
-            QoS::AtMostOnce => {
-                tag.into_iter().for_each(|tag| self.requests.ack(SURE, ROUTINE, tag));
-                return self.stage(Vec::new(), outgoing);
-            }
-            QoS::AtLeastOnce => Awaits::Ack,
-            QoS::ExactlyOnce => Awaits::Received,
-        };
-        let outbound = &mut self.outbound;
-        let id = *outgoing.id.insert(resumed.map_or_else(|| outbound.free_id(), |(_, id)| id));
-        if !self.session.is_durable || awaits == Awaits::Ack && tag.is_some() {
-            // One of QoS 2 must not go to another member of a group if this one is lost.
-            let held = tag.filter(|_| awaits == Awaits::Ack);
-            outbound.flights.insert(id, Flight { awaits, tag: held, row: None });
-            tag.filter(|_| held.is_none()).into_iter().for_each(|tag| self.requests.ack(SURE, ROUTINE, tag));
-            return self.stage(Vec::new(), outgoing);
-        }
-
-        let (number, size) =
-            (resumed.map_or(outbound.next_row, |(number, _)| number), outgoing.message.as_bytes().len());
-        outbound.next_row = outbound.next_row.max(number + 1);
-        outbound.in_rows += size;
-        outbound.flights.insert(id, Flight { awaits, tag: None, row: Some((number, size)) });
-        let Manner { qos, retain, subscription_ids } = outgoing.manner.clone();
-        let message = Bytes::from_owner(outgoing.message.clone());
-        let publish = Some(SentPublish { qos: qos.into(), retain, subscription_ids, seconds_left, message });
-        let row = self.session.edit_sent(number, Some(&Sent { id, publish })).into();
-        self.stage([row].into_iter().chain(tag.map(|tag| Command::Ack(tag..tag + 1))).collect(), outgoing);
     }
 
     /// Writes it once the `step` is safe, and after those that were staged before.
-    fn stage(&mut self, step: Vec<Command>, outgoing: Outgoing) {
+    pub(super) fn stage(&mut self, step: Vec<Command>, outgoing: Outgoing) {
         if step.is_empty() && self.outbound.staged == 0 {
             return self.write_outgoing(outgoing);
         }
@@ -318,7 +264,7 @@ impl Connection {
         self.write_outgoing(outgoing);
     }
 
-    fn write_outgoing(&mut self, Outgoing { message, topic, manner, seconds_left, id, dup }: Outgoing) {
+    fn write_outgoing(&mut self, Outgoing { message, topic, manner, expires, id, dup }: Outgoing) {
         let aliases = &mut self.outbound.aliases;
         let known = aliases.get(&topic).copied();
         let has_room = known.is_none() && aliases.len() < self.terms.max_aliases.min(MAX_ALIASES).into();
@@ -328,7 +274,7 @@ impl Connection {
         let properties = self.codec.is_latest().then(|| PublishProperties {
             topic_alias: known.or(new.as_ref().map(|(_, alias)| *alias)),
             subscription_ids: manner.subscription_ids,
-            ..Content::of(&message).properties(seconds_left)
+            ..Content::of(&message).properties(expires.seconds_left())
         });
         let topic = if known.is_some() { Default::default() } else { topic.into() };
         let publish =
@@ -338,62 +284,7 @@ impl Connection {
         } else {
             // The specification wants it treated as delivered.
             tracing::debug!("a message is too large for the MQTT client {:?}", self.session.client_id);
-            id.into_iter().for_each(|id| self.finish(id, |_| true));
+            id.into_iter().for_each(|id| self.abandon(id));
         }
-    }
-
-    pub(super) fn take_ack(&mut self, id: PacketId) {
-        self.finish(id, |awaits| awaits == Awaits::Ack);
-    }
-
-    pub(super) fn take_complete(&mut self, id: PacketId) {
-        self.finish(id, |awaits| awaits == Awaits::Complete);
-    }
-
-    pub(super) fn take_received(&mut self, PublishAck { packet_id: id, reason_code, .. }: &PublishAck) {
-        if u8::from(*reason_code) >= 0x80 {
-            self.finish(*id, |awaits| awaits == Awaits::Received);
-        } else if let Some(flight) = self.land(*id, |awaits| awaits != Awaits::Ack) {
-            self.release(
-                *id,
-                Flight {
-                    awaits: Awaits::Complete,
-                    tag: None,
-                    row: flight.row.map(|(number, _)| (number, 0)),
-                },
-            );
-        }
-    }
-
-    /// The client forgets the id once it hears, so the message must be gone for good by then.
-    fn release(&mut self, id: PacketId, flight: Flight) {
-        let row = flight
-            .row
-            .map(|(number, _)| self.session.edit_sent(number, Some(&Sent { id, publish: None })).into());
-        self.outbound.flights.insert(id, flight);
-        self.confirm(
-            row,
-            0,
-            Owed::Packet(Box::new(Packet::PublishRelease(second_ack(id, PublishAck2Reason::Success)))),
-        );
-    }
-
-    fn finish(&mut self, id: PacketId, is_due: fn(Awaits) -> bool) {
-        if let Some((number, _)) = self.land(id, is_due).and_then(|flight| flight.row) {
-            self.requests.ask(PLAIN, ROUTINE, self.session.edit_sent(number, None));
-        }
-    }
-
-    /// Takes a flight out, and lets go of its message. An answer that fits none may be one to the last connection.
-    fn land(&mut self, id: PacketId, is_due: fn(Awaits) -> bool) -> Option<Flight> {
-        let flights = &mut self.outbound.flights;
-        let flight =
-            flights.get(&id).is_some_and(|flight| is_due(flight.awaits)).then(|| flights.remove(&id))??;
-        if flights.is_empty() {
-            flights.shrink_to_fit();
-        }
-        flight.tag.into_iter().for_each(|tag| self.requests.ack(SURE, ROUTINE, tag));
-        self.outbound.in_rows -= flight.row.map_or(0, |(_, size)| size);
-        Some(flight)
     }
 }

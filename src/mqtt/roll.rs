@@ -5,15 +5,15 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use foldhash::HashMap;
+use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
 use tokio::time::sleep;
-use tokio_util::sync::CancellationToken;
 
 use super::will::Will;
 use crate::broker::{Broker, CallError};
 use crate::model::{Listing, Name, Query};
 
-/// How long one that has been taken over may take to finish. Only an alarm makes it take that long.
-const GRACE: Duration = Duration::from_secs(1);
+/// How soon one that has been taken over sees that an alarm keeps it from finishing.
+const LOOK_EVERY: Duration = Duration::from_millis(250);
 
 /// A virtual host and a client id.
 type Key = (Name, Name);
@@ -21,26 +21,30 @@ type Key = (Name, Name);
 #[derive(Clone)]
 pub struct Roll {
     pub(super) broker: Broker,
-    holders: Arc<Mutex<HashMap<Key, Signals>>>,
+    places: Arc<Mutex<HashMap<Key, Place>>>,
 }
 
-#[derive(Clone, Default, PartialEq)]
-struct Signals {
-    ousted: CancellationToken,
-    left: CancellationToken,
+struct Place {
+    /// One permit, which its claimants get in the order of their coming.
+    turn: Arc<Semaphore>,
+    claimants: usize,
+    /// The latest of them, and how to tell it of the next.
+    user: Name,
+    ousted: Arc<Notify>,
 }
 
-/// A client id, until it is dropped.
+/// A claim to a client id, until it is dropped.
 pub struct Hold {
     roll: Roll,
     key: Key,
-    signals: Signals,
+    ousted: Arc<Notify>,
+    turn: Option<OwnedSemaphorePermit>,
 }
 
 impl Roll {
     /// Also sees to the wills of those who were connected when the broker last stopped.
     pub fn start(broker: Broker) -> Self {
-        let roll = Self { broker, holders: Arc::default() };
+        let roll = Self { broker, places: Arc::default() };
         tokio::spawn(roll.clone().inherit());
         roll
     }
@@ -51,17 +55,9 @@ impl Roll {
         for vhost in vhosts.into_iter().map(|status| status.vhost.name) {
             let take = |page: Listing| {
                 for will in page.rows().iter().filter_map(Will::from_row) {
-                    let key = (vhost.clone(), will.client_id().clone());
                     // A client that is back sees to its own.
-                    if let Entry::Vacant(free) = self.holders().entry(key.clone()) {
-                        tokio::spawn(
-                            Hold {
-                                roll: self.clone(),
-                                key,
-                                signals: free.insert(Signals::default()).clone(),
-                            }
-                            .inherit(),
-                        );
+                    if let Some(claim) = self.claim((vhost.clone(), will.client_id), will.user, |_| false) {
+                        tokio::spawn(async { claim.await.inherit().await });
                     }
                 }
             };
@@ -70,31 +66,64 @@ impl Roll {
         Ok(())
     }
 
-    pub(super) async fn take_over(&self, vhost: Name, client_id: Name) -> Hold {
-        let hold = Hold { roll: self.clone(), key: (vhost, client_id), signals: Signals::default() };
-        let last = self.holders().insert(hold.key.clone(), hold.signals.clone());
-        if let Some(Signals { ousted, left }) = last {
-            ousted.cancel();
-            left.cancelled().await;
-        }
-        hold
+    /// Gives nothing if another has the id, unless it `may_oust` that one's user. Otherwise it resolves once all before it have left.
+    pub(super) fn claim<F: FnOnce(&Name) -> bool>(
+        &self,
+        key: Key,
+        user: Name,
+        may_oust: F,
+    ) -> Option<impl Future<Output = Hold> + use<F>> {
+        let ousted = Arc::<Notify>::default();
+        let turn = match self.places().entry(key.clone()) {
+            Entry::Vacant(free) => free
+                .insert(Place {
+                    turn: Arc::new(Semaphore::new(1)),
+                    claimants: 1,
+                    user,
+                    ousted: ousted.clone(),
+                })
+                .turn
+                .clone(),
+            Entry::Occupied(taken) => {
+                let place = Some(taken.into_mut()).filter(|place| may_oust(&place.user))?;
+                place.ousted.notify_one();
+                (place.claimants, place.user, place.ousted) = (place.claimants + 1, user, ousted.clone());
+                place.turn.clone()
+            }
+        };
+        let mut hold = Hold { roll: self.clone(), key, ousted, turn: None };
+        Some(async {
+            hold.turn = turn.acquire_owned().await.ok();
+            hold
+        })
     }
 
-    fn holders(&self) -> MutexGuard<'_, HashMap<Key, Signals>> {
-        self.holders.lock().expect("nothing panics with the lock")
+    fn places(&self) -> MutexGuard<'_, HashMap<Key, Place>> {
+        self.places.lock().expect("nothing panics with the lock")
     }
 }
 
 impl Hold {
+    /// Resolves at once from then on.
     pub async fn ousted(&self) {
-        self.signals.ousted.cancelled().await;
+        self.ousted.notified().await;
+        self.ousted.notify_one();
     }
 
-    /// Runs `work` to its end, unless that keeps a newcomer waiting.
+    /// Runs `work` to its end, unless an alarm holds it while a newcomer waits, who may have come to drain a queue.
     pub async fn finish(&self, work: impl Future<Output = ()>) {
+        let is_in_the_way = async {
+            self.ousted().await;
+            loop {
+                sleep(LOOK_EVERY).await;
+                if self.roll.broker.alarm().is_some() {
+                    break;
+                }
+            }
+        };
         tokio::select! {
             () = work => {}
-            () = async { self.ousted().await; sleep(GRACE).await } => {}
+            () = is_in_the_way => {}
         }
     }
 
@@ -130,11 +159,11 @@ impl Hold {
 
 impl Drop for Hold {
     fn drop(&mut self) {
-        if let Entry::Occupied(holder) = self.roll.holders().entry(self.key.clone())
-            && *holder.get() == self.signals
-        {
-            holder.remove();
+        if let Entry::Occupied(mut place) = self.roll.places().entry(self.key.clone()) {
+            place.get_mut().claimants -= 1;
+            if place.get().claimants == 0 {
+                place.remove();
+            }
         }
-        self.signals.left.cancel();
     }
 }

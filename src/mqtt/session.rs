@@ -1,28 +1,30 @@
 //! A client's session as the broker stores it: a queue, its bindings and its rows. `docs/storage.md` has the formats.
 
 use std::collections::BTreeMap;
+use std::mem;
 use std::num::NonZeroU32;
 
 use bytes::Bytes;
 use foldhash::HashSet;
 use rmqtt_codec::types::QoS;
 use rmqtt_codec::v5::SubscriptionOptions;
+use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
 
-use super::codec::{PacketId, plain_options};
+use super::codec::PacketId;
+use super::flights::Sent;
 use super::topic::{self, EXCHANGE};
 use crate::broker::{Broker, CallError, Link};
 use crate::model::{
-    Action, Binding, BindingFilter, Browse, Browsed, Call, Cursor, Edit, Listing, Lookup, MAX_SHORT,
-    MAX_TTL_MILLISECONDS, Name, Put, QUEUE_TYPE, Query, QueueDefinition, RefusalKind, Reply, Resource, Scan,
-    Scanned, TableBuf, Topology, Value, put_encoded, take_encoded,
+    Binding, BindingFilter, Cursor, Edit, Listing, Lookup, MAX_SHORT, MAX_TTL_MILLISECONDS, Name, Put,
+    QUEUE_TYPE, Query, QueueDefinition, RefusalKind, Resource, Scan, Scanned, TableBuf, Topology, Value,
+    put_encoded, take_encoded,
 };
 
 /// RabbitMQ's names, so that its permissions, policies and sessions carry over.
-const PREFIX: &str = "mqtt-subscription-";
+pub const PREFIX: &str = "mqtt-subscription-";
 const SUFFIX: &str = "qos1";
-const OPTIONS: &str = "x-mqtt-subscription-opts";
+pub const OPTIONS: &str = "x-mqtt-subscription-opts";
 /// Only where the binding's key does not tell.
 const FILTER: &str = "x-mqtt-filter";
 
@@ -47,8 +49,8 @@ pub struct Session {
     stored_expiry: Option<Value<'static>>,
     pub expiry: u32,
     /// By filter, those of its own and the shared ones.
-    pub subscriptions: BTreeMap<Name, Subscription>,
-    pub memberships: BTreeMap<Name, Subscription>,
+    pub subscriptions: BTreeMap<Name, Box<Subscription>>,
+    pub memberships: BTreeMap<Name, Box<Subscription>>,
     /// One of them has had No Local.
     pub avoids_own: bool,
     /// The publishes of QoS 2 that the client has yet to release.
@@ -62,23 +64,7 @@ pub struct Subscription {
     pub retain_as_published: bool,
     pub id: Option<NonZeroU32>,
     /// Those of its binding, from which the rest follows.
-    arguments: TableBuf,
-}
-
-/// An exchange that the broker has begun, and that the queue no longer knows of. Without a publish, the client has received it.
-#[derive(Serialize, Deserialize)]
-pub struct Sent {
-    pub id: PacketId,
-    pub publish: Option<SentPublish>,
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct SentPublish {
-    pub qos: u8,
-    pub retain: bool,
-    pub subscription_ids: Vec<NonZeroU32>,
-    pub seconds_left: u32,
-    pub message: Bytes,
+    pub arguments: TableBuf,
 }
 
 /// What else was found of a session that goes on.
@@ -87,7 +73,7 @@ pub struct Resumed {
     /// With their numbers, in order.
     pub sent: Vec<(u64, Sent)>,
     pub memberships: Vec<(Name, Subscription)>,
-    /// A crash came between the new binding of a subscription and the removal of its old one.
+    /// Further bindings for a filter, which an import or an operator has made.
     pub stale: Vec<Binding>,
 }
 
@@ -101,8 +87,17 @@ pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Option<T> {
     take_encoded(&mut Cursor(bytes)).ok()
 }
 
+/// Its confirm says that all before it is safe.
+pub fn edit_nothing() -> Edit {
+    Edit { queue: None, key: Bytes::new(), put: None }
+}
+
+pub fn queue_of(client_id: &str) -> Name {
+    format!("{PREFIX}{client_id}{SUFFIX}").into()
+}
+
 /// A queue that is not durable goes with its connection.
-fn declaration(name: Name, durable: bool, auto_delete: bool, expires: Option<Value<'_>>) -> Topology {
+pub fn declaration(name: Name, durable: bool, auto_delete: bool, expires: Option<Value<'_>>) -> Topology {
     let arguments = expires
         .map(|value| (EXPIRES, value))
         .into_iter()
@@ -112,7 +107,7 @@ fn declaration(name: Name, durable: bool, auto_delete: bool, expires: Option<Val
     Topology::DeclareQueue { definition, exclusive: !durable, server_named: false }
 }
 
-fn deletion(name: Name) -> Topology {
+pub fn deletion(name: Name) -> Topology {
     Topology::DeleteQueue { name, if_unused: false, if_empty: false }
 }
 
@@ -141,18 +136,18 @@ pub fn binding(queue: &Name, filter: &str, arguments: TableBuf) -> Binding {
 
 impl Subscription {
     pub fn new(filter: &str, options: SubscriptionOptions, id: Option<NonZeroU32>) -> Self {
-        let mut table = TableBuf::from_iter([
-            ("no-local", Value::Bool(options.no_local)),
-            ("qos", Value::U8(options.qos.into())),
-            ("retain-as-published", Value::Bool(options.retain_as_published)),
-        ]);
+        // What goes without saying is left out, since every device has a binding or more.
+        let mut table = TableBuf::default();
+        table.extend((options.qos != QoS::AtLeastOnce).then_some(("qos", Value::U8(options.qos.into()))));
+        table.extend(options.no_local.then_some(("no-local", Value::Bool(true))));
+        table.extend(options.retain_as_published.then_some(("retain-as-published", Value::Bool(true))));
         table.extend(id.map(|id| ("id", Value::I64(id.get().into()))));
-        let mut arguments = TableBuf::from_iter([(OPTIONS, Value::Table(table.as_table()))]);
+        let mut arguments = TableBuf::default();
+        arguments.extend((!table.as_table().is_empty()).then_some((OPTIONS, Value::Table(table.as_table()))));
         arguments.extend(filter.contains(['.', '*']).then_some((FILTER, Value::text(filter))));
         Self::from_arguments(arguments)
     }
 
-    /// Without options it is one that RabbitMQ or an operator has made.
     fn from_arguments(mut arguments: TableBuf) -> Self {
         arguments.shrink_to_fit();
         let options = arguments.get(OPTIONS).and_then(Value::as_table).unwrap_or_default();
@@ -178,7 +173,7 @@ impl Session {
         clean: bool,
         expiry: u32,
     ) -> Result<(Self, Option<Resumed>), CallError> {
-        let queue = Name::from(format!("{PREFIX}{client_id}{SUFFIX}"));
+        let queue = queue_of(&client_id);
         let (subscriptions, memberships, received) = Default::default();
         let mut session = Self {
             client_id,
@@ -197,7 +192,7 @@ impl Session {
         session.adopt(broker, link, vhost, clean).await?;
         match link.call(Topology::CheckQueue(queue).into()).await {
             Ok(_) if clean => _ = link.call(session.deletion().into()).await?,
-            Ok(_) => return session.load(broker, vhost).await.map(|resumed| (session, Some(resumed))),
+            Ok(_) => return session.load(broker, link, vhost).await.map(|resumed| (session, Some(resumed))),
             Err(error) if is_kind(&error, RefusalKind::NotFound) => {}
             Err(error) => return Err(error),
         }
@@ -215,65 +210,7 @@ impl Session {
         Ok((session, None))
     }
 
-    /// RabbitMQ has a second queue for subscriptions of QoS 0, which an import of its definitions has brought along.
-    /// A session may have only that one. It goes last, so whatever a crash interrupts is done again.
-    async fn adopt(
-        &self,
-        broker: &Broker,
-        link: &mut Link,
-        vhost: &Name,
-        clean: bool,
-    ) -> Result<(), CallError> {
-        let name = Name::from(format!("{PREFIX}{}qos0", self.client_id));
-        if link.call(Topology::CheckQueue(name.clone()).into()).await.is_err() {
-            return Ok(());
-        }
-        if !clean {
-            self.adopt_bindings(broker, link, vhost, &name).await?;
-        }
-        if clean || self.adopt_messages(link, &name).await {
-            link.call(deletion(name).into()).await?;
-        }
-        Ok(())
-    }
-
-    async fn adopt_bindings(
-        &self,
-        broker: &Broker,
-        link: &mut Link,
-        vhost: &Name,
-        name: &Name,
-    ) -> Result<(), CallError> {
-        if link.call(Topology::CheckQueue(self.queue.clone()).into()).await.is_err() {
-            link.call(declaration(self.queue.clone(), true, false, None).into()).await?;
-        }
-        let (filter, mut found) = (BindingFilter::To(Resource::Queue(name.clone())), Vec::new());
-        let query = Query::In(vhost.clone(), Lookup::Bindings { filter, after: None });
-        broker.each_page(query, |page| found.extend(page.bindings())).await?;
-        for old in found {
-            let plain = Subscription::new("", plain_options(QoS::AtMostOnce), None).arguments;
-            let arguments = if old.arguments.get(OPTIONS).is_some() { old.arguments.clone() } else { plain };
-            let destination = Resource::Queue(self.queue.clone());
-            link.call(Topology::Bind(Binding { destination, arguments, ..old.clone() }).into()).await?;
-            link.call(Topology::Unbind(old).into()).await?;
-        }
-        Ok(())
-    }
-
-    /// Returns whether all have moved. Those that an alarm or a limit keeps back wait for the next connection.
-    async fn adopt_messages(&self, link: &mut Link, name: &Name) -> bool {
-        let (source, action) = (Resource::Queue(name.clone()), Action::Move(self.queue.clone()));
-        let mut browse = Browse { source, filter: Default::default(), action, from: None, limit: u64::MAX };
-        while let Ok(Reply::Browsed(Browsed { skipped: 0, next, .. })) =
-            link.call(Call::Browse(browse.clone())).await
-        {
-            let Some(next) = next else { return true };
-            browse.from = Some(next);
-        }
-        false
-    }
-
-    async fn load(&mut self, broker: &Broker, vhost: &Name) -> Result<Resumed, CallError> {
+    async fn load(&mut self, broker: &Broker, link: &mut Link, vhost: &Name) -> Result<Resumed, CallError> {
         let (mut resumed, queue) = (Resumed::default(), self.queue.clone());
         let within = |lookup| Query::In(vhost.clone(), lookup);
         for found in broker.connect().list(within(Lookup::Queue(queue.clone()))).await?.queues() {
@@ -287,6 +224,20 @@ impl Session {
             resumed.stale.extend(page.bindings().into_iter().filter_map(|found| self.load_binding(found)))
         };
         broker.each_page(within(bindings), take).await?;
+        // Another user may have made them, or the same with more permissions.
+        for (filter, subscription) in mem::take(&mut self.subscriptions) {
+            match link.call(Topology::Bind(self.binding(&filter, &subscription)).into()).await {
+                Ok(_) => _ = self.subscriptions.insert(filter, subscription),
+                Err(CallError::Refused(refusal)) => {
+                    tracing::info!(
+                        "the MQTT client {:?} gets nothing for {filter:?}: {:?}",
+                        self.client_id,
+                        refusal.to_string()
+                    )
+                }
+                Err(stopped) => return Err(stopped),
+            }
+        }
         let rows = Lookup::Rows(Scan { queue: Some(queue), prefix: Bytes::new(), after: None });
         let take = |page: Listing| page.rows().iter().for_each(|row| _ = self.load_row(row, &mut resumed));
         broker.each_page(within(rows), take).await.map(|()| resumed)
@@ -319,16 +270,18 @@ impl Session {
     }
 
     pub fn get(&self, filter: &str) -> Option<&Subscription> {
-        if topic::shared(filter).is_some() { &self.memberships } else { &self.subscriptions }.get(filter)
+        if topic::shared(filter).is_some() { &self.memberships } else { &self.subscriptions }
+            .get(filter)
+            .map(|own| &**own)
     }
 
     /// Returns the subscription that the filter had.
-    pub fn set(&mut self, filter: Name, subscription: Option<Subscription>) -> Option<Subscription> {
+    pub fn set(&mut self, filter: Name, subscription: Option<Subscription>) -> Option<Box<Subscription>> {
         let all =
             if topic::shared(&filter).is_some() { &mut self.memberships } else { &mut self.subscriptions };
         let Some(subscription) = subscription else { return all.remove(&filter) };
         self.avoids_own |= subscription.no_local;
-        all.insert(filter, subscription)
+        all.insert(filter, Box::new(subscription))
     }
 
     /// Its queue's `x-expires`. The queue of a session that ends with its connection lasts that long after a crash.
@@ -340,7 +293,7 @@ impl Session {
     /// Brings the queue in line with [`expiry`](Self::expiry). It must have a consumer.
     pub fn store_expiry(&mut self) -> Option<Topology> {
         let wanted = self.expires();
-        (self.is_durable && std::mem::replace(&mut self.stored_expiry, wanted) != wanted).then(|| {
+        (self.is_durable && mem::replace(&mut self.stored_expiry, wanted) != wanted).then(|| {
             Topology::ChangeQueue {
                 name: self.queue.clone(),
                 arguments: TableBuf::from_iter([(EXPIRES, wanted.unwrap_or(Value::Void))]),
@@ -370,13 +323,8 @@ impl Session {
         self.edit(RECEIVED, &id.get().to_be_bytes(), is_unreleased.then_some(put))
     }
 
-    /// Its confirm says that all earlier edits are safe.
-    pub fn edit_nothing(&self) -> Edit {
-        self.edit(RECEIVED, &[], None)
-    }
-
-    pub fn edit_sent(&self, number: u64, sent: Option<&Sent>) -> Edit {
-        self.edit(SENT, &number.to_be_bytes(), sent.map(|sent| Put::new(encode(sent))))
+    pub fn edit_sent(&self, number: u64, value: Option<Bytes>) -> Edit {
+        self.edit(SENT, &number.to_be_bytes(), value.map(Put::new))
     }
 
     /// The row keeps the shared queue for as long as the session lasts.

@@ -10,7 +10,7 @@ use rmqtt_codec::v5::{
 use super::codec::PacketId;
 use super::connection::Connection;
 use super::fault::Fault;
-use super::outbound::WINDOW;
+use super::flights::WINDOW;
 use super::session::{self, Subscription};
 use super::{CHANGED, CONSUMING, PLAIN, ROUTINE, SURE, TENTATIVE, topic};
 use crate::model::{
@@ -19,6 +19,8 @@ use crate::model::{
 
 /// The most that one member of a shared subscription takes ahead of the others.
 const SHARED_WINDOW: u16 = 64;
+/// So many are always taken in one packet.
+const MAX_FILTERS: usize = 1000;
 
 pub struct Change {
     asked: Asked,
@@ -70,6 +72,7 @@ impl Connection {
         if topic_filters.iter().any(|(filter, options)| options.no_local && topic::shared(filter).is_some()) {
             return Err(Fault::protocol("a shared subscription cannot have No Local"));
         }
+        self.check_count(topic_filters.len())?;
         let wishes = topic_filters.into_iter().map(|(filter, options)| Wish {
             filter: Name::from(&*filter),
             subscription: Some(Subscription::new(&filter, options, id)),
@@ -79,7 +82,11 @@ impl Connection {
         Ok(())
     }
 
-    pub(super) fn unsubscribe(&mut self, Unsubscribe { packet_id, topic_filters, .. }: Unsubscribe) {
+    pub(super) fn unsubscribe(
+        &mut self,
+        Unsubscribe { packet_id, topic_filters, .. }: Unsubscribe,
+    ) -> Result<(), Fault> {
+        self.check_count(topic_filters.len())?;
         let wish = |filter: &str| Wish {
             filter: filter.into(),
             subscription: None,
@@ -89,6 +96,17 @@ impl Connection {
             Asked::Unsubscribe(packet_id),
             topic_filters.iter().map(|filter| wish(filter)).collect(),
         );
+        Ok(())
+    }
+
+    /// No packet has a use for more filters than a session may have, but a few too many get their reason codes.
+    fn check_count(&self, filters: usize) -> Result<(), Fault> {
+        let limit = self.terms.max_subscriptions.max(MAX_FILTERS);
+        if filters <= limit {
+            Ok(())
+        } else {
+            Err(Fault::from(&Refusal::LimitReached { setting: "max_consumers", limit }))
+        }
     }
 
     pub(super) fn rejoin(&mut self, memberships: Vec<(Name, Subscription)>) {

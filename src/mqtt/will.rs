@@ -23,8 +23,8 @@ const WILL: &str = "w";
 
 #[derive(Serialize, Deserialize)]
 pub struct Will {
-    client_id: Name,
-    user: Name,
+    pub client_id: Name,
+    pub user: Name,
     /// No longer than the session lasts.
     pub delay_seconds: u32,
     message: Bytes,
@@ -63,10 +63,6 @@ impl Will {
 
     pub fn from_row(row: &Scanned) -> Option<Self> {
         decode(&row.value)
-    }
-
-    pub fn client_id(&self) -> &Name {
-        &self.client_id
     }
 
     /// For a session that lasts so many seconds.

@@ -6,19 +6,23 @@ use std::sync::Arc;
 
 use bytes::{Buf, BytesMut};
 
-use super::MAIN;
 use super::codec::{Decoder, Frame, Head, Version, heartbeats};
 use super::consuming::Consuming;
 use super::fault::Fault;
 use super::sending::Sending;
+use super::{MAIN, content};
 use crate::broker::Limits;
 use crate::conversation::{Conversation, Outlet, Pace, Requests};
 use crate::model::{
-    Alarm, Call, Command, Control, Event, EventKind, Label, Name, Peer, Reply, Rope, Verdict,
+    Alarm, Call, Command, Control, Event, EventKind, Label, Name, Peer, Refusal, Reply, Resource, Rope,
+    Verdict,
 };
 
 /// Any other label is the number of a frame.
 const FLUSHED: Label = Label(u32::MAX);
+
+/// A client that leaves this many unread is read no further.
+const MAX_RECEIPTS: usize = 1 << 14;
 
 /// What was settled by CONNECT.
 pub struct Terms {
@@ -107,6 +111,9 @@ impl Connection {
     fn handle_frame(&mut self, frame: &Frame<'_>) {
         self.label = Label(self.label.0 % (FLUSHED.0 - 1) + 1);
         self.needs_flush |= frame.command != "SEND" || frame.get("transaction").is_some();
+        if let Err(fault) = content::short(frame, "receipt") {
+            return self.leave(Some(fault));
+        }
         let receipt = frame.get("receipt").map(String::from);
         let handled = match frame.command {
             "SEND" => self.send(frame),
@@ -196,7 +203,10 @@ impl Connection {
                     self.consuming.note_answer(&consumer);
                 }
             }
-            EventKind::Returned(_) => {}
+            EventKind::Returned(message) => {
+                let queue = Resource::Queue(String::from_utf8_lossy(message.parts().routing_key).into());
+                self.dismiss(&Fault::refused(&Refusal::NotFound(queue), &self.terms.vhost));
+            }
             EventKind::Refused(label, refusal) => {
                 let receipt = self
                     .receipts
@@ -229,7 +239,7 @@ impl Conversation for Connection {
     }
 
     fn is_paused(&self) -> bool {
-        !matches!(self.phase, Phase::Open)
+        !matches!(self.phase, Phase::Open) || self.receipts.len() >= MAX_RECEIPTS
     }
 
     fn handle_input(&mut self, input: &mut BytesMut) -> bool {

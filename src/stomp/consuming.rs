@@ -121,20 +121,30 @@ impl Consuming {
         tag
     }
 
+    /// The consumer's tag, if it has this message unacked.
+    fn holder(&self, consumer: &str, tag: u64) -> Result<&Name, Fault> {
+        let found = self
+            .subscriptions
+            .get_key_value(consumer)
+            .filter(|(_, subscription)| subscription.unacked.contains(&tag));
+        let settled = || {
+            Fault::new(
+                "Invalid header",
+                format_args!("message {tag} of '{consumer}' has been settled, or needs no ACK"),
+            )
+        };
+        found.map(|(consumer, _)| consumer).ok_or_else(settled)
+    }
+
     /// Adds the commands for an ACK or a NACK.
     pub fn settle(
         &mut self,
         Settlement { consumer, tag, verdict }: Settlement,
         commands: &mut Vec<Command>,
     ) -> Result<(), Fault> {
-        let subscription =
-            self.subscriptions.get_mut(&consumer).filter(|subscription| subscription.unacked.contains(&tag));
-        let Some(Subscription { mode, unacked, has_ended, .. }) = subscription else {
-            return Err(Fault::new(
-                "Invalid header",
-                format_args!("message {tag} of '{consumer}' has been settled, or needs no ACK"),
-            ));
-        };
+        self.holder(&consumer, tag)?;
+        let Subscription { mode, unacked, has_ended, .. } =
+            self.subscriptions.get_mut(&consumer).expect("it holds the message");
         let covered = if *mode == Mode::Cumulative { 0..tag + 1 } else { tag..tag + 1 };
         for Range { start, end } in unacked.overlapping(&covered) {
             let tags = covered.start.max(*start)..covered.end.min(*end);
@@ -251,7 +261,7 @@ impl Connection {
         let Some((tag, consumer)) = tag.zip(consumer).filter(|_| session == Some(&self.terms.session)) else {
             return Err(Fault::header(name, id, "that of a message on this connection"));
         };
-        let settlement = Settlement { consumer: consumer.into(), tag, verdict };
+        let settlement = Settlement { consumer: self.consuming.holder(consumer, tag)?.clone(), tag, verdict };
         if let Some(transaction) = frame.get("transaction") {
             return self.sending.defer(transaction, settlement);
         }

@@ -91,13 +91,19 @@ impl Sending {
 impl Connection {
     /// Declares the queue of a `/queue` destination. As in RabbitMQ, the frames that follow need not repeat its arguments.
     pub(super) fn declare_once(&mut self, frame: &Frame<'_>, name: &str) -> Result<(), Fault> {
-        if self.sending.declared.contains(name) {
+        let is_known = self.sending.declared.contains(name);
+        if is_known && frame.command == "SEND" {
             return Ok(());
         }
         let declaration = declaration(frame, name.into(), true, false)?;
-        // One that may go by itself is declared each time.
-        let stays = matches!(&declaration, Topology::DeclareQueue { definition, .. } if !definition.auto_delete || frame.command == "SEND");
-        if stays && self.sending.declared.len() < MAX_DECLARED {
+        // A subscription that repeats them may be making anew a queue that has gone by itself.
+        let is_bare = |queue: &QueueDefinition| !queue.auto_delete && queue.arguments.as_table().is_empty();
+        if is_known
+            && matches!(&declaration, Topology::DeclareQueue { definition, .. } if is_bare(definition))
+        {
+            return Ok(());
+        }
+        if self.sending.declared.len() < MAX_DECLARED {
             self.sending.declared.insert(name.into());
         }
         self.ask(declaration);
@@ -138,9 +144,11 @@ impl Connection {
         if channel == MAIN {
             self.expect_confirm();
         }
+        // The queue may have gone since it was declared, and then no receipt may say that it has the message.
+        let mandatory =
+            matches!(destination, Destination::Queue(_)) && channel == MAIN && frame.get("receipt").is_some();
         let size = message.as_bytes().len();
-        self.requests
-            .push(Request::new(channel, self.label, Command::Publish { message, mandatory: false }), size);
+        self.requests.push(Request::new(channel, self.label, Command::Publish { message, mandatory }), size);
         Ok(())
     }
 

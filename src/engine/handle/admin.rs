@@ -18,10 +18,12 @@ impl Engine {
             }
             Admin::Import(import) => Reply::Imported(self.import(import)),
             Admin::Delete(key) => self.delete_entity(key).map(|()| Reply::Done)?,
-            Admin::Edit(vhost, edit) => self.edit_in(self.hosts.id(&vhost)?, edit).map(|_| {
+            Admin::Edit(vhost, edit) => {
+                let host = self.hosts.id(&vhost)?;
+                self.admit_edit(host, &edit).and_then(|()| self.edit_in(host, edit))?;
                 self.storage.journal.note_definition();
                 Reply::Done
-            })?,
+            }
             Admin::Evict { connection, reason } => {
                 self.evict(connection, &reason);
                 Reply::Done

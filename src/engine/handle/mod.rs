@@ -35,6 +35,7 @@ mod rows;
 mod seats;
 mod settle;
 mod streams;
+mod together;
 mod transactions;
 
 use std::collections::VecDeque;
@@ -125,11 +126,6 @@ impl Engine {
         is_admitted
     }
 
-    #[inline(never)]
-    fn admits_together(&mut self, connection: ConnectionId, requests: &[Request]) -> bool {
-        requests.first().is_none_or(|first| self.admits(connection, first))
-    }
-
     #[inline(always)]
     fn serve(&mut self, connection: ConnectionId, request: Request) {
         let origin = Origin { connection, channel: request.channel };
@@ -141,7 +137,9 @@ impl Engine {
                 self.settle(origin, tag, multiple, verdict)
             }
             Command::Ack(tags) if self.is_open(origin) => self.ack_each(origin, tags),
-            Command::Edit(edit) if self.is_open(origin) => self.edit(origin, *edit),
+            Command::Edit(edit) if self.is_open(origin) => {
+                self.admit_edit(self.host_of(connection), &edit).and_then(|()| self.edit(origin, *edit))
+            }
             Command::Together(requests) => return self.serve_together(connection, requests),
             Command::Call(call) => {
                 let is_heard = self.is_open(origin) || !call.needs_channel();
@@ -157,36 +155,6 @@ impl Engine {
         if let Err(refusal) = outcome {
             self.refuse(origin, request.label, refusal);
         }
-    }
-
-    /// No batch of the journal ends within a call, which is all that this takes.
-    #[inline(never)]
-    fn serve_together(&mut self, connection: ConnectionId, requests: Box<[Request]>) {
-        let origin = |request: &Request| Origin { connection, channel: request.channel };
-        for request in &requests {
-            if !self.is_open(origin(request)) {
-                return;
-            }
-            if let Command::Edit(edit) = &request.command
-                && let Err(refusal) = self.admit_edit(self.host_of(connection), edit)
-            {
-                return self.refuse(origin(request), request.label, refusal);
-            }
-        }
-        let mut is_turned_away = false;
-        for mut request in requests {
-            let (origin, is_publish) = (origin(&request), matches!(request.command, Command::Publish { .. }));
-            if let Command::Edit(edit) = &mut request.command {
-                edit.put.take_if(|put| put.if_accepted && is_turned_away);
-            }
-            self.serve(connection, request);
-            if !self.is_open(origin) || !self.clients.touch(connection).chores.is_empty() {
-                break;
-            }
-            let confirms = self.channel(origin).confirms.as_ref();
-            is_turned_away |= is_publish && confirms.is_some_and(|confirms| confirms.is_last_turned_away());
-        }
-        self.agenda.is_behind = true;
     }
 
     #[inline(always)]

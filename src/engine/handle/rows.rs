@@ -36,9 +36,8 @@ impl Engine {
         Ok(())
     }
 
-    /// Returns whether the row is durable.
+    /// For one that has been admitted. Returns whether the row is durable.
     pub(super) fn edit_in(&mut self, host: HostId, edit: Edit) -> Result<bool, Refusal> {
-        self.admit_edit(host, &edit)?;
         let host = &self.hosts[host];
         let key = RowKey { owner: host.owner(edit.queue.as_ref())?, key: edit.key };
         let row = edit.put.map(|Put { value, ttl, uses, .. }| {
@@ -62,7 +61,7 @@ impl Engine {
         self.storage.rows.set(key, row, is_durable);
     }
 
-    /// A queue's rows are few, and its consumer may need them to make room, so only those of hosts are ever refused.
+    /// The front end bounds a queue's rows, and its consumer may need them to make room, so only those of hosts are ever refused.
     pub(super) fn admit_edit(&self, host: HostId, edit: &Edit) -> Result<(), Refusal> {
         let Edit { queue: None, key, put: Some(put) } = edit else { return Ok(()) };
         let rows = &self.storage.rows;

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::copier::{self, Copied};
 use super::streams::{self, Saved};
 use crate::model::{
-    DEFAULT_VHOST, Definition, DefinitionKey, Head, Item, LaneState, Name, Pack, Place, QUEUE_TYPE,
+    DEFAULT_VHOST, Definition, DefinitionKey, Head, Item, LaneState, Name, Owner, Pack, Place, QUEUE_TYPE,
     QueueDefinition, QueueId, QueueKind, Recover, Sequence, Side, TableBuf, Timestamp, Value,
 };
 use crate::store::draft::Draft;
@@ -82,7 +82,11 @@ pub fn rebuild(mut survey: Survey, old: &Folder, new: &Folder, judge: impl Recov
         streams::finish(*lane, &ledger.logs.partitions[lane], used_below, is_sealed, &mut draft);
     }
     let next_queue = names.keys().chain(outcomes.keys()).map(|id| *id + 1).max().unwrap_or_default();
-    for (number, pack) in (0..).zip(Pack::all_of(ledger.rows.iter().map(|(key, row)| (key, Some(row))))) {
+    let rows = ledger
+        .rows
+        .iter()
+        .filter(|(key, _)| !matches!(key.owner, Owner::Queue(id) if !names.contains_key(&id)));
+    for (number, pack) in (0..).zip(Pack::all_of(rows.map(|(key, row)| (key, Some(row))))) {
         draft.changes.put(Item::Pack(number, pack));
     }
     keep_valid(definitions, judge, &mut draft, &mut report);

@@ -176,3 +176,38 @@ fn foreign_page_is_no_guest_and_a_plain_request_is_told_what_the_port_is_for() {
     let answer = String::from_utf8(wire.read_to_end().into()).unwrap();
     assert!(answer.starts_with("HTTP/1.1 426 ") && answer.contains("This port is for MQTT"), "{answer}");
 }
+
+#[test]
+fn user_gets_no_more_from_anothers_session_than_its_own_permissions_allow() {
+    let (broker, _) = start();
+    let open = |connect| Mqtt::open(broker.mqtt(), connect);
+    let as_guest =
+        |connect| Connect { username: Some("v:guest".into()), password: Some("guest".into()), ..connect };
+    broker.api().admit_ann("v", ["", "", ""]);
+    broker.api().set("permissions/v/guest", json!({"configure": ".*", "write": ".*", "read": ".*"}));
+    let mut owner = open(as_guest(lasting("c")));
+    owner.ask_for(&["secret/#", "open/#"], options(1), 0);
+    assert_eq!(open(as_ann(lasting("c"))).code(), 135);
+    assert_eq!(owner.sync(), "PINGRESP");
+
+    broker.api().set("permissions/v/ann", json!({"configure": ".*", "write": ".*", "read": ".*"}));
+    broker
+        .api()
+        .set("topic-permissions/v/ann", json!({"exchange": "amq.topic", "write": "", "read": r"^open\."}));
+    let (mut ann, mut publisher) = (open(as_ann(lasting("c"))), open(as_guest(clean("p"))));
+    ["secret/a", "open/a"].into_iter().for_each(|topic| publisher.publish(topic, 1, "x"));
+    assert_eq!(ann.take(1), ["open/a x q1"]);
+}
+
+#[test]
+fn packet_that_would_take_far_more_than_its_size_is_refused() {
+    let (broker, _) = start();
+    let mut client = Mqtt::open(broker.mqtt(), clean("c"));
+    assert_eq!(client.ask_for(&["a"; 10_001], options(0), 0), "DISCONNECT 151");
+    let properties =
+        PublishProperties { user_properties: vec![Default::default(); 250_000], ..Default::default() };
+    assert_eq!(
+        Mqtt::open(broker.mqtt(), clean("c")).offer(with(properties, message("t", 1, ""))),
+        "DISCONNECT 149"
+    );
+}

@@ -158,3 +158,34 @@ fn message_over_the_maximum_packet_size_is_dropped_for_that_client() {
     publisher.publish("t", 1, "last");
     assert_eq!(resume(broker.mqtt(), "c").accept().payload, "last");
 }
+
+#[test]
+fn message_that_expires_while_the_window_is_full_is_not_sent() {
+    let (broker, mut publisher) = start();
+    let mut client = subscriber(broker.mqtt(), clean("c").receive_max(1), "t", 1);
+    let clock = broker.connect();
+    clock.declare_with("clock", crate::support::table! { "x-message-ttl": 2100 });
+    publisher.publish("t", 1, "first");
+    publisher.publish_as(expiring(1, message("t", 1, "brief")));
+    publisher.publish("t", 1, "last");
+    let (_, id) = client.receive();
+    clock.send("clock", ["tick"]);
+    clock.wait_for_ready("clock", 0);
+    client.step(0x40, id);
+    assert_eq!(client.take(1), ["t last q1"]);
+}
+
+#[test]
+fn exchange_of_qos_2_whose_message_has_gone_meanwhile_is_released() {
+    let (broker, mut publisher) = start();
+    let (mut client, queue) = (subscriber(broker.mqtt(), lasting("c"), "t", 2), "mqtt-subscription-cqos1");
+    publisher.publish("t", 2, "purged");
+    let (_, id) = client.receive();
+    drop(client);
+    broker.connect().wait_for_ready(queue, 1);
+    broker.connect().purge(queue);
+    publisher.publish("t", 2, "next");
+    let mut client = resume(broker.mqtt(), "c");
+    assert_eq!(client.answer(), format!("PUBREL {id}"));
+    assert_ne!(client.receive().1, id);
+}

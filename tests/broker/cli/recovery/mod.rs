@@ -4,6 +4,7 @@ mod backup;
 mod catalog;
 mod damage;
 mod files;
+mod mqtt;
 mod repair;
 mod stock;
 mod streams;
