@@ -188,7 +188,7 @@ fn user_gets_no_more_from_anothers_session_than_its_own_permissions_allow() {
     let mut owner = open(as_guest(lasting("c")));
     owner.ask_for(&["secret/#", "open/#"], options(1), 0);
     assert_eq!(open(as_ann(lasting("c"))).code(), 135);
-    assert_eq!(owner.sync(), "PINGRESP");
+    assert_eq!(owner.sync(), "UNSUBACK 17");
 
     broker.api().set("permissions/v/ann", json!({"configure": ".*", "write": ".*", "read": ".*"}));
     broker

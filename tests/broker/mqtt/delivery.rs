@@ -186,6 +186,6 @@ fn exchange_of_qos_2_whose_message_has_gone_meanwhile_is_released() {
     broker.connect().purge(queue);
     publisher.publish("t", 2, "next");
     let mut client = resume(broker.mqtt(), "c");
-    assert_eq!(client.answer(), format!("PUBREL {id}"));
+    assert_eq!(client.answer(), format!("PUBREL #{id}"));
     assert_ne!(client.receive().1, id);
 }

@@ -16,6 +16,7 @@ fn error_names_its_cause_and_the_frame_at_fault() {
         (&["SUBSCRIBE id:s destination:q ack:never"], "Invalid header"),
         (&["SUBSCRIBE id:s destination:q x-stream-offset:offset=x"], "Invalid header"),
         (&["ACK id:unknown"], "Invalid header"),
+        (&["BEGIN transaction:t", "ACK transaction:t id:unknown"], "Invalid header"),
         (&["SEND destination:/other/q"], "Unknown destination"),
         (&["SEND destination:/queue/a/b"], "Invalid destination"),
         (&["SUBSCRIBE id:s destination:/temp-queue/t"], "Invalid destination"),
@@ -81,6 +82,15 @@ fn first_frame_is_refused_if_it_is_no_connect_or_too_large_or_one_too_many() {
         wire.write(encode(frame).as_bytes());
         wire.expect(format!("ERROR\nmessage:{error}\n").as_bytes());
     }
+}
+
+#[test]
+fn no_receipt_vouches_for_a_queue_that_has_gone() {
+    let (broker, mut client) = start();
+    client.call("SEND destination:q");
+    broker.api().delete("queues/%2F/q");
+    client.send(&["SEND destination:q receipt:r"]);
+    assert_eq!(client.answer().get("message"), "not_found");
 }
 
 #[test]

@@ -18,7 +18,7 @@ fn assert_whole(folder: &Path) {
     let mut client = Mqtt::open(broker.mqtt(), lasting("c"));
     client.ask_for(&["kept/#"], options(0), 0);
     assert_eq!(client.take(2), ["kept/early 1 q0 retained", "kept/late 2 q0 retained"]);
-    assert_eq!(client.unsubscribe("$share/g/jobs"), "UNSUBACK [0]");
+    assert_eq!(client.unsubscribe("$share/g/jobs"), "UNSUBACK 0");
 }
 
 #[test]
