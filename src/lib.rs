@@ -13,9 +13,15 @@
 //! # }
 //! ```
 
+#![cfg_attr(
+    not(feature = "cli"),
+    allow(dead_code, unused_imports, reason = "the commands use more than a broker does")
+)]
+
 mod amqp;
 mod auth;
 mod broker;
+#[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
 mod cluster;

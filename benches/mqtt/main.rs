@@ -1,7 +1,6 @@
 //! Measures MQTT, alone or in turns with another broker. `docs/performance.md` gives the method. A lost, repeated or
 //! misplaced message is a panic, which fails its case.
 
-mod mqtt;
 #[path = "../patterns/rounds.rs"]
 #[expect(dead_code, reason = "this uses a part")]
 mod rounds;
@@ -21,9 +20,9 @@ use case::{Case, case};
 use mqtt::Client;
 use report::{MiB, Report, Speed, Times};
 use rounds::{ROUND, in_turns, rate};
-use support::{body, broker, case, client, report};
+use support::{body, broker, case, client, mqtt, report};
 
-const CASES: &[Case] = &[
+const CASES: &[Case<crate::Bench>] = &[
     case("qos0", "QoS 0 to one subscriber", |bench| bench.flow(0, 1)),
     case("qos0-fanout", "QoS 0 to 20 subscribers, in deliveries", |bench| bench.flow(0, 20)),
     case("qos1", "QoS 1 to a persistent subscriber", |bench| bench.flow(1, 1)),
@@ -63,12 +62,12 @@ pub struct Bench {
 
 impl Bench {
     fn start(&self) -> Broker {
-        Broker::start_for(&self.options.binary, "MQTT")
+        Broker::start_with(&self.options.binary, &["MQTT"])
     }
 
     fn flow(&self, qos: u8, subscribers: usize) {
         let broker = self.start();
-        let mut sides = Vec::from_iter([broker.address].into_iter().chain(self.options.peer));
+        let mut sides = Vec::from_iter([broker.address_of("MQTT")].into_iter().chain(self.options.peer));
         for size in [16, 1024] {
             let [rates] = in_turns(&mut sides, |address| [round(*address, qos, subscribers, size)]);
             self.report.note(&format!("{size} B"), Speed(rates[0]));
@@ -86,13 +85,14 @@ impl Bench {
     fn idle(&self, is_persistent: bool) {
         let (broker, topic) = (self.start(), |number| format!("commands/device-{number}/set"));
         let mut clients = Vec::from_iter((0..10_000).map(|number| {
-            let mut client = Client::connect(broker.address, &format!("device-{number}"), is_persistent, 64);
+            let mut client =
+                Client::connect(broker.address_of("MQTT"), &format!("device-{number}"), is_persistent, 64);
             client.subscribe(&topic(number), 1);
             client
         }));
         self.report.at_most("peak memory", broker.peak(), MiB(128.0));
 
-        let mut publisher = Client::connect(broker.address, "publisher", false, BUFFER);
+        let mut publisher = Client::connect(broker.address_of("MQTT"), "publisher", false, BUFFER);
         (0..clients.len() as u64).for_each(|number| publisher.publish(&topic(number), 1, false, number, &[]));
         publisher.flush();
         assert!(
@@ -105,7 +105,7 @@ impl Bench {
     fn retained(&self) {
         const COUNT: u64 = 1_000_000;
         let mut broker = self.start();
-        let mut publisher = Client::connect(broker.address, "publisher", false, BUFFER);
+        let mut publisher = Client::connect(broker.address_of("MQTT"), "publisher", false, BUFFER);
         let storing = rate(|| {
             for number in 0..COUNT {
                 publisher.publish(&format!("sensors/{number:07}/state"), 1, true, number, &[0; 56]);
@@ -119,7 +119,7 @@ impl Bench {
         self.report.note("peak memory", broker.peak());
         broker.kill();
         broker.start_again();
-        let mut subscriber = Client::connect(broker.address, "subscriber", false, BUFFER);
+        let mut subscriber = Client::connect(broker.address_of("MQTT"), "subscriber", false, BUFFER);
         self.report.note("first connection after kill -9", broker.started.elapsed());
         subscriber.subscribe("sensors/+/state", 0);
         let reading =
@@ -170,6 +170,6 @@ fn main() -> ExitCode {
     setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).unwrap();
 
     let bench = Bench { options: Options::parse(), report: Report::default() };
-    case::run(&bench, CASES, &bench.options.cases, "");
+    case::run(&bench, &bench.report, CASES, &bench.options.cases, "");
     bench.report.end()
 }

@@ -6,7 +6,6 @@
 mod cases;
 mod cpu;
 mod crowd;
-mod requests;
 mod rounds;
 mod side;
 mod stream;
@@ -23,7 +22,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use cases::CASES;
 use report::{Figure, Micros, Report, Times};
 use side::Side;
-use support::{body, broker, case, client, measure, report};
+use support::{body, broker, case, client, measure, report, requests};
 
 /// Measures the patterns of real clients, and how the cost of a message grows. The data goes to $TMPDIR.
 #[derive(Parser)]
@@ -86,6 +85,6 @@ fn main() -> ExitCode {
     setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).unwrap();
 
     let bench = Bench { options: Options::parse(), report: Report::default() };
-    case::run(&bench, CASES, &bench.options.cases, "");
+    case::run(&bench, &bench.report, CASES, &bench.options.cases, "");
     bench.report.end()
 }

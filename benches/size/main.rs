@@ -59,6 +59,6 @@ fn main() -> ExitCode {
     }
     let Options { scale, binary, cases, .. } = Options::parse();
     let bench = Bench { scale, binary, report: Report::default() };
-    case::run(&bench, CASES, &cases, &format!(", at scale {scale}"));
+    case::run(&bench, &bench.report, CASES, &cases, &format!(", at scale {scale}"));
     bench.report.end()
 }

@@ -17,11 +17,16 @@ use tempfile::TempDir;
 use crate::client::Client;
 use crate::report::{Count, MiB};
 
+/// By protocol, as the log names them.
+type Addresses = BTreeMap<String, SocketAddr>;
+
 pub struct Broker {
     child: Child,
     binary: PathBuf,
     folder: TempDir,
-    protocol: &'static str,
+    more: &'static [&'static str],
+    addresses: Addresses,
+    /// For AMQP.
     pub address: SocketAddr,
     /// Just before the latest process was started.
     pub started: Instant,
@@ -29,19 +34,24 @@ pub struct Broker {
 
 impl Broker {
     pub fn start(binary: &Path) -> Self {
-        Self::start_for(binary, "AMQP")
+        Self::start_with(binary, &[])
     }
 
-    /// Its `address` is that of this protocol.
-    pub fn start_for(binary: &Path, protocol: &'static str) -> Self {
+    /// With `more` protocols than AMQP and HTTP.
+    pub fn start_with(binary: &Path, more: &'static [&'static str]) -> Self {
         let (folder, started) = (TempDir::with_prefix("hutchmq-bench-").unwrap(), Instant::now());
-        let (child, address) = spawn(binary, folder.path(), protocol);
-        Self { child, binary: binary.into(), folder, protocol, address, started }
+        let (child, addresses) = spawn(binary, folder.path(), more);
+        Self { child, binary: binary.into(), folder, more, address: addresses["AMQP"], addresses, started }
     }
 
     pub fn start_again(&mut self) {
         self.started = Instant::now();
-        (self.child, self.address) = spawn(&self.binary, self.folder.path(), self.protocol);
+        (self.child, self.addresses) = spawn(&self.binary, self.folder.path(), self.more);
+        self.address = self.address_of("AMQP");
+    }
+
+    pub fn address_of(&self, protocol: &str) -> SocketAddr {
+        self.addresses[protocol]
     }
 
     pub fn signal(&self, signal: Signal) {
@@ -73,6 +83,14 @@ impl Broker {
     /// The most that the latest process has had resident.
     pub fn peak(&self) -> MiB {
         MiB::of(1024 * total(&fs::read_to_string(self.proc("status")).unwrap(), "VmHWM"))
+    }
+
+    pub fn resident(&self) -> u64 {
+        1024 * total(&fs::read_to_string(self.proc("status")).unwrap(), "VmRSS")
+    }
+
+    pub fn descriptors(&self) -> u64 {
+        fs::read_dir(self.proc("fd")).unwrap().count() as u64
     }
 
     /// Voluntary or not, by the id and the name of each thread.
@@ -129,10 +147,10 @@ impl Drop for Broker {
 }
 
 /// Returns once the broker listens. Its warnings and errors go to our stderr.
-fn spawn(binary: &Path, folder: &Path, protocol: &str) -> (Child, SocketAddr) {
+fn spawn(binary: &Path, folder: &Path, more: &[&str]) -> (Child, Addresses) {
     let mut command = Command::new(binary);
     command.args(["serve", "--amqp", "127.0.0.1:0", "--http", "127.0.0.1:0", "--data-dir"]).arg(folder);
-    command.args(["--mqtt", "127.0.0.1:0"].iter().filter(|_| protocol == "MQTT"));
+    command.args(more.iter().map(|protocol| format!("--{}=127.0.0.1:0", protocol.to_lowercase())));
     // Whoever runs this may have set up a broker of their own.
     command
         .env_clear()
@@ -146,10 +164,14 @@ fn spawn(binary: &Path, folder: &Path, protocol: &str) -> (Child, SocketAddr) {
                 eprintln!("  broker: {line}");
             }
         });
-    let address =
-        log.find_map(|line| line.split_once(&format!("listening for {protocol} on "))?.1.parse().ok());
+    let listener = |line: String| {
+        let (protocol, address) = line.split_once("listening for ")?.1.split_once(" on ")?;
+        Some((protocol.to_owned(), address.parse().ok()?))
+    };
+    let addresses = Addresses::from_iter(log.by_ref().filter_map(listener).take(2 + more.len()));
+    assert!(!addresses.is_empty(), "the broker exited instead of starting");
     thread::spawn(|| log.for_each(drop));
-    (child, address.expect("the broker exited instead of starting"))
+    (child, addresses)
 }
 
 /// The sum of the fields of a `status` file whose names end in `name`.

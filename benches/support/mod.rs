@@ -7,4 +7,6 @@ pub mod broker;
 pub mod case;
 pub mod client;
 pub mod measure;
+pub mod mqtt;
 pub mod report;
+pub mod requests;

@@ -5,14 +5,14 @@ use foldhash::HashMap;
 use tokio_util::codec::Decoder;
 
 use super::channel::{Channel, second_open};
-use super::content::{Bodies, PUBLISH, expected_method};
+use super::content::{Bodies, expected_method};
 use super::fault::Fault;
 use super::handshake::{FIRST_FRAME_MAX, Step, Terms, unexpected_method};
 use super::label::Asked;
 use super::login;
 use super::wire::{
     BODY, Frame, FrameCodec, FrameIter, FrameWriter, HEADER, HEARTBEAT, METHOD, Method, MethodError,
-    PROTOCOL_HEADER, ReplyCode, octets,
+    MethodId, PROTOCOL_HEADER, ReplyCode, octets,
 };
 use crate::auth::LoginError;
 use crate::broker::Limits;
@@ -182,7 +182,7 @@ impl Connection {
                 } else {
                     0
                 };
-                let label = Asked { method: PUBLISH, nowait: false }.into();
+                let label = Asked { method: MethodId::BasicPublish, nowait: false }.into();
                 self.requests.push(Request { channel: number, label, command }, size);
             }
             return Ok(());

@@ -9,8 +9,6 @@ use super::wire::{BASIC_CLASS, BODY, ContentHeader, Frame, HEADER, MethodId, Rep
 use crate::broker::Limits;
 use crate::model::{Call, Command, Draft, Name, Parts, Properties, Refusal};
 
-pub const PUBLISH: MethodId = MethodId(BASIC_CLASS, 40);
-
 /// The bodies that are on their way in on one connection.
 pub struct Bodies {
     /// The sum of the sizes that they announce and of their properties, and the memory that they take so far.
@@ -117,7 +115,7 @@ pub fn expected_method() -> Fault {
 }
 
 fn unexpected(explanation: impl std::fmt::Display) -> Fault {
-    Fault::new(ReplyCode::UnexpectedFrame, explanation).caused_by(PUBLISH)
+    Fault::new(ReplyCode::UnexpectedFrame, explanation).caused_by(MethodId::BasicPublish)
 }
 
 impl Assembly {
@@ -181,7 +179,7 @@ impl Assembly {
     ) -> Result<Option<Command>, Fault> {
         let malformed = |cause| {
             Fault::new(ReplyCode::FrameError, format_args!("malformed content header: {cause}"))
-                .caused_by(PUBLISH)
+                .caused_by(MethodId::BasicPublish)
         };
         let ContentHeader { class, body_size, properties: raw } =
             ContentHeader::parse(frame.payload).map_err(malformed)?;
@@ -212,7 +210,7 @@ impl Assembly {
             Ok(_) => {
                 let limit = bodies.max_announced;
                 let explanation = format_args!("unfinished messages on one connection exceed {limit} bytes");
-                Err(Fault::new(ReplyCode::ResourceError, explanation).caused_by(PUBLISH))
+                Err(Fault::new(ReplyCode::ResourceError, explanation).caused_by(MethodId::BasicPublish))
             }
             Err(refusal) => {
                 self.awaiting = Awaiting::Refused(body_size);

@@ -125,36 +125,36 @@ impl Connection {
     fn reply(&mut self, channel: ChannelNumber, asked: Asked, reply: &Reply) {
         let method = match (asked.method, reply) {
             _ if asked.nowait => return,
-            (MethodId(10, 40), _) => Method::ConnectionOpenOk {},
-            (MethodId(10, 50), _) => {
+            (MethodId::ConnectionOpen, _) => Method::ConnectionOpenOk {},
+            (MethodId::ConnectionClose, _) => {
                 self.phase = Phase::Closed;
                 Method::ConnectionCloseOk {}
             }
-            (MethodId(10, 70), _) => Method::ConnectionUpdateSecretOk {},
-            (MethodId(20, 10), _) => Method::ChannelOpenOk {},
-            (MethodId(20, 20), _) => Method::ChannelFlowOk { active: true },
-            (MethodId(20, 40), _) => Method::ChannelCloseOk {},
-            (MethodId(30, 10), _) => Method::AccessRequestOk { ticket: 1 },
-            (MethodId(40, 10), _) => Method::ExchangeDeclareOk {},
-            (MethodId(40, 20), _) => Method::ExchangeDeleteOk {},
-            (MethodId(40, 30), _) => Method::ExchangeBindOk {},
-            (MethodId(40, 40), _) => Method::ExchangeUnbindOk {},
-            (MethodId(50, 20), _) => Method::QueueBindOk {},
-            (MethodId(50, 50), _) => Method::QueueUnbindOk {},
-            (MethodId(60, 10), _) => Method::BasicQosOk {},
-            (MethodId(60, 110), _) => Method::BasicRecoverOk {},
-            (MethodId(85, 10), _) => Method::ConfirmSelectOk {},
-            (MethodId(90, 10), _) => Method::TxSelectOk {},
-            (MethodId(90, 20), _) => Method::TxCommitOk {},
-            (MethodId(90, 30), _) => Method::TxRollbackOk {},
-            (MethodId(50, 30), Reply::Dropped(messages)) => {
+            (MethodId::ConnectionUpdateSecret, _) => Method::ConnectionUpdateSecretOk {},
+            (MethodId::ChannelOpen, _) => Method::ChannelOpenOk {},
+            (MethodId::ChannelFlow, _) => Method::ChannelFlowOk { active: true },
+            (MethodId::ChannelClose, _) => Method::ChannelCloseOk {},
+            (MethodId::AccessRequest, _) => Method::AccessRequestOk { ticket: 1 },
+            (MethodId::ExchangeDeclare, _) => Method::ExchangeDeclareOk {},
+            (MethodId::ExchangeDelete, _) => Method::ExchangeDeleteOk {},
+            (MethodId::ExchangeBind, _) => Method::ExchangeBindOk {},
+            (MethodId::ExchangeUnbind, _) => Method::ExchangeUnbindOk {},
+            (MethodId::QueueBind, _) => Method::QueueBindOk {},
+            (MethodId::QueueUnbind, _) => Method::QueueUnbindOk {},
+            (MethodId::BasicQos, _) => Method::BasicQosOk {},
+            (MethodId::BasicRecover, _) => Method::BasicRecoverOk {},
+            (MethodId::ConfirmSelect, _) => Method::ConfirmSelectOk {},
+            (MethodId::TxSelect, _) => Method::TxSelectOk {},
+            (MethodId::TxCommit, _) => Method::TxCommitOk {},
+            (MethodId::TxRollback, _) => Method::TxRollbackOk {},
+            (MethodId::QueuePurge, Reply::Dropped(messages)) => {
                 Method::QueuePurgeOk { messages: count(*messages) }
             }
-            (MethodId(50, 40), Reply::Dropped(messages)) => {
+            (MethodId::QueueDelete, Reply::Dropped(messages)) => {
                 Method::QueueDeleteOk { messages: count(*messages) }
             }
-            (MethodId(60, 20), Reply::Consumer(tag)) => Method::BasicConsumeOk { consumer_tag: tag },
-            (MethodId(60, 30), Reply::Consumer(tag)) => Method::BasicCancelOk { consumer_tag: tag },
+            (MethodId::BasicConsume, Reply::Consumer(tag)) => Method::BasicConsumeOk { consumer_tag: tag },
+            (MethodId::BasicCancel, Reply::Consumer(tag)) => Method::BasicCancelOk { consumer_tag: tag },
             (_, Reply::Queue { name, ready, consumers, .. }) => {
                 Method::QueueDeclareOk { queue: name, messages: count(*ready), consumers: count(*consumers) }
             }

@@ -34,7 +34,7 @@ impl Fault {
     /// The engine's refusal of `method`, as RabbitMQ reports it.
     pub fn refused(refusal: &Refusal, method: MethodId, vhost: &str) -> Self {
         let code = match refusal.kind() {
-            _ if method == MethodId(10, 40) => ReplyCode::NotAllowed,
+            _ if method == MethodId::ConnectionOpen => ReplyCode::NotAllowed,
             RefusalKind::NotFound => ReplyCode::NotFound,
             RefusalKind::AccessRefused => ReplyCode::AccessRefused,
             RefusalKind::Locked => ReplyCode::ResourceLocked,

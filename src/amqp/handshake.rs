@@ -7,16 +7,12 @@ use super::fault::Fault;
 use super::login::{Claim, mechanisms};
 use super::wire::{FrameWriter, Long, Method, MethodId, ReplyCode};
 use crate::broker::Limits;
-use crate::model::{Entry, Name, Peer, PrefetchScope, TableBuf, User, Value};
+use crate::model::{Entry, Name, PRODUCT, Peer, PrefetchScope, RABBITMQ_VERSION, TableBuf, User, Value};
 use crate::transport::Arrival;
 
 /// The limit on a frame until one is agreed, as in RabbitMQ. So a client that has not logged in holds little.
 pub const FIRST_FRAME_MAX: usize = 8192;
 const FRAME_MIN: u32 = 4096;
-
-/// Frameworks read `version` to learn which of RabbitMQ's features they may use, so it names the release
-/// whose behaviour the broker follows. `product` says who is really there.
-const FOLLOWS_VERSION: &str = "4.2.0";
 
 const CAPABILITIES: [&str; 9] = [
     "authentication_failure_close",
@@ -110,8 +106,8 @@ impl Terms {
             ("cluster_name", Value::text(cluster_name)),
             ("hutchmq_version", Value::text(env!("CARGO_PKG_VERSION"))),
             ("platform", Value::text("Rust")),
-            ("product", Value::text("HutchMQ")),
-            ("version", Value::text(FOLLOWS_VERSION)),
+            ("product", Value::text(PRODUCT)),
+            ("version", Value::text(RABBITMQ_VERSION)),
         ]);
         let (properties, mechanisms, locales) =
             (properties.as_table(), Long(mechanisms(self.certified.as_ref()).as_bytes()), Long(b"en_US"));
@@ -192,5 +188,5 @@ fn check_tuned(name: &str, value: u32, least: u32, most: u32) -> Result<(), Faul
         _ => return Ok(()),
     };
     Err(Fault::new(ReplyCode::NotAllowed, format_args!("negotiated {explanation}"))
-        .caused_by(MethodId(10, 30)))
+        .caused_by(MethodId::ConnectionTune))
 }

@@ -43,7 +43,7 @@ impl Claim {
             ("EXTERNAL", None) => "authentication mechanism 'EXTERNAL' needs a client certificate".into(),
             _ => format!("unknown authentication mechanism '{mechanism}'"),
         };
-        Err(Fault::new(ReplyCode::CommandInvalid, explanation).caused_by(MethodId(10, 11)))
+        Err(Fault::new(ReplyCode::CommandInvalid, explanation).caused_by(MethodId::ConnectionStartOk))
     }
 
     pub async fn check(self, broker: &Broker, from: IpAddr) -> Result<User, LoginError> {

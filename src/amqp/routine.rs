@@ -4,13 +4,11 @@
 //! is for [`Connection::handle_frame`].
 
 use super::connection::{Connection, Phase};
-use super::content::{PUBLISH, Publisher};
+use super::content::Publisher;
 use super::label::Asked;
 use super::reply_to::is_reply;
 use super::wire::{BASIC_CLASS, BODY, ContentHeader, Frame, FrameIter, HEADER, METHOD, Method, MethodId};
 use crate::model::{ChannelNumber, Command, DeliveryTag, Message, Parts, Properties, Request};
-
-const ACK: MethodId = MethodId(BASIC_CLASS, 80);
 
 impl Connection {
     /// Takes frames for as long as they are routine, and of one channel.
@@ -30,16 +28,19 @@ impl Connection {
         loop {
             let mut rest = frames.clone();
             let Some(method) = next_of(&mut rest, METHOD, number) else { return };
-            if let Some(Method::BasicAck { delivery_tag, multiple: false }) = Method::parse_as(ACK, method) {
+            if let Some(Method::BasicAck { delivery_tag, multiple: false }) =
+                Method::parse_as(MethodId::BasicAck, method)
+            {
                 if delivery_tag == u64::MAX {
                     return;
                 }
-                self.requests.ack(number, label(ACK), DeliveryTag(delivery_tag));
+                self.requests.ack(number, label(MethodId::BasicAck), DeliveryTag(delivery_tag));
             } else {
                 let publish = whole_publish(method, &mut rest, number, publisher, self.bodies.max_size);
                 let Some((message, mandatory)) = publish else { return };
                 let (size, command) = (message.as_bytes().len(), Command::Publish { message, mandatory });
-                self.requests.push(Request { channel: number, label: label(PUBLISH), command }, size);
+                self.requests
+                    .push(Request { channel: number, label: label(MethodId::BasicPublish), command }, size);
             }
             *frames = rest;
         }
@@ -60,7 +61,7 @@ fn whole_publish(
     max_size: usize,
 ) -> Option<(Message, bool)> {
     let Method::BasicPublish { exchange, routing_key, mandatory, immediate: false } =
-        Method::parse_as(PUBLISH, method)?
+        Method::parse_as(MethodId::BasicPublish, method)?
     else {
         return None;
     };

@@ -259,7 +259,7 @@ impl Driver {
                 self.engine.handle_stop();
             }
 
-            Input::Backup(answer) => self.backups.begin(self.engine.handle_backup(), answer),
+            Input::Backup(answer) => self.backups.begin(self.engine.handle_checkpoint_wanted(), answer),
             Input::Snapshot(answer) => {
                 self.backups.hold_all();
                 self.workers.export(answer);

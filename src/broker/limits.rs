@@ -8,7 +8,7 @@ use crate::model::MAX_BODY;
 /// Sizes are in bytes.
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
-    pub buffers: engine::Limits,
+    pub buffers: engine::Buffers,
     pub quotas: Quotas,
     /// What all connections together have read and the engine has not yet served.
     pub intake: usize,
@@ -35,7 +35,6 @@ pub struct Limits {
     pub keepalive: Duration,
     pub stall: Duration,
     pub close: Duration,
-    pub stop: Duration,
     pub http_timeout: Duration,
 }
 
@@ -43,13 +42,13 @@ impl Limits {
     /// The defaults for a process that may take this much memory.
     pub fn within(memory: usize) -> Self {
         let part = |usual: usize, one_in: usize| usual.min(memory / one_in);
-        let (mut buffers, mut quotas) = (engine::Limits::default(), Quotas { memory, ..Quotas::default() });
+        let (mut buffers, mut quotas) = (engine::Buffers::default(), Quotas { memory, ..Quotas::default() });
         buffers.write_buffer = part(buffers.write_buffer, 16);
         buffers.cache = part(buffers.cache, 16);
         buffers.uncommitted = part(buffers.uncommitted, 32);
         quotas.transactions = part(quotas.transactions, 8);
         quotas.rows = part(quotas.rows, 8);
-        quotas.unread_answers = part(quotas.unread_answers, 64);
+        quotas.unread_replies = part(quotas.unread_replies, 64);
         quotas.unacked = part(quotas.unacked, 1 << 10);
         Self {
             buffers,
@@ -71,7 +70,6 @@ impl Limits {
             keepalive: Duration::from_secs(120),
             stall: Duration::from_secs(60),
             close: Duration::from_secs(3),
-            stop: Duration::from_secs(2),
             http_timeout: Duration::from_secs(30),
         }
     }

@@ -28,12 +28,12 @@ pub struct Node {
     pub leading: watch::Receiver<Option<Broker>>,
 }
 
-pub(crate) struct Host {
+pub(crate) struct RealSurroundings {
     pub tls: NodeTls,
     pub vitals: Arc<Vitals>,
 }
 
-impl Surroundings for Host {
+impl Surroundings for RealSurroundings {
     fn connect<'a>(&'a self, address: &'a str) -> BoxFuture<'a, io::Result<Box<dyn Wire>>> {
         Box::pin(async move { Ok(Box::new(self.tls.connect(address).await?) as Box<dyn Wire>) })
     }
@@ -101,7 +101,7 @@ impl Engines {
     ) -> Result<(Self, Checkpointer), StoreError> {
         let (path, vitals) = (options.data_dir.clone(), Arc::new(Vitals::new()));
         let (folder, store) = blocking(move || DataFolder::open_node(&path, number)).await?;
-        let host = Arc::new(Host { tls, vitals: vitals.clone() });
+        let host = Arc::new(RealSurroundings { tls, vitals: vitals.clone() });
         let (machine, checkpointer) = Machine::start(store, 2 * options.limits.buffers.uncommitted, host);
         let (folder, leading) = (Arc::new(folder), watch::Sender::new(None));
         Ok((Self { machine, options, folder, vitals, cluster: None, leading }, checkpointer))

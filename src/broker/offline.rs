@@ -3,13 +3,13 @@
 use std::io::Read;
 use std::path::Path;
 
-use crate::engine::{Engine, Limits};
+use crate::engine::{Buffers, Engine};
 use crate::model::Position;
 use crate::store::{self, DataFolder, StoreError};
-pub use crate::store::{Checked, Import};
+pub use crate::store::{Checked, Restore};
 
 fn engine() -> Engine {
-    Engine::new(Limits::default())
+    Engine::new(Buffers::default())
 }
 
 pub fn check(data_dir: &Path) -> Result<Checked, StoreError> {
@@ -26,6 +26,6 @@ pub fn detach(data_dir: &Path, dry_run: bool) -> Result<Position, StoreError> {
     DataFolder::detach(data_dir, dry_run)
 }
 
-pub fn receive(import: Import, backup: impl Read) -> Result<Checked, StoreError> {
-    import.receive(backup, engine())
+pub fn receive(restore: Restore, backup: impl Read) -> Result<Checked, StoreError> {
+    restore.receive(backup, engine())
 }

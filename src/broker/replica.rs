@@ -66,7 +66,7 @@ impl Replica {
     }
 
     fn has_room(&self, engine: &Engine) -> bool {
-        self.leads() || engine.wants_entries()
+        self.leads() || engine.wants_batches()
     }
 
     /// Gives the engine its news, for as long as it has room, and until the driver has to act.
@@ -94,7 +94,7 @@ impl Replica {
                 Some(News::Retire) if self.leads() => return Ok(Some(Turn::Retire)),
                 Some(News::Deposed) if self.leads() => return Ok(Some(Turn::End)),
                 Some(News::End) => return Ok(Some(Turn::End)),
-                Some(News::Checkpoint) => _ = engine.handle_backup(),
+                Some(News::Checkpoint) => _ = engine.handle_checkpoint_wanted(),
                 _ => {}
             }
         }
@@ -109,7 +109,7 @@ impl Replica {
         // A checkpoint that has just been frozen belongs before this batch.
         self.send_batches(engine, |_| {});
         engine
-            .handle_entry(&records)
+            .handle_batch(&records)
             .map_err(|cause| StoreError::Diverged { index: position.index, cause })?;
         self.stamp.pass(position, &records);
         Ok(())

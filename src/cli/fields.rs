@@ -4,12 +4,9 @@ use serde_json::{Map, Value as Json};
 
 use super::error::{Context, Result, error};
 use super::values;
-use crate::model::{FILTER_VALUE, MESSAGE_KEY, TableBuf};
+use crate::model::{DELIVER_AFTER, DELIVER_AT, FILTER_VALUE, MESSAGE_KEY, TableBuf};
 
 pub type Field = (String, Json);
-
-pub const DELIVER_AFTER: &str = "x-deliver-after";
-pub const DELIVER_AT: &str = "x-deliver-at";
 
 /// Arguments and keys of policies, without their `x-`, that name an exchange.
 const EXCHANGES: [&str; 2] = ["alternate-exchange", "dead-letter-exchange"];

@@ -48,7 +48,7 @@ pub fn repair(paths: Paths) -> Result<()> {
 }
 
 /// Returns the number of faults.
-pub fn print_findings(Checked { findings, .. }: &Checked) -> Result<u64> {
+fn print_findings(Checked { findings, .. }: &Checked) -> Result<u64> {
     findings.faults.iter().try_for_each(|fault| print(&fault.to_string()))?;
     findings.notes.iter().try_for_each(|note| print(&format!("note: {note}")))?;
     Ok(findings.faults.len() as u64)

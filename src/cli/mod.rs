@@ -30,7 +30,7 @@ use tokio::runtime;
 
 use self::error::{Context, Result};
 
-/// A message broker that speaks AMQP 0-9-1 and syncs what it confirms
+/// A message broker that speaks AMQP 0-9-1, MQTT and STOMP, and syncs what it confirms
 #[derive(Parser)]
 #[command(name = "hutchmq", version, after_help = EXAMPLES)]
 struct Cli {
@@ -55,7 +55,9 @@ Examples:
   source <(hutchmq completions zsh)     # in ~/.zshrc, after compinit
   hutchmq completions fish > ~/.config/fish/completions/hutchmq.fish";
 
+// Deferred, so that a broker does not have the code of every other command in its memory.
 #[derive(Subcommand)]
+#[command(defer = true)]
 enum Command {
     /// Run the broker
     Serve(Box<serve::Serve>),
@@ -231,9 +233,11 @@ mod tests {
         fn check(command: &clap::Command) {
             let examples = command.get_after_help().map(ToString::to_string).unwrap_or_default();
             assert!(examples.contains("Examples:"), "{} has no examples", command.get_name());
-            command.get_subcommands().for_each(check);
+            command.get_subcommands().filter(|inner| inner.get_name() != "help").for_each(check);
         }
         Cli::command().debug_assert();
-        check(&Cli::command());
+        let mut all = Cli::command();
+        all.build();
+        check(&all);
     }
 }

@@ -5,6 +5,7 @@ use std::io;
 use clap::Args;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use rustix::thread::disable_transparent_huge_pages;
+use sd_notify::NotifyState;
 use tracing::subscriber::set_global_default;
 use tracing::{Level, warn};
 use tracing_subscriber::filter::{LevelFilter, Targets};
@@ -50,11 +51,19 @@ impl Serve {
         let mut signals = Signals::install()?;
 
         let server = Server::start(config).await?;
+        tell_systemd(NotifyState::Ready);
         tokio::select! {
             () = signals.next() => {}
             () = server.failed() => {}
         }
+        tell_systemd(NotifyState::Stopping);
         Ok(server.stop().await?)
+    }
+}
+
+fn tell_systemd(state: NotifyState<'_>) {
+    if let Err(cause) = sd_notify::notify(&[state]) {
+        warn!("cannot write to the socket that NOTIFY_SOCKET names: {cause}");
     }
 }
 

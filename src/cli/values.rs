@@ -49,10 +49,9 @@ pub fn number(text: &str) -> Result<f64> {
 
 /// A date and a time, in Unix milliseconds.
 pub fn moment(text: &str) -> Result<u64> {
-    let since = humantime::parse_rfc3339(text).ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
-    since
-        .map(|since| since.as_millis() as u64)
-        .ok_or_else(|| error!("a time is in Unix milliseconds, or in UTC as 2031-05-17T09:30:00Z"))
+    model::parse_time(text)
+        .map(Timestamp::unix_milliseconds)
+        .ok_or_else(|| error!("a time is in Unix milliseconds, or has a zone, as 2031-05-17T09:30:00Z"))
 }
 
 pub fn size(text: &str) -> Result<i64> {
@@ -94,7 +93,7 @@ pub fn start(text: &str) -> Result<Start> {
         Some(start) => Ok(start),
         None if duration(text).is_ok() => seconds(text).map(Start::Ago),
         None => Err(error!(
-            "it must be first, last, next, an offset, how long ago such as 90s or 7d, or a time in UTC such as \
+            "it must be first, last, next, an offset, how long ago such as 90s or 7d, or a time with its zone such as \
              2031-05-17T09:30:00Z"
         )),
     }

@@ -79,7 +79,7 @@ interface Queue extends Resource, Depth {
   deduplication_ids?: number;
   consumers?: number;
   message_bytes?: number;
-  oldest_message_age?: number;
+  oldest_message_age_seconds?: number;
   operator_policy?: string | null;
   effective_policy_definition?: Fields;
   consumer_details?: Consumer[];

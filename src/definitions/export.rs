@@ -6,9 +6,11 @@ use std::io::Write;
 use serde_json::{Value as Json, json};
 
 use super::file::Section;
-use super::{CLUSTER_ID, OPERATOR_POLICY, RABBITMQ_VERSION, VHOST_LIMITS, is_built_in, is_temporary, write};
+use super::{CLUSTER_ID, OPERATOR_POLICY, VHOST_LIMITS, is_built_in, is_temporary, write};
 use crate::broker::{Broker, CallError};
-use crate::model::{Author, BindingFilter, Entity, Limit, Listing, Lookup, Name, Query, Resource};
+use crate::model::{
+    Author, BindingFilter, Entity, Limit, Listing, Lookup, Name, PRODUCT, Query, RABBITMQ_VERSION, Resource,
+};
 
 /// The file, in parts. It has everything, or only what is in `vhost`.
 pub async fn export(broker: &Broker, vhost: Option<Name>) -> Result<Vec<Vec<u8>>, CallError> {
@@ -63,7 +65,7 @@ impl File {
         let header = json!({
             "rabbit_version": RABBITMQ_VERSION,
             "rabbitmq_version": RABBITMQ_VERSION,
-            "product_name": "HutchMQ",
+            "product_name": PRODUCT,
             "product_version": env!("CARGO_PKG_VERSION"),
             "rabbitmq_definition_format": if is_of_one_vhost { "single_virtual_host" } else { "cluster" },
         });

@@ -18,9 +18,6 @@ pub use import::{ImportError, Options, import};
 
 use crate::model::{QueueDefinition, RESERVED};
 
-/// The version of RabbitMQ whose JSON this is.
-pub const RABBITMQ_VERSION: &str = "4.2.0";
-
 /// The global parameter that tells one installation from all others, and so never travels.
 pub const CLUSTER_ID: &str = "internal_cluster_id";
 

@@ -4,10 +4,9 @@
 //! sent along is only data: it is replaced, so it can neither inflate a count nor pose as a cycle.
 
 use crate::model::{
-    ArrayBuf, CC, Death, MAX_SHORT, Message, Name, Parts, Properties, Table, TableBuf, Timestamp, Value,
+    ArrayBuf, CC, DELIVERY_COUNT, Death, MAX_SHORT, Message, Name, Parts, Properties, Table, TableBuf,
+    Timestamp, Value,
 };
-
-pub const DELIVERY_COUNT: &str = "x-delivery-count";
 
 const X_DEATH: &str = "x-death";
 const FIRST: [&str; 3] = ["x-first-death-reason", "x-first-death-queue", "x-first-death-exchange"];

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::ops::{Bound, Index, IndexMut};
 
-use super::policy::Policies;
 use super::roster::Roster;
 use super::router::Router;
+use super::settings::policy::Policies;
 use crate::model::{Count, EntityKey, Flow, Meter, Name, Refusal, Timestamp};
 
 /// Never reused while the broker runs, and never stored.

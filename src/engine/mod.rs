@@ -1,34 +1,37 @@
 //! The broker's logic as one synchronous state machine, with no I/O, no clock and no locks.
 //!
 //! `handle_*` takes input, [`Engine::work`] does a bounded amount of what follows from it, and `poll_*`
-//! gives output. The state lives in `access`, `host`, `queue`, `stream`, `delivery` and `storage`, which do not know
-//! each other's insides; `handle` holds the operations that tie them together.
+//! gives output. The state lives in `access`, `storage`, `host`, `delivery`, `queue` and `stream`, each of which knows only
+//! those before it. `handle` holds the operations that tie them together.
 
 mod access;
+mod agenda;
 mod arguments;
 mod death;
 mod delivery;
 mod handle;
 mod host;
-mod policy;
 mod queue;
 mod quotas;
 mod roster;
 mod router;
+mod settings;
+mod sparse;
 mod storage;
 mod stream;
 
-use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::collections::HashMap;
 use std::time::Duration;
 
 use access::Registry;
+use agenda::Agenda;
 use delivery::Clients;
-use handle::{Compactions, Errand, Searches};
+use handle::{Compactions, Searches};
 use host::Hosts;
 use queue::Queue;
 pub use quotas::Quotas;
-pub use storage::{Limits, Sample};
-use storage::{Role, Storage};
+use storage::Storage;
+pub use storage::{Buffers, Sample};
 use stream::Stream;
 
 use crate::model::{
@@ -81,60 +84,9 @@ pub struct Engine {
     effort: usize,
 }
 
-/// The queues that need attention, and when.
-#[derive(Default)]
-struct Agenda {
-    now: VecDeque<QueueId>,
-    /// Publishes or settlements have come since those last had their turns.
-    is_behind: bool,
-    timers: BTreeSet<(Timestamp, QueueId)>,
-    /// Those with dead letters to move once storage has room again.
-    on_room: BTreeSet<QueueId>,
-    /// Those that cannot tell every duplicate yet, since they have ids to recall or to forget.
-    unsure: BTreeSet<QueueId>,
-    /// The connections with chores left, which take turns.
-    chores: VecDeque<ConnectionId>,
-    /// What is left of an operator's change. The next one waits for it.
-    errands: VecDeque<Errand>,
-}
-
-impl Agenda {
-    fn has_work(&self) -> bool {
-        !self.now.is_empty() || !self.chores.is_empty() || !self.errands.is_empty()
-    }
-
-    #[inline]
-    fn wake(&mut self, queue: &mut Queue) {
-        if !queue.awake {
-            queue.awake = true;
-            self.now.push_back(queue.id);
-        }
-    }
-
-    /// A queue has been recovered, has new settings, or has reached its timer.
-    fn note_change(&mut self, queue: &mut Queue) {
-        self.unsure.extend((queue.is_recalling() || queue.ids() > 0).then_some(queue.id));
-        self.wake(queue);
-    }
-
-    /// Wakes `queue` at `time`, unless it is to be woken sooner.
-    fn wake_by(&mut self, queue: &mut Queue, time: Timestamp) {
-        if time < queue.timer {
-            self.cancel_timer(queue);
-            self.timers.insert((time, queue.id));
-            queue.timer = time;
-        }
-    }
-
-    fn cancel_timer(&mut self, queue: &mut Queue) {
-        self.timers.remove(&(queue.timer, queue.id));
-        queue.timer = Timestamp::NEVER;
-    }
-}
-
 impl Engine {
     /// An empty engine. The store fills it, through [`Recover`](crate::model::Recover).
-    pub fn new(limits: Limits) -> Self {
+    pub fn new(limits: Buffers) -> Self {
         Self {
             consumer_timeout: None,
             quotas: Quotas::default(),
@@ -177,7 +129,7 @@ impl Engine {
         self.clients.taken(connection, weight);
     }
 
-    /// Every journal entry up to `index` is safe.
+    /// Every batch up to `index` is safe.
     pub fn handle_committed(&mut self, index: Index) {
         self.storage.journal.commit(index, self.now);
         self.clients.committed(index);
@@ -189,43 +141,6 @@ impl Engine {
             self.searched(search, Some(offset));
         }
         self.storage.loaded(loaded).into_iter().for_each(|lane| self.after_read(lane));
-    }
-
-    /// Delivers, expires and dead-letters. Returns whether there is more to do at once.
-    pub fn work(&mut self) -> bool {
-        if self.phase != Phase::Running {
-            self.checkpoint_if_due();
-            return false;
-        }
-        self.storage.journal.handle_time(self.now);
-        if self.storage.role == Role::Follower {
-            return self.follow();
-        }
-        self.close_overdue_channels();
-        self.do_chores();
-        self.run_errands();
-        if !self.storage.is_full() && !self.storage.alarms.holds_letters {
-            while let Some(queue) = self.agenda.on_room.pop_first() {
-                self.wake(queue);
-            }
-        }
-        self.advance_queues();
-        let more_deadlines = self.expire_deadlines();
-        // Dead letters reach waiting consumers at this same instant, which a TTL of zero depends on.
-        self.advance_queues();
-        let more_to_plan = self.tend_storage();
-        more_deadlines || more_to_plan || self.agenda.has_work() || !self.clients.eased.is_empty()
-    }
-
-    /// Ends a turn. Returns whether there is more to do at once.
-    fn tend_storage(&mut self) -> bool {
-        // Only now, so that a page is used by whoever asked for it, however large it is.
-        self.storage.cache.trim();
-        self.tend_rows();
-        let more_to_plan = self.plan_merge();
-        self.plan_compaction();
-        self.checkpoint_if_due();
-        more_to_plan
     }
 
     /// The next connection with events to hand over.
@@ -272,32 +187,5 @@ impl Engine {
         if let Some(queue) = self.queues.get_mut(&id) {
             self.agenda.wake(queue);
         }
-    }
-
-    fn advance_queues(&mut self) {
-        self.agenda.is_behind = false;
-        self.resume_consumers();
-        for _ in 0..self.agenda.now.len() {
-            let Some(id) = self.agenda.now.pop_front() else { return };
-            if let Some(queue) = self.queues.get_mut(&id) {
-                queue.awake = false;
-                self.advance(id);
-                self.drop_if_due(id);
-            }
-        }
-    }
-
-    /// Gives one queue a turn. Whatever is left over, it wakes itself for.
-    fn advance(&mut self, id: QueueId) {
-        if self.streams.contains_key(&id) {
-            self.advance_stream(id);
-            return self.tend_ids(id);
-        }
-        self.end_waits(id);
-        self.dispatch(id);
-        self.expire_heads(id);
-        self.drop_heads(id);
-        self.move_dead_letters(id);
-        self.tend_ids(id);
     }
 }

@@ -30,7 +30,7 @@ pub struct Quotas {
     /// Consumers wait while this much of their deliveries has not reached the socket's buffer.
     pub unread_deliveries: usize,
     /// A client that leaves this much of its answers unread gets no more requests served.
-    pub unread_answers: usize,
+    pub unread_replies: usize,
 }
 
 impl Default for Quotas {
@@ -50,7 +50,7 @@ impl Default for Quotas {
             unacked: 4_000_000,
             transactions: 256 << 20,
             unread_deliveries: 1 << 20,
-            unread_answers: 16 << 20,
+            unread_replies: 16 << 20,
         }
     }
 }

@@ -59,7 +59,7 @@ fn filter(body: &mut Fields) -> Result<Filter> {
     let state = |word: String| {
         let unknown =
             || bad(format!("'{word}' is no state: they are ready, retrying, scheduled and unacked"));
-        State::ALL.into_iter().find(|state| state.as_str() == word).ok_or_else(unknown)
+        State::from_word(&word).ok_or_else(unknown)
     };
     let place = |text: String| {
         parse_position(&text).ok_or_else(|| bad(format!("'{text}' is no position of a message")))
@@ -99,7 +99,8 @@ fn filter(body: &mut Fields) -> Result<Filter> {
 pub async fn peek(client: Client, Body(mut body): Body) -> Result<Response> {
     let truncate = number(&mut body, "truncate")?.unwrap_or(usize::MAX);
     let limit = number(&mut body, "count")?.unwrap_or(PEEK_COUNT).min(MAX_GET_COUNT as u64);
-    let mut done = walk(client, body, Action::Peek, limit).await?;
+    let filter = filter(&mut body)?;
+    let mut done = walk(client, body, filter, Action::Peek, Some(limit)).await?;
     Ok(blocking(move || {
         let messages = done.peeked.drain(..).map(|peeked| exported::describe(peeked, truncate)).collect();
         let mut answer = summary(&done);
@@ -110,14 +111,15 @@ pub async fn peek(client: Client, Body(mut body): Body) -> Result<Response> {
 }
 
 pub async fn delete(client: Client, Body(mut body): Body) -> Result<Json<Value>> {
-    let chooses =
-        |(key, value): (&String, &Value)| key != "cursor" && ![json!(null), json!({})].contains(value);
-    if body.flag("all")? != Some(true) && !body.0.iter().any(chooses) {
+    let (wants_all, limit, filter) = (body.flag("all")?, number(&mut body, "count")?, filter(&mut body)?);
+    if wants_all != Some(true) && limit.is_none() && filter == Filter::default() {
+        body.text("cursor")?;
+        body.finish()?;
         return Err(bad(
             "this would delete every message (choose some with a filter, or give \"all\": true)",
         ));
     }
-    act(client, body, Action::Delete).await
+    Ok(Json(summary(&walk(client, body, filter, Action::Delete, limit).await?)))
 }
 
 pub async fn move_to(client: Client, Body(mut body): Body) -> Result<Json<Value>> {
@@ -130,15 +132,21 @@ pub async fn redrive(client: Client, Body(body): Body) -> Result<Json<Value>> {
 }
 
 async fn act(client: Client, mut body: Fields, action: Action) -> Result<Json<Value>> {
-    let limit = number(&mut body, "count")?.unwrap_or(u64::MAX);
-    Ok(Json(summary(&walk(client, body, action, limit).await?)))
+    let (limit, filter) = (number(&mut body, "count")?, filter(&mut body)?);
+    Ok(Json(summary(&walk(client, body, filter, action, limit).await?)))
 }
 
 fn summary(Browsed { count, skipped, scanned, next, .. }: &Browsed) -> Value {
     json!({ "count": count, "skipped": skipped, "scanned": scanned, "cursor": next.as_ref().map(cursor) })
 }
 
-async fn walk(mut client: Client, mut body: Fields, action: Action, limit: u64) -> Result<Browsed> {
+async fn walk(
+    mut client: Client,
+    mut body: Fields,
+    filter: Filter,
+    action: Action,
+    limit: Option<u64>,
+) -> Result<Browsed> {
     let source = match client.named("queue") {
         Some(_) => Resource::Queue(client.queue("queue")),
         None => Resource::Exchange(client.exchange("exchange")),
@@ -146,8 +154,13 @@ async fn walk(mut client: Client, mut body: Fields, action: Action, limit: u64) 
     let from = body
         .text("cursor")?
         .map(|text| parse_cursor(&text).ok_or_else(|| bad("'cursor' is not from an answer")));
-    let mut browse =
-        Browse { source, filter: Arc::new(filter(&mut body)?), action, from: from.transpose()?, limit };
+    let mut browse = Browse {
+        source,
+        filter: Arc::new(filter),
+        action,
+        from: from.transpose()?,
+        limit: limit.unwrap_or(u64::MAX),
+    };
     // A filter that is misspelled would match every message.
     body.finish()?;
     if client.has_options() {

@@ -1,7 +1,5 @@
 //! `/api/groups`: the consumer groups of streams.
 
-use std::time::UNIX_EPOCH;
-
 use axum::http::StatusCode;
 use axum::response::Response;
 use serde_json::Value;
@@ -15,7 +13,7 @@ use super::pages::{self, In};
 use super::streams::Stream;
 use super::{list, streams};
 use crate::definitions::Fields;
-use crate::model::{Call, GroupChange, GroupStatus, PartitionNumber, Reply, Sequence, Start, Timestamp};
+use crate::model::{Call, GroupChange, GroupStatus, PartitionNumber, Reply, Sequence, Start, parse_time};
 
 pub struct Group {
     stream: Stream,
@@ -122,22 +120,8 @@ fn partition(body: &mut Fields) -> Result<Option<PartitionNumber>> {
 fn start(to: &Value) -> Option<Start> {
     match to.as_u64().or_else(|| to.as_str()?.parse().ok()) {
         Some(offset) => Some(Start::Offset(Sequence(offset).min(Sequence::LAST))),
-        None => to.as_str().and_then(|text| Start::from_word(text).or_else(|| time(text).map(Start::Time))),
-    }
-}
-
-/// Reads RFC 3339, of which `humantime` knows only UTC.
-fn time(text: &str) -> Option<Timestamp> {
-    let utc = |text: &str| humantime::parse_rfc3339(text).ok()?.duration_since(UNIX_EPOCH).ok();
-    let zoned = || {
-        let (local, zone) = text.split_at_checked(text.len().checked_sub("+00:00".len())?)?;
-        let (sign, shift) = zone.split_at_checked(1)?;
-        let (local, shift) = (utc(&format!("{local}Z"))?, utc(&format!("1970-01-01T{shift}:00Z"))?);
-        match sign {
-            "+" => Some(local.saturating_sub(shift)),
-            "-" => Some(local + shift),
-            _ => None,
+        None => {
+            to.as_str().and_then(|text| Start::from_word(text).or_else(|| parse_time(text).map(Start::Time)))
         }
-    };
-    Some(Timestamp::default() + utc(text).or_else(zoned)?)
+    }
 }

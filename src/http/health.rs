@@ -10,7 +10,7 @@ use tokio::time::timeout;
 
 use super::client::Client;
 use super::error::{ApiError, Result, bad};
-use super::node::{self, Listeners};
+use super::node::{self, Protocols};
 use crate::broker::{Broker, node_name};
 use crate::cluster::{NodeStatus, Role};
 use crate::model::{Listing, NodeNumber, Query};
@@ -84,7 +84,7 @@ pub async fn alarms(State(broker): State<Broker>) -> Verdict {
     failed("There are alarms in effect in the cluster", json!({ "alarms": alarms }))
 }
 
-pub async fn port(client: Client, Extension(listeners): Extension<Listeners>) -> Result<Verdict> {
+pub async fn port(client: Client, Extension(listeners): Extension<Protocols>) -> Result<Verdict> {
     let port: u16 = client.parameter("port").parse().map_err(|_| bad("Invalid port"))?;
     let ports = Vec::from_iter(listeners.iter().map(|(_, address)| address.port()));
     Ok(if ports.contains(&port) {
@@ -94,7 +94,7 @@ pub async fn port(client: Client, Extension(listeners): Extension<Listeners>) ->
     })
 }
 
-pub async fn protocols(client: Client, Extension(listeners): Extension<Listeners>) -> Verdict {
+pub async fn protocols(client: Client, Extension(listeners): Extension<Protocols>) -> Verdict {
     let protocols = Vec::from_iter(listeners.iter().map(|(protocol, _)| *protocol));
     let wanted = client.parameter("protocols").to_lowercase();
     let wanted = wanted.split(',').map(|word| match word {

@@ -112,7 +112,9 @@ fn got(delivery: &Delivery, ready: u64, truncate: usize, allows_text: bool) -> V
 
 pub async fn route(mut client: Client, Body(mut body): Body) -> Result<Response> {
     let key = body.name("routing_key")?.unwrap_or_default();
-    let message = message(&client, &key, body, &[])?;
+    let message = message(&client, &key, body.object("properties")?.unwrap_or_default(), &[])?;
+    // Headers in the wrong place would give a wrong answer.
+    body.finish()?;
     let Listing::Route(route) = client.look_up(Lookup::Route(message)).await? else {
         return Err(ApiError::NoSuchObject);
     };

@@ -17,8 +17,7 @@ use super::error::{ApiError, Result, bad};
 use super::list;
 use crate::broker::{Broker, member_name, node_name, open_files};
 use crate::cluster::{NodeStatus, Role};
-use crate::definitions::RABBITMQ_VERSION;
-use crate::model::Alarm;
+use crate::model::{Alarm, RABBITMQ_VERSION};
 
 /// RabbitMQ's names for what clients check before they rely on it. All are always on.
 const FEATURE_FLAGS: [(&str, &str); 7] = [
@@ -32,7 +31,7 @@ const FEATURE_FLAGS: [(&str, &str); 7] = [
 ];
 
 /// The broker's addresses, each with RabbitMQ's word for its protocol.
-pub type Listeners = Arc<[(&'static str, SocketAddr)]>;
+pub type Protocols = Arc<[(&'static str, SocketAddr)]>;
 
 /// What is known of any node.
 fn outline(name: &str, is_running: bool) -> Value {

@@ -9,19 +9,18 @@ use super::access::Role;
 use super::client::Client;
 use super::describe::{Describe, Object};
 use super::error::Result;
-use super::node::{self, Listeners};
+use super::node::{self, Protocols};
 use super::queues::{self, Depth};
 use super::{cluster, connections, list, vhosts};
 use crate::broker::node_name;
-use crate::definitions::RABBITMQ_VERSION;
-use crate::model::{Count, ExchangeKind, Flow, Listing, Query, Totals};
+use crate::model::{Count, ExchangeKind, Flow, Listing, PRODUCT, Query, RABBITMQ_VERSION, Totals};
 
 #[derive(Default)]
 struct Overview {
     cluster_name: String,
     alarm: Option<&'static str>,
     /// Only monitors see where it listens.
-    listeners: Listeners,
+    listeners: Protocols,
     /// Nor do others see its nodes.
     cluster: Option<Value>,
     totals: Totals,
@@ -35,7 +34,7 @@ struct Overview {
 
 impl Describe for Overview {
     fn describe(&self, out: &mut Object<'_>) {
-        out.put("product_name", "HutchMQ");
+        out.put("product_name", PRODUCT);
         out.put("product_version", env!("CARGO_PKG_VERSION"));
         out.put("rabbitmq_version", RABBITMQ_VERSION);
         out.put("management_version", RABBITMQ_VERSION);
@@ -82,7 +81,7 @@ impl Describe for Overview {
     }
 }
 
-pub async fn show(mut client: Client, Extension(listeners): Extension<Listeners>) -> Result<Response> {
+pub async fn show(mut client: Client, Extension(listeners): Extension<Protocols>) -> Result<Response> {
     let (cluster_name, alarm) = (client.broker.cluster_name().await, node::alarm(&client.broker));
     let mut sum = Overview { cluster_name, alarm, ..Overview::default() };
     if let Listing::Totals(totals) = client.list(Query::Totals).await? {

@@ -91,7 +91,7 @@ impl Describe for In<QueueStatus> {
         out.put("message_bytes_ready", status.ready_bytes);
         out.put("message_bytes_unacknowledged", status.unacked_bytes);
         if let Some(age) = status.age {
-            out.put("oldest_message_age", age.as_millis() as f64 / 1000.0);
+            out.put("oldest_message_age_seconds", age.as_millis() as f64 / 1000.0);
         }
         out.put("consumers", status.consumers);
         out.message_stats(&status.flow, Count::Publish as usize + 1);

@@ -9,7 +9,7 @@ use axum::{Extension, Router};
 
 use super::access::{self, Role};
 use super::error::ApiError;
-use super::node::Listeners;
+use super::node::Protocols;
 use super::sessions::Sessions;
 use super::*;
 use crate::broker::Broker;
@@ -114,7 +114,7 @@ table! {
     POST   "/api/exchanges/{vhost}/{exchange}/publish"          Management    messages::publish;
     POST   "/api/exchanges/{vhost}/{exchange}/messages/peek"    Management    browse::peek;
     POST   "/api/exchanges/{vhost}/{exchange}/messages/delete"  Management    browse::delete;
-    POST   "/api/route/{vhost}/{exchange}"                      Management    messages::route;
+    POST   "/api/exchanges/{vhost}/{exchange}/route"            Management    messages::route;
 
     GET    "/api/queues"                                        Management    queues::list;
     GET    "/api/queues/detailed"                               Management    queues::list;
@@ -197,5 +197,5 @@ pub fn routes(broker: Broker, listeners: Vec<(&'static str, SocketAddr)>) -> Rou
         .fallback_service(router)
         .layer(from_fn(access::shield))
         .layer(Extension(Arc::new(Sessions::default())))
-        .layer(Extension(Listeners::from(listeners)))
+        .layer(Extension(Protocols::from(listeners)))
 }

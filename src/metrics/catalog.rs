@@ -232,20 +232,20 @@ metrics! {
 
     GROUP(group: GroupStatus) {
         [stream_group_metrics] {
-            hutchmq_group_members = group.members.len(), "Consumers in a group, with those that stand by";
+            hutchmq_stream_group_members = group.members.len(), "Consumers in a group, with those that stand by";
         }
     }
 
     CURSOR(cursor: CursorStatus) {
         [stream_group_metrics] {
-            hutchmq_group_lag = cursor.lag, "The offsets from a group's to the end of the partition";
-            hutchmq_group_unacked = cursor.unacked, "Messages delivered to a group and not yet settled";
+            hutchmq_stream_group_lag = cursor.lag, "The offsets from a group's to the end of the partition";
+            hutchmq_stream_group_messages_unacked = cursor.unacked, "Messages delivered to a group and not yet settled";
         }
     }
 
     CURSOR_OFFSET(cursor: CursorStatus) {
         [stream_group_metrics] {
-            hutchmq_group_offset = cursor.offset.0, "A group is done with every message before this offset";
+            hutchmq_stream_group_offset = cursor.offset.0, "A group is done with every message before this offset";
         }
     }
 

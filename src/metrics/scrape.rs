@@ -13,8 +13,10 @@ use super::sheet::Chunks;
 use super::text::{self, labels};
 use super::view::View;
 use crate::broker::{Broker, CallError, node_name, open_files};
-use crate::definitions::{CLUSTER_ID, RABBITMQ_VERSION};
-use crate::model::{Alarm, Count, Entity, EntityKey, Listing, Lookup, Name, Query, Totals};
+use crate::definitions::CLUSTER_ID;
+use crate::model::{
+    Alarm, Count, Entity, EntityKey, Listing, Lookup, Name, PRODUCT, Query, RABBITMQ_VERSION, Totals,
+};
 
 /// RabbitMQ's dashboards expect the label. The one series counts every protocol.
 const PROTOCOL: (&str, &str) = ("protocol", "amqp091");
@@ -242,7 +244,7 @@ impl Scrape<'_> {
             ("rabbitmq_endpoint", endpoint),
         ];
         let build = [
-            ("product_name", "HutchMQ"),
+            ("product_name", PRODUCT),
             ("product_version", env!("CARGO_PKG_VERSION")),
             ("rabbitmq_version", RABBITMQ_VERSION),
         ];

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use memchr::memmem;
 
+use super::words::words;
 use super::{ChannelNumber, Message, Name, Peer, Place, Resource, Sequence, Timestamp};
 
 /// One bounded step of a walk through the messages that a queue or a delayed exchange had when it began.
@@ -62,21 +63,10 @@ pub enum State {
     Unacked,
 }
 
-impl State {
-    pub const ALL: [Self; 4] = [Self::Ready, Self::Retrying, Self::Scheduled, Self::Unacked];
-
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Ready => "ready",
-            Self::Retrying => "retrying",
-            Self::Scheduled => "scheduled",
-            Self::Unacked => "unacked",
-        }
-    }
-}
+words!(State { Ready: "ready", Retrying: "retrying", Scheduled: "scheduled", Unacked: "unacked" });
 
 /// A message must pass all that is given.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, PartialEq)]
 pub struct Filter {
     pub states: Option<Vec<State>>,
     pub places: Option<BTreeSet<Place>>,

@@ -12,7 +12,7 @@ use super::{
     Rests, RunId, RunInfo, Segment, Sequence, Timestamp, put_encoded, take_encoded,
 };
 
-/// The engine's state after one journal entry, as a difference from the checkpoint before.
+/// The engine's state after one batch of the journal, as a difference from the checkpoint before.
 #[derive(Debug)]
 pub struct Checkpoint {
     pub head: Head,
@@ -198,6 +198,6 @@ pub trait Recover {
         Ok(())
     }
 
-    /// Ends recovery after the entry `last`, and returns the runs that are still needed, in order.
+    /// Ends recovery after the batch `last`, and returns the runs that are still needed, in order.
     fn recovered(&mut self, last: Index, sealed: bool) -> Vec<RunInfo>;
 }

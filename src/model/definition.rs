@@ -5,6 +5,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
+use super::words::words;
 use super::{Entity, EntityKey, Name, QueueId, Refusal, TableBuf};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -18,30 +19,20 @@ pub enum ExchangeKind {
     Delayed,
 }
 
-impl ExchangeKind {
-    pub const ALL: [Self; 6] =
-        [Self::Direct, Self::Fanout, Self::Topic, Self::Headers, Self::ConsistentHash, Self::Delayed];
-
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Direct => "direct",
-            Self::Fanout => "fanout",
-            Self::Topic => "topic",
-            Self::Headers => "headers",
-            Self::ConsistentHash => "x-consistent-hash",
-            Self::Delayed => "x-delayed-message",
-        }
-    }
-}
+words!(ExchangeKind {
+    Direct: "direct",
+    Fanout: "fanout",
+    Topic: "topic",
+    Headers: "headers",
+    ConsistentHash: "x-consistent-hash",
+    Delayed: "x-delayed-message",
+});
 
 impl FromStr for ExchangeKind {
     type Err = Refusal;
 
     fn from_str(name: &str) -> Result<Self, Refusal> {
-        Self::ALL
-            .into_iter()
-            .find(|kind| kind.as_str() == name)
-            .ok_or_else(|| Refusal::UnknownExchangeKind(name.into()))
+        Self::from_word(name).ok_or_else(|| Refusal::UnknownExchangeKind(name.into()))
     }
 }
 
@@ -73,6 +64,8 @@ impl ExchangeDefinition {
 }
 
 pub const DELAYED_TYPE: &str = "x-delayed-type";
+
+pub const DEAD_LETTER_EXCHANGE: &str = "x-dead-letter-exchange";
 
 /// The argument that stops a queue's deliveries.
 pub const PAUSED: &str = "x-paused";

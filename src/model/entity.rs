@@ -5,6 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::words::words;
 use super::{Name, TableBuf};
 
 /// The virtual host that a client means if it names none.
@@ -263,23 +264,6 @@ impl QueueKind {
             Self::Stream => "rabbit_stream_queue",
         }
     }
-}
-
-/// Gives each variant the word that RabbitMQ has for it.
-macro_rules! words {
-    ($type:ident { $($variant:ident: $word:literal),* $(,)? }) => {
-        impl $type {
-            pub const WORDS: &[&str] = &[$($word),*];
-
-            pub fn as_str(self) -> &'static str {
-                match self { $(Self::$variant => $word,)* }
-            }
-
-            pub fn from_word(word: &str) -> Option<Self> {
-                match word { $($word => Some(Self::$variant),)* _ => None }
-            }
-        }
-    };
 }
 
 words!(QueueKind { Classic: "classic", Quorum: "quorum", Stream: "stream" });

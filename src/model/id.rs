@@ -15,6 +15,12 @@ pub fn resource_name(text: &str) -> Name {
     text.replace(['\r', '\n'], "").into()
 }
 
+/// What the broker calls itself, and how the commands tell it from another.
+pub const PRODUCT: &str = "HutchMQ";
+
+/// The release whose behaviour the broker follows. Clients choose features by it.
+pub const RABBITMQ_VERSION: &str = "4.2.0";
+
 /// Names that start with this are a broker's to give.
 pub const RESERVED: &str = "amq.";
 
@@ -25,7 +31,7 @@ pub const REPLY_QUEUES: &str = "amq.rabbitmq.reply-to.";
 pub const DELAY_QUEUES: &str = "amq.hutchmq.delayed.";
 
 /// The argument of a passive declare that sends a channel's publishes straight to that queue.
-pub const DIVERT: &str = "x-divert";
+pub const DIVERT: &str = "x-hutchmq-divert";
 
 /// What permissions and paths call the default exchange, whose real name is empty.
 pub const DEFAULT_EXCHANGE: &str = "amq.default";

@@ -31,6 +31,7 @@ mod segment;
 mod stream;
 mod table;
 mod time;
+mod words;
 
 pub use admin::*;
 pub use bits::*;

@@ -30,7 +30,7 @@ impl Request {
     pub fn together(requests: impl IntoIterator<Item = Self>) -> Self {
         let requests = Box::<[_]>::from_iter(requests);
         let (channel, label) = requests.first().map(|first| (first.channel, first.label)).unwrap_or_default();
-        Self { channel, label, command: Command::Together(requests) }
+        Self { channel, label, command: Command::Together { requests, needs_room: false } }
     }
 }
 
@@ -53,7 +53,11 @@ pub enum Command {
     Edit(Box<Edit>),
     /// Requests that survive a crash together or not at all. They are dropped if any of their channels is closed, and
     /// from the first that is refused. Only the first may be of a kind that has to wait.
-    Together(Box<[Request]>),
+    Together {
+        requests: Box<[Request]>,
+        /// They are publishes and edits, and all are turned away if any queue would turn away one of them.
+        needs_room: bool,
+    },
     Call(Box<Call>),
 }
 

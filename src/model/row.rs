@@ -79,8 +79,6 @@ pub struct Put {
     pub ttl: Option<Duration>,
     /// While the row is there, this queue is in use as if it had a consumer.
     pub uses: Option<Name>,
-    /// The row is removed instead if a queue has turned away a publish before it in its step, on a channel with confirms.
-    pub if_accepted: bool,
 }
 
 /// Asks for the rows of a queue or of the virtual host whose keys start with `prefix`, in order.

@@ -7,8 +7,8 @@ use memchr::memmem::Finder;
 
 use super::{MAX_TTL_MILLISECONDS, Refusal, Table, Timestamp, Value};
 
-const DELIVER_AT: &str = "x-deliver-at";
-const DELIVER_AFTER: &str = "x-deliver-after";
+pub const DELIVER_AT: &str = "x-deliver-at";
+pub const DELIVER_AFTER: &str = "x-deliver-after";
 
 /// What a delayed exchange reads.
 pub const DELAY: &str = "x-delay";

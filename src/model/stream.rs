@@ -30,7 +30,7 @@ pub const MATCH_UNFILTERED: &str = "x-stream-match-unfiltered";
 pub const MESSAGE_KEY: &str = "x-message-key";
 pub const FILTER_VALUE: &str = "x-stream-filter-value";
 /// A diverted publish with this stands for an offset that has no message.
-pub const STREAM_GAP: &str = "x-stream-gap";
+pub const STREAM_GAP: &str = "x-hutchmq-gap";
 
 /// Where to begin in a partition.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -4,6 +4,7 @@ use std::ops::Add;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use std::time::UNIX_EPOCH;
 
 /// Microseconds since the Unix epoch.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -59,4 +60,20 @@ pub fn check_ttl(milliseconds: i64) -> Result<Duration, String> {
         Ok(_) => Err(format!("{{value_too_large,{milliseconds}}}")),
         Err(_) => Err(format!("{{value_negative,{milliseconds}}}")),
     }
+}
+
+/// Reads RFC 3339, of which `humantime` knows only UTC.
+pub fn parse_time(text: &str) -> Option<Timestamp> {
+    let utc = |text: &str| humantime::parse_rfc3339(text).ok()?.duration_since(UNIX_EPOCH).ok();
+    let zoned = || {
+        let (local, zone) = text.split_at_checked(text.len().checked_sub("+00:00".len())?)?;
+        let (sign, shift) = zone.split_at_checked(1)?;
+        let (local, shift) = (utc(&format!("{local}Z"))?, utc(&format!("1970-01-01T{shift}:00Z"))?);
+        match sign {
+            "+" => Some(local.saturating_sub(shift)),
+            "-" => Some(local + shift),
+            _ => None,
+        }
+    };
+    Some(Timestamp::default() + utc(text).or_else(zoned)?)
 }

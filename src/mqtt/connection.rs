@@ -5,6 +5,7 @@ use std::mem;
 use std::sync::Arc;
 
 use bytes::BytesMut;
+use rmqtt_codec::types::QoS;
 use rmqtt_codec::v5::{ConnectAck, Disconnect, Packet};
 
 use super::codec::Codec;
@@ -174,11 +175,15 @@ impl Connection {
             self.last_tag.0 += u64::from(matches!(command, Command::Publish { .. } | Command::Edit(_)));
             Request::new(SURE, ROUTINE, command)
         });
+        // A message that is turned away comes again, so with QoS 2 no other queue may have taken it.
+        let needs_room = matches!(&owed, Owed::Ack(taken) if taken.qos == QoS::ExactlyOnce);
         match (step.next(), step.next()) {
             (None, _) => {}
-            (Some(only), None) => self.requests.push(only, size),
-            (Some(first), Some(second)) => {
-                self.requests.push(Request::together([first, second].into_iter().chain(step)), size)
+            (Some(only), None) if !needs_room => self.requests.push(only, size),
+            (Some(first), second) => {
+                let requests = [first].into_iter().chain(second).chain(step).collect();
+                self.requests
+                    .push(Request::new(SURE, ROUTINE, Command::Together { requests, needs_room }), size)
             }
         }
         if self.last_tag == self.confirmed {

@@ -19,7 +19,7 @@ use crate::auth::generated_name;
 use crate::broker::{CallError, Limits, Link};
 use crate::conversation::{Socket, Visitor};
 use crate::model::{
-    Action, Browse, Call, DEFAULT_VHOST, Entry, Name, RefusalKind, Resource, TableBuf, Value,
+    Action, Browse, Call, DEFAULT_VHOST, Entry, Lookup, Name, Query, RefusalKind, Resource, TableBuf, Value,
 };
 
 /// A client that has been let in.
@@ -131,8 +131,10 @@ pub async fn admit(
         },
     };
     if let Some(last) = hold.stored_will().await? {
+        let session = Query::In(vhost.clone(), Lookup::Queue(queue_of(&client_id)));
+        let is_due = connect.clean_start || last.delay_seconds == 0 || link.list(session).await.is_err();
         // During an alarm it would keep a client waiting that may have come to drain a queue.
-        if (connect.clean_start || last.delay_seconds == 0) && broker.alarm().is_none() {
+        if is_due && broker.alarm().is_none() {
             last.publish(broker, &vhost).await;
         } else {
             hold.revoke(&last).await;

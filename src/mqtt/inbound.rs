@@ -38,7 +38,7 @@ pub struct Inbound {
 /// A publish that is to be acknowledged.
 pub struct Taken {
     id: PacketId,
-    qos: QoS,
+    pub qos: QoS,
     address: usize,
     number: u64,
 }

@@ -317,10 +317,8 @@ impl Session {
         Edit { queue: Some(self.queue.clone()), key: [&[kind], rest].concat().into(), put }
     }
 
-    /// A publish that is turned away leaves no row, or its repeat would be taken for done.
     pub fn edit_received(&self, id: PacketId, is_unreleased: bool) -> Edit {
-        let put = Put { if_accepted: true, ..Put::default() };
-        self.edit(RECEIVED, &id.get().to_be_bytes(), is_unreleased.then_some(put))
+        self.edit(RECEIVED, &id.get().to_be_bytes(), is_unreleased.then(Put::default))
     }
 
     pub fn edit_sent(&self, number: u64, value: Option<Bytes>) -> Edit {

@@ -26,9 +26,7 @@ pub struct Config {
     pub mqtt: Option<SocketAddr>,
     /// The address for STOMP, if any. It takes WebSocket too.
     pub stomp: Option<SocketAddr>,
-    /// How long a client may leave a delivery unsettled before its channel is closed, unless
-    /// `x-consumer-timeout` says otherwise. With none, it may take as long as its connection lasts.
-    pub consumer_timeout: Option<Duration>,
+    pub(crate) consumer_timeout: Option<Duration>,
     pub(crate) chosen: Vec<Chosen>,
     pub(crate) amqps: Option<(SocketAddr, TlsFiles)>,
     pub(crate) mqtts: Option<(SocketAddr, TlsFiles)>,

@@ -38,7 +38,7 @@ pub struct Places {
     surplus: Arc<Semaphore>,
 }
 
-pub struct Visitor {
+pub struct Accepted {
     pub stream: TcpStream,
     pub peer: SocketAddr,
     /// It is past the limit, and was let in only to be told so.
@@ -71,12 +71,12 @@ impl Gate {
         Self { listener, places, descriptors_each, quiet_until: Instant::now() }
     }
 
-    pub async fn accept(&mut self) -> Visitor {
+    pub async fn accept(&mut self) -> Accepted {
         loop {
             match self.listener.accept().await {
                 Ok((stream, peer)) if is_affordable(&stream, self.descriptors_each) => {
                     if let Some((place, is_surplus)) = self.places.take() {
-                        return Visitor { stream, peer, is_surplus, place };
+                        return Accepted { stream, peer, is_surplus, place };
                     }
                     self.warn(format!("refused a connection from {peer}: {}", self.places.refusal()));
                 }

@@ -1,6 +1,7 @@
 //! A whole broker: the store, the engine and the listeners, started and stopped together.
 
 mod config;
+mod door;
 mod error;
 mod forward;
 mod front;
@@ -16,11 +17,12 @@ use std::panic::resume_unwind;
 use bytesize::ByteSize;
 pub use config::Config;
 pub(crate) use config::{Access, NodeConfig, Secret};
+use door::Source;
 use error::Cause;
 pub use error::Error;
 use forward::Forwarder;
 use front::{Front, Protocols};
-use listeners::{Listeners, Source};
+use listeners::Listeners;
 use setup::Setup;
 use sockets::Sockets;
 use tokio::sync::watch;

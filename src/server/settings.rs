@@ -68,16 +68,15 @@ settings! {
     max_unfinished_size: Size(unfinished) KIB..=ANY, "The bodies under way at once on a connection";
     max_transaction_size: Size(quotas.transactions) KIB..=ANY, "The uncommitted publishes of a connection";
     max_retained_size: Size(quotas.rows) 0..=ANY, "The retained messages and wills of MQTT";
-    max_unread_deliveries: Size(quotas.unread_deliveries) 256 * KIB..=ANY, "Deliveries that a client has not read";
-    max_unread_replies: Size(quotas.unread_answers) 256 * KIB..=ANY, "Other output that a client has not read";
+    max_unread_delivery_size: Size(quotas.unread_deliveries) 256 * KIB..=ANY, "Deliveries that a client has not read";
+    max_unread_reply_size: Size(quotas.unread_replies) 256 * KIB..=ANY, "Other output that a client has not read";
 
     handshake_timeout: Time(handshake) 100..=HOUR, "The time to open a connection";
     heartbeat: Seconds(heartbeat) 0..=18 * HOUR, "The heartbeat interval that clients are offered; 0s offers none";
     max_mqtt_keep_alive: Seconds(mqtt_keep_alive) 0..=18 * HOUR, "The longest Keep Alive of an MQTT 5 client; 0s allows any";
-    keepalive_timeout: Seconds(keepalive) 12 * SECOND..=18 * HOUR, "The time in which TCP finds a dead peer";
+    tcp_keepalive_timeout: Seconds(keepalive) 12 * SECOND..=18 * HOUR, "The time in which TCP finds a dead peer";
     stall_timeout: Time(stall) 100..=24 * HOUR, "Silence in the middle of a frame or message";
     close_timeout: Time(close) 100..=HOUR, "The time to answer the broker's connection.close";
-    stop_timeout: Time(stop) 0..=HOUR, "The time that clients have to hear of a stop";
 
     max_http_connections: Count(http_connections) 1..=100_000_000, "HTTP connections";
     max_http_head_size: Size(http_head) 8 * KIB..=MIB, "An HTTP request's line and headers";
@@ -88,7 +87,6 @@ settings! {
     input_buffer_size: Size(intake) MIB..=ANY, "Input of all connections that has not been served";
     write_buffer_size: Size(buffers.write_buffer) 64 * KIB..=GIB, "Recent messages in memory";
     cache_size: Size(buffers.cache) 64 * KIB..=ANY, "Messages read back from the disk";
-    max_unsynced_size: Size(buffers.uncommitted) 64 * KIB..=GIB, "Journal records not yet synced";
     checkpoint_interval_size: Size(buffers.journal) 64 * KIB..=GIB, "The growth of the journal between checkpoints";
     catch_up_size: Size(catch_up) 0..=ANY, "The journal that a node keeps for others; one further behind gets a snapshot";
 }

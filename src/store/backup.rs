@@ -74,12 +74,12 @@ impl Checkpointer {
             manifest.note(&item);
             put_encoded(&mut items, &item);
             if items.len() >= CHUNK {
-                blocks.push_back(block::encode(Kind::Definitions, &items));
+                blocks.push_back(block::encode(Kind::Items, &items));
                 items.clear();
             }
             Ok(())
         })?;
-        blocks.extend([block::encode(Kind::Definitions, &items), block::encode(Kind::End, &[])]);
+        blocks.extend([block::encode(Kind::Items, &items), block::encode(Kind::End, &[])]);
         Ok(Export { folder: self.shard.child(RUNS), blocks, runs: manifest.runs(), reading: None })
     }
 }
@@ -127,9 +127,9 @@ impl Export {
 }
 
 /// A new or empty folder that is about to take a backup.
-pub struct Import(Unfinished);
+pub struct Restore(Unfinished);
 
-impl Import {
+impl Restore {
     pub fn prepare(path: &Path) -> Result<Self> {
         Unfinished::claim(path).map(Self)
     }

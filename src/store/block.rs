@@ -26,7 +26,7 @@ pub enum Kind {
     Deadlines = 3,
     Index = 4,
     /// Items of the catalog.
-    Definitions = 5,
+    Items = 5,
     /// Empty. It shows that a file is whole.
     End = 6,
     Pledge = 7,

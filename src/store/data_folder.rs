@@ -1,7 +1,7 @@
 //! The data folder as a whole: its lock, its format version and its layout.
 
 use std::fs::{self, DirBuilder, File, Permissions, TryLockError};
-use std::io::{ErrorKind, Write};
+use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{self, Path};
 use std::sync::Arc;
@@ -86,12 +86,14 @@ impl DataFolder {
         let news = if established { "using" } else { "creating" };
         tracing::info!("HutchMQ {} is {news} the data folder {:?}", env!("CARGO_PKG_VERSION"), root.path);
 
-        // A folder that holds other things may be anybody's, such as /tmp.
+        // A folder that holds other things may be anybody's, such as /tmp. An empty one may be a volume of root's.
         if root.names()?.is_empty() {
-            make_private(&root.path);
+            let _ = make_private(&root.path);
         }
         create_shard(&shard.path)?;
-        make_private(&shard.path);
+        if let Err(cause) = make_private(&shard.path) {
+            tracing::warn!("cannot make {} private to its owner: {cause}", shard.path.display());
+        }
         let catalog = shard.path.join(CATALOG);
         let store = open(&shard, Box::new(SledCatalog::open(catalog)?), established)?;
 
@@ -200,12 +202,10 @@ pub fn create_folder(path: &Path) -> Result<()> {
     File::open(parent).and_then(|parent| parent.sync_all()).cannot("sync", parent)
 }
 
-/// Only its owner can, and a container's volume often has another.
-fn make_private(folder: &Path) {
-    let is_open = fs::metadata(folder).is_ok_and(|found| found.permissions().mode() & 0o077 != 0);
-    if is_open && let Err(cause) = fs::set_permissions(folder, Permissions::from_mode(0o700)) {
-        tracing::warn!("cannot make {} private to its owner: {cause}", folder.display());
-    }
+/// Only its owner can.
+fn make_private(folder: &Path) -> io::Result<()> {
+    let is_open = fs::metadata(folder)?.permissions().mode() & 0o077 != 0;
+    if is_open { fs::set_permissions(folder, Permissions::from_mode(0o700)) } else { Ok(()) }
 }
 
 /// The lock is on the folder itself, so there is no file whose deletion would let a second broker in.

@@ -15,7 +15,7 @@ const DRAFT: &str = "definitions.new";
 /// Replaces the copy with the definitions as `update` will leave them.
 pub fn write(shard: &Folder, catalog: &dyn Catalog, update: &Update) -> Result<()> {
     shard.create(DRAFT, MAGIC, |file| {
-        update.definitions(catalog, |bucket| file.write_block(Kind::Definitions, bucket).map(drop))?;
+        update.definitions(catalog, |bucket| file.write_block(Kind::Items, bucket).map(drop))?;
         file.write_block(Kind::End, &[])
     })?;
     shard.rename(DRAFT, NAME)?;
@@ -30,7 +30,7 @@ fn visit(
 ) -> Result<bool> {
     let Some(file) = findings.note(shard.open(NAME))? else { return Ok(false) };
     findings.note(file.check_preamble(MAGIC))?;
-    let Walk { blocks, mut is_whole } = file.walk(Kind::Definitions, Kind::End, findings)?;
+    let Walk { blocks, mut is_whole } = file.walk(Kind::Items, Kind::End, findings)?;
     for block in blocks {
         is_whole &= findings.note_at(block.bytes(), visit(&file, block))?.is_some();
     }
@@ -54,7 +54,7 @@ pub fn read(shard: &Folder, findings: &mut Findings) -> Result<(Vec<Definition>,
         _ => Err(Malformed("an item is not a definition")),
     };
     let is_whole = visit(shard, findings, |file, block| {
-        file.read_block(Kind::Definitions, block, |bucket| catalog::decode(&bucket, &mut keep))
+        file.read_block(Kind::Items, block, |bucket| catalog::decode(&bucket, &mut keep))
     })?;
     Ok((definitions, is_whole))
 }

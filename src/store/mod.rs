@@ -27,7 +27,7 @@ mod snapshot;
 mod survey;
 mod walk;
 
-pub use backup::{Export, Import};
+pub use backup::{Export, Restore};
 pub use check::{Checked, check};
 pub use checkpoint::Checkpointer;
 pub use data_folder::DataFolder;

@@ -82,7 +82,7 @@ const ROUTES: &[(&str, &str)] = &[
         GET exchanges/{vhost}/{exchange}
         GET exchanges/{vhost}/{exchange}/bindings/source
         GET exchanges/{vhost}/{exchange}/bindings/destination
-        POST route/{vhost}/{exchange}
+        POST exchanges/{vhost}/{exchange}/route
         GET queues/{vhost}
         GET queues/{vhost}/{queue}
         GET queues/{vhost}/{queue}/bindings
@@ -244,7 +244,7 @@ fn body(method: &str, pattern: &str, user: &str) -> String {
         _ if pattern.ends_with("/messages/move") => json!({ "to": "other" }),
         _ if pattern.ends_with("/messages/import") => json!({ "messages": [] }),
         _ if pattern.ends_with("/messages/delete") => json!({ "all": true }),
-        _ if pattern.contains("/messages/") => json!({}),
+        _ if pattern.contains("/messages/") || pattern.ends_with("/route") => json!({}),
         _ => common_body(user),
     };
     body.to_string()
@@ -412,7 +412,7 @@ fn method_cases() -> Vec<(&'static str, Needs, Vec<u8>)> {
     let link = exchange::Bind { source, destination, ..Default::default() };
     let (source, destination) = (link.source.clone(), link.destination.clone());
     let unlink = exchange::Unbind { source, destination, ..Default::default() };
-    let divert = queue::Declare { arguments: table! { "x-divert": true }, ..look_up("q") };
+    let divert = queue::Declare { arguments: table! { "x-hutchmq-divert": true }, ..look_up("q") };
     let message = [method_frame(1, publish("x", "k")), header_frame(1, 0, NO_PROPERTIES)].concat();
     let in_transaction = |frame| [method_frame(1, tx::Select {}), frame].concat();
     macro_rules! cases {

@@ -210,7 +210,8 @@ fn client_that_never_reads_leaves_messages_to_others_and_is_not_read_itself() {
 
 #[test]
 fn client_that_never_reads_cannot_keep_the_room_for_input() {
-    let limits = [("input_buffer_size", "1MiB"), ("max_unread_replies", "256KiB"), ("stall_timeout", "30s")];
+    let limits =
+        [("input_buffer_size", "1MiB"), ("max_unread_reply_size", "256KiB"), ("stall_timeout", "30s")];
     let broker = Broker::with_limits(&limits);
     let mut asker = broker.raw();
     let start = [method_frame(1, mandatory("", "nowhere")), header_frame(1, 2 * MIB, NO_PROPERTIES)];

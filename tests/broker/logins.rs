@@ -172,7 +172,7 @@ fn only_an_impersonator_or_a_diverted_channel_may_name_another_user() {
     let (mut administrator, mut impersonator) =
         (as_user(&broker, "administrator"), as_user(&broker, "impersonator"));
     let from_ann = encoded(&BasicProperties::default().with_user_id("ann".into()));
-    let divert = || queue::Declare { arguments: table! { "x-divert": true }, ..look_up("q") };
+    let divert = || queue::Declare { arguments: table! { "x-hutchmq-divert": true }, ..look_up("q") };
     let wrong_user = |administrator: &mut Raw| {
         administrator.publish(publish("", "q"), &from_ann, b"refused");
         let text =

@@ -176,23 +176,29 @@ fn streams_have_lines_for_each_partition_and_group_and_sums_without_offsets() {
         ("stream_first_offset", stream, [0.0, 0.0]),
         ("stream_next_offset", stream, [1.0, 3.0]),
         ("stream_messages", stream, [1.0, 3.0]),
-        ("group_offset", &group, [0.0, 1.0]),
-        ("group_lag", &group, [1.0, 2.0]),
-        ("group_unacked", &group, [0.0, 1.0]),
+        ("stream_group_offset", &group, [0.0, 1.0]),
+        ("stream_group_lag", &group, [1.0, 2.0]),
+        ("stream_group_messages_unacked", &group, [0.0, 1.0]),
     ] {
         let line = |partition| scrape[&format!("hutchmq_{name}{{{labels},partition=\"{partition}\"}}")];
         assert_eq!([0, 1].map(line), expected, "{name}");
     }
-    assert_eq!(scrape[&format!("hutchmq_group_members{{{group}}}")], 1.0);
+    assert_eq!(scrape[&format!("hutchmq_stream_group_members{{{group}}}")], 1.0);
 
     let sums = Scrape::of(&url);
-    let names = ["stream_messages", "stream_bytes", "group_members", "group_lag", "group_unacked"];
+    let names = [
+        "stream_messages",
+        "stream_bytes",
+        "stream_group_members",
+        "stream_group_lag",
+        "stream_group_messages_unacked",
+    ];
     let bytes = broker.api().get("streams/%2F/log").json["bytes"].as_f64().unwrap();
     assert_eq!(names.map(|name| sums[&format!("hutchmq_{name}")]), [4.0, bytes, 1.0, 3.0, 1.0]);
     assert!(!sums.names().iter().any(|name| name.ends_with("_offset")));
 
     let groups = Scrape::of(&format!("{url}/detailed?family=stream_group_metrics"));
-    assert_eq!(groups.sum("hutchmq_detailed_group_lag"), 3.0);
+    assert_eq!(groups.sum("hutchmq_detailed_stream_group_lag"), 3.0);
     assert!(!groups.names().contains("hutchmq_detailed_stream_messages"));
 }
 

@@ -11,7 +11,7 @@ mod reply;
 
 use crate::case::{Case, case};
 
-pub const CASES: &[Case] = &[
+pub const CASES: &[Case<crate::Bench>] = &[
     case("headers", "messages with ten headers in 300 B of properties, and bare ones", headers::run),
     case("prefetch", "100 consumers with a connection each and a prefetch of 1", prefetch::run),
     case("get", "basic.get and an ack, one message at a time", get::run),

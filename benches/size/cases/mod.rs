@@ -24,7 +24,7 @@ use crate::report::{Bytes, MiB, Percent, Speed};
 const MILLION: u64 = 1_000_000;
 
 #[rustfmt::skip]
-pub const CASES: &[Case] = &[
+pub const CASES: &[Case<crate::Bench>] = &[
     case("idle", "an empty broker", idle::empty),
     case("small", "100 million messages of 16 B", |bench| backlog::persistent(bench, 100 * MILLION, 16)),
     case("large", "10 million messages of 1 KiB", |bench| backlog::persistent(bench, 10 * MILLION, 1024)),

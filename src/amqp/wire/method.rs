@@ -32,11 +32,16 @@ macro_rules! methods {
             $($name { $($field: $type),* },)*
         }
 
+        #[expect(non_upper_case_globals, reason = "each has the name of its method")]
+        impl MethodId {
+            $(pub const $name: Self = Self($class, $number);)*
+        }
+
         impl<'a> Method<'a> {
             #[inline]
             pub fn id(&self) -> MethodId {
                 match self {
-                    $(Self::$name { .. } => MethodId($class, $number),)*
+                    $(Self::$name { .. } => MethodId::$name,)*
                 }
             }
 
@@ -63,7 +68,7 @@ macro_rules! methods {
             #[inline(always)]
             fn read_arguments(id: MethodId, mut reader: Reader<'a>) -> Result<Option<Self>, Malformed> {
                 let method = match id {
-                    $(MethodId($class, $number) => {
+                    $(MethodId::$name => {
                         $(<$before>::read(&mut reader)?;)*
                         $(let $field = Field::read(&mut reader)?;)*
                         $($(<$after>::read(&mut reader)?;)+)?

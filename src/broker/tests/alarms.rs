@@ -1,13 +1,13 @@
 //! What the engine admits between samples of disk and memory.
 
 use super::rig::*;
-use crate::engine::{Limits, Sample};
+use crate::engine::{Buffers, Sample};
 use crate::model::*;
 
 const FLOOR: u64 = 1_000_000;
 
 fn rig() -> Rig {
-    let mut rig = Rig::new(Limits::default());
+    let mut rig = Rig::new(Buffers::default());
     (rig.engine.quotas.min_free_disk, rig.engine.quotas.memory) = (FLOOR as usize, 1000);
     rig.declare("q", dead_letters_to("dead"));
     rig.declare("dead", []);
@@ -99,7 +99,7 @@ fn dead_letters_go_on_after_publishers_but_stop_before_the_disk_is_full() {
 #[test]
 fn high_memory_spills_the_write_buffer_and_lets_an_open_transaction_end() {
     let mut rig = rig();
-    assert!(publish(&mut rig, "", Limits::default().write_buffer / 2));
+    assert!(publish(&mut rig, "", Buffers::default().write_buffer / 2));
     rig.call(1, Call::Transaction(TransactionStep::Begin));
     assert!(publish(&mut rig, "", 1) && rig.disk.files("run").is_empty());
 
@@ -117,7 +117,7 @@ fn high_memory_spills_the_write_buffer_and_lets_an_open_transaction_end() {
 
 #[test]
 fn while_memory_is_high_large_messages_are_read_back_one_at_a_time() {
-    let mut rig = Rig::new(Limits { cache: 16 * LARGE, ..Limits::default() });
+    let mut rig = Rig::new(Buffers { cache: 16 * LARGE, ..Buffers::default() });
     rig.declare("q", []);
     (0..2).for_each(|_| assert!(publish(&mut rig, "", LARGE)));
     let mut rig = rig.restart(0);

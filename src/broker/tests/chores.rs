@@ -1,7 +1,7 @@
 //! A settlement too large for one turn is done in slices, and nobody else waits for it.
 
 use super::rig::*;
-use crate::engine::Limits;
+use crate::engine::Buffers;
 use crate::model::*;
 
 /// More than two slices.
@@ -11,7 +11,7 @@ const BYSTANDER: ConnectionId = ConnectionId(2);
 
 /// Channel 2 holds all the messages of `q`.
 fn with_many_unacked() -> Rig {
-    let mut rig = Rig::new(Limits::default());
+    let mut rig = Rig::new(Buffers::default());
     rig.declare("q", []);
     (0..MANY).for_each(|number| rig.publish("q", persistent(number)));
     rig.call(2, Control::OpenChannel);
@@ -58,7 +58,7 @@ fn close_ok_makes_every_slice_of_an_ack_safe() {
 
 #[test]
 fn many_small_channels_of_a_closing_connection_share_one_slice() {
-    let mut rig = Rig::new(Limits::default());
+    let mut rig = Rig::new(Buffers::default());
     rig.declare("q", []);
     (0..MANY).for_each(|number| rig.publish("q", persistent(number)));
     for channel in 2..11 {

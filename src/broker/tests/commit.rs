@@ -1,11 +1,11 @@
 //! What has to wait for a sync, and what does not.
 
 use super::rig::*;
-use crate::engine::Limits;
+use crate::engine::Buffers;
 use crate::model::*;
 
 fn with_queue() -> Rig {
-    let mut rig = Rig::new(Limits::default());
+    let mut rig = Rig::new(Buffers::default());
     rig.declare("q", []);
     rig.call(1, Call::EnableConfirms);
     rig
@@ -71,7 +71,7 @@ fn return_precedes_its_confirm_even_behind_a_reply_that_waits() {
 
 #[test]
 fn redeclare_waits_for_the_first_declare_to_be_synced() {
-    let mut rig = Rig::new(Limits::default());
+    let mut rig = Rig::new(Buffers::default());
     rig.send(1, declaration("q", []));
     rig.try_job(Job::Append).unwrap();
     rig.send(1, declaration("q", []));

@@ -1,14 +1,14 @@
 //! Crashes at chosen moments. The simulator tries random ones.
 
 use super::rig::*;
-use crate::engine::Limits;
+use crate::engine::Buffers;
 use crate::model::*;
 use crate::store::memory::{Fault, Memory};
 
 #[test]
 fn batch_of_several_entries_is_recovered_whole_or_not_at_all() {
     for (torn, survivors) in [(false, vec![1, 7777]), (true, vec![])] {
-        let mut rig = Rig::new(Limits::default());
+        let mut rig = Rig::new(Buffers::default());
         rig.declare("q", []);
         rig.publish("q", Spec { padding: 2 * MAX_ENTRY + 1000, ..persistent(1) });
         rig.publish("q", Spec { padding: 4, ..persistent(7777) });
@@ -26,7 +26,7 @@ fn batch_of_several_entries_is_recovered_whole_or_not_at_all() {
 
 #[test]
 fn entries_that_a_failed_sync_left_in_the_cache_are_written_again_before_anything_builds_on_them() {
-    let mut rig = Rig::new(Limits::default());
+    let mut rig = Rig::new(Buffers::default());
     rig.declare("q", []);
     rig.publish("q", Spec { padding: 1000, ..persistent(1) });
     rig.try_job(Job::Append).unwrap();
@@ -38,7 +38,7 @@ fn entries_that_a_failed_sync_left_in_the_cache_are_written_again_before_anythin
 #[test]
 fn copy_of_the_definitions_that_got_ahead_of_the_catalog_is_replaced_after_a_crash() {
     for spared in 0.. {
-        let mut rig = Rig::new(Limits { journal: 1, ..Limits::default() });
+        let mut rig = Rig::new(Buffers { journal: 1, ..Buffers::default() });
         rig.send(1, declaration("q", []));
         while rig.try_job(Job::Append).unwrap() {}
         rig.try_job(Job::Sync).unwrap();
@@ -55,7 +55,7 @@ fn copy_of_the_definitions_that_got_ahead_of_the_catalog_is_replaced_after_a_cra
 
 #[test]
 fn checkpoint_that_finds_the_disk_full_is_tried_again() {
-    let mut rig = Rig::new(Limits { write_buffer: 4000, ..Limits::default() });
+    let mut rig = Rig::new(Buffers { write_buffer: 4000, ..Buffers::default() });
     rig.declare("q", []);
     rig.publish("q", Spec { padding: 5000, ..persistent(1) });
     rig.try_job(Job::Append).unwrap();
@@ -87,7 +87,7 @@ fn first_start_that_is_cut_short_and_repeated_leaves_a_durable_copy_of_the_defin
 
 #[test]
 fn segment_that_was_compacted_before_a_restart_takes_no_more() {
-    let mut rig = Rig::new(Limits::default());
+    let mut rig = Rig::new(Buffers::default());
     let kind = (QUEUE_TYPE, Value::text("stream"));
     rig.declare("log", [kind, (COMPACT, Value::Bool(true)), (MAX_AGE, Value::text("400s"))]);
     (0..4).for_each(|number| rig.publish("log", persistent(number)));

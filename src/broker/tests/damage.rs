@@ -1,7 +1,7 @@
 //! Damage to what was synced is reported. A write that a crash tore is not damage.
 
 use super::rig::*;
-use crate::engine::Limits;
+use crate::engine::Buffers;
 use crate::store::StoreError;
 
 /// How the body of message `number` starts, given some padding.
@@ -9,7 +9,7 @@ fn body(number: u32) -> Vec<u8> {
     [&number.to_be_bytes()[..], b"...."].concat()
 }
 
-fn with_messages(limits: Limits, count: u32) -> Rig {
+fn with_messages(limits: Buffers, count: u32) -> Rig {
     let mut rig = Rig::new(limits);
     rig.declare("q", []);
     for number in 1..=count {
@@ -21,8 +21,8 @@ fn with_messages(limits: Limits, count: u32) -> Rig {
 
 #[test]
 fn bad_entry_that_a_later_one_knew_to_be_synced_is_reported() {
-    let damaged =
-        with_messages(Limits::default(), 3).try_kill(|disk, _| disk.corrupt(&disk.files("log")[0], &body(2)));
+    let damaged = with_messages(Buffers::default(), 3)
+        .try_kill(|disk, _| disk.corrupt(&disk.files("log")[0], &body(2)));
     let error = damaged.err().unwrap();
     assert!(
         matches!(&error, StoreError::Damaged { path, offset: 1.., .. } if path.starts_with("journal")),
@@ -32,7 +32,7 @@ fn bad_entry_that_a_later_one_knew_to_be_synced_is_reported() {
 
 #[test]
 fn damage_to_the_last_confirmed_message_is_reported_unless_the_crash_came_at_once() {
-    let mut rig = with_messages(Limits::default(), 3);
+    let mut rig = with_messages(Buffers::default(), 3);
     rig.pass(100);
     assert_eq!(rig.engine.poll_timeout(), None);
     let damaged = rig.try_kill(|disk, _| disk.corrupt(&disk.files("log")[0], &body(3)));
@@ -41,7 +41,7 @@ fn damage_to_the_last_confirmed_message_is_reported_unless_the_crash_came_at_onc
 
 #[test]
 fn torn_tail_is_cut_and_a_copy_kept() {
-    let mut rig = with_messages(Limits::default(), 1);
+    let mut rig = with_messages(Buffers::default(), 1);
     for number in [2, 3] {
         rig.publish("q", Spec { padding: 20, ..persistent(number) });
         rig.try_job(Job::Append).unwrap();
@@ -55,10 +55,10 @@ fn torn_tail_is_cut_and_a_copy_kept() {
 
 #[test]
 fn missing_segment_is_reported() {
-    let segments = with_messages(Limits::default(), 100).disk.files("log").len();
+    let segments = with_messages(Buffers::default(), 100).disk.files("log").len();
     assert!(segments > 2);
     for which in 0..segments {
-        let rig = with_messages(Limits::default(), 100);
+        let rig = with_messages(Buffers::default(), 100);
         let error = rig.try_kill(|disk, _| disk.delete(&disk.files("log")[which])).err().unwrap();
         assert!(error.to_string().contains("journal"), "{error}");
     }

@@ -153,7 +153,7 @@ fn redeclare_of_a_queue_that_is_going_waits_and_makes_a_new_one() {
 
 #[test]
 fn more_held_letters_than_a_slice_hold_up_neither_expiry_nor_consumers() {
-    let mut rig = Rig::new(crate::engine::Limits::default());
+    let mut rig = Rig::new(crate::engine::Buffers::default());
     rig.declare("q", dead_letters_to("dead").into_iter().chain([QUORUM, AT_LEAST_ONCE]));
     (0..20_000).for_each(|number| rig.publish("q", Spec { ttl: Some(10), ..persistent(number) }));
     rig.publish("q", persistent(20_000));

@@ -1,12 +1,12 @@
 //! Who gets the next message.
 
 use super::rig::*;
-use crate::engine::Limits;
+use crate::engine::Buffers;
 use crate::model::*;
 
 #[test]
 fn consumers_take_turns() {
-    let mut rig = Rig::new(Limits::default());
+    let mut rig = Rig::new(Buffers::default());
     rig.declare("q", []);
     ["a", "b", "c"].into_iter().for_each(|tag| rig.subscribe(1, "q", tag, false));
     (0..7).for_each(|number| rig.publish("q", persistent(number)));
@@ -15,7 +15,7 @@ fn consumers_take_turns() {
 
 #[test]
 fn queues_that_share_a_channel_prefetch_take_turns() {
-    let mut rig = Rig::new(Limits::default());
+    let mut rig = Rig::new(Buffers::default());
     rig.call(1, Control::SetPrefetch { count: 1, scope: PrefetchScope::Channel });
     for queue in ["a", "b"] {
         rig.declare(queue, []);
@@ -32,7 +32,7 @@ fn queues_that_share_a_channel_prefetch_take_turns() {
 
 #[test]
 fn large_message_for_many_queues_is_stored_once() {
-    let mut rig = Rig::new(Limits::default());
+    let mut rig = Rig::new(Buffers::default());
     for queue in ["a", "b", "c"] {
         rig.declare(queue, []);
         rig.bind("amq.fanout", queue);

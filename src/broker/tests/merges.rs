@@ -1,11 +1,11 @@
 //! Merges give back the disk that a few messages pin, and keep runs and extents few.
 
 use super::rig::*;
-use crate::engine::Limits;
+use crate::engine::Buffers;
 use crate::model::*;
 use crate::store::memory::Fault;
 
-const LIMITS: Limits = Limits { write_buffer: 20_000, journal: 1 << 20, ..TINY };
+const LIMITS: Buffers = Buffers { write_buffer: 20_000, journal: 1 << 20, ..TINY };
 
 fn bytes_in_runs(rig: &Rig) -> usize {
     rig.disk.files("run").iter().map(|run| rig.disk.size(run)).sum()
@@ -60,7 +60,7 @@ fn merge_that_finds_the_disk_full_leaves_the_runs_as_they_were() {
 }
 
 /// Each round of publishes ends in a clean stop, and so in a run of its own.
-fn trickle(limits: Limits, queues: &[&str], rounds: u32, publish: impl Fn(&mut Rig, u32)) -> Rig {
+fn trickle(limits: Buffers, queues: &[&str], rounds: u32, publish: impl Fn(&mut Rig, u32)) -> Rig {
     let mut rig = Rig::new(limits);
     for queue in queues {
         rig.declare(queue, []);
@@ -101,7 +101,7 @@ fn queue_that_trickles_into_full_runs_is_gathered_in_a_few() {
 
 #[test]
 fn runs_of_a_wide_fanout_are_not_merged_into_a_copy_for_each_queue() {
-    let limits = Limits { write_buffer: 10 * SHARED_FROM, ..TINY };
+    let limits = Buffers { write_buffer: 10 * SHARED_FROM, ..TINY };
     let rig = trickle(limits, &["a", "b", "c"], 4, |rig, round| {
         rig.publish("amq.fanout", Spec { padding: SHARED_FROM, ..persistent(round) });
     });
@@ -110,7 +110,7 @@ fn runs_of_a_wide_fanout_are_not_merged_into_a_copy_for_each_queue() {
 
 #[test]
 fn body_that_queues_share_is_stored_once_after_a_merge() {
-    let limits = Limits { write_buffer: 1 << 20, ..TINY };
+    let limits = Buffers { write_buffer: 1 << 20, ..TINY };
     let mut rig = trickle(limits, &["a", "b", "c"], 4, |rig, round| {
         rig.publish("amq.fanout", Spec { padding: SHARED_FROM, ..persistent(round) });
     });
@@ -121,7 +121,7 @@ fn body_that_queues_share_is_stored_once_after_a_merge() {
 
 #[test]
 fn page_that_is_read_during_a_compaction_brings_back_nothing_that_it_has_dropped() {
-    let mut rig = Rig::new(Limits::default());
+    let mut rig = Rig::new(Buffers::default());
     rig.declare("log", [(QUEUE_TYPE, Value::text("stream")), (COMPACT, Value::Bool(true))]);
     (0..3)
         .for_each(|number| rig.publish_with("log", persistent(number), None, &[(MESSAGE_KEY, Value::U8(1))]));

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::rig::*;
-use crate::engine::Limits;
+use crate::engine::Buffers;
 use crate::model::*;
 
 fn vhost(name: &str) -> Entity {
@@ -79,7 +79,7 @@ fn inventory(rig: &mut Rig) -> (Vec<Entity>, Vec<(usize, usize)>) {
 #[test]
 fn import_that_is_refused_or_only_tried_leaves_nothing_behind() {
     for (dry_run, is_faulty) in [(true, false), (false, true)] {
-        let mut rig = Rig::new(Limits::default());
+        let mut rig = Rig::new(Buffers::default());
         rig.declare("q", []);
         rig.call(1, Admin::Put(policy(json!({"max-length": 3}))));
         (1..=3).for_each(|number| rig.publish("q", persistent(number)));
@@ -116,7 +116,7 @@ fn import_survives_a_power_cut_whole_or_not_at_all_and_is_answered_only_once_it_
 
 #[test]
 fn vhost_is_deleted_in_slices_and_for_good() {
-    let mut rig = Rig::new(Limits::default());
+    let mut rig = Rig::new(Buffers::default());
     rig.call(1, Admin::Import(import(installation(500))));
     let request = |call: Call| Request { channel: 1, label: Label(0), command: call.into() };
     rig.engine.handle_request(CLIENT, request(Admin::Delete(vhost("v").key()).into())).unwrap();
@@ -137,7 +137,7 @@ fn vhost_is_deleted_in_slices_and_for_good() {
 
 #[test]
 fn time_to_live_from_a_policy_counts_from_arrival_and_ends_with_the_policy() {
-    let mut rig = Rig::new(Limits::default());
+    let mut rig = Rig::new(Buffers::default());
     rig.declare("q", [("x-message-ttl", Value::I64(5000))]);
     rig.publish("q", persistent(1));
     rig.pass(600);
@@ -159,7 +159,7 @@ fn time_to_live_from_a_policy_counts_from_arrival_and_ends_with_the_policy() {
 
 #[test]
 fn queue_expires_a_full_period_after_a_policy_says_so() {
-    let mut rig = Rig::new(Limits::default());
+    let mut rig = Rig::new(Buffers::default());
     rig.declare("q", []);
     rig.pass(10_000);
     rig.call(1, Admin::Put(policy(json!({"expires": 1000}))));
@@ -171,7 +171,7 @@ fn queue_expires_a_full_period_after_a_policy_says_so() {
 
 #[test]
 fn consumer_timeout_from_a_policy_reaches_running_consumers() {
-    let mut rig = Rig::new(Limits::default());
+    let mut rig = Rig::new(Buffers::default());
     rig.declare("q", []);
     rig.subscribe(1, "q", "slow", false);
     rig.call(1, Admin::Put(policy(json!({"consumer-timeout": 1000}))));
@@ -190,7 +190,7 @@ fn held_dead_letters_follow_their_policy_to_another_exchange_or_go_with_it() {
     for (change, arrived) in
         [(Admin::Put(holding("amq.fanout")), vec![1]), (Admin::Delete(holding("").key()), vec![])]
     {
-        let mut rig = Rig::new(Limits::default());
+        let mut rig = Rig::new(Buffers::default());
         rig.declare("q", [QUORUM]);
         rig.declare("dead", []);
         rig.bind("amq.fanout", "dead");
@@ -208,7 +208,7 @@ fn held_dead_letters_follow_their_policy_to_another_exchange_or_go_with_it() {
 #[test]
 fn age_is_that_of_the_oldest_ready_message_also_on_disk_and_after_a_restart() {
     let seconds = |count| Some(Duration::from_secs(count));
-    let mut rig = Rig::new(Limits::default());
+    let mut rig = Rig::new(Buffers::default());
     rig.declare("q", []);
     assert_eq!(rig.status("q").age, None);
     for number in 1..=3 {

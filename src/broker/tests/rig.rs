@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use super::jobs::Jobs;
 pub use super::jobs::{JOBS, Job};
-use crate::engine::{Engine, Limits};
+use crate::engine::{Buffers, Engine};
 use crate::model::*;
 use crate::store::StoreError;
 use crate::store::memory::Memory;
 
 /// So small that a dozen messages spill, and reading them back evicts pages.
-pub const TINY: Limits = Limits { write_buffer: 2000, journal: 3000, uncommitted: 1500, cache: 600 };
+pub const TINY: Buffers = Buffers { write_buffer: 2000, journal: 3000, uncommitted: 1500, cache: 600 };
 
 pub const CLIENT: ConnectionId = ConnectionId(1);
 
@@ -78,7 +78,7 @@ pub struct Rig {
     pub disk: Memory,
     pub now: Timestamp,
     pub events: Vec<Event>,
-    limits: Limits,
+    limits: Buffers,
     pub engine: Engine,
     jobs: Jobs,
     pub requests: VecDeque<Request>,
@@ -86,11 +86,11 @@ pub struct Rig {
 
 impl Rig {
     /// An empty broker with one client, whose channel 1 is open.
-    pub fn new(limits: Limits) -> Self {
+    pub fn new(limits: Buffers) -> Self {
         Self::open(Memory::default(), Timestamp(1_000_000), limits).unwrap()
     }
 
-    pub fn open(disk: Memory, now: Timestamp, limits: Limits) -> Result<Self, StoreError> {
+    pub fn open(disk: Memory, now: Timestamp, limits: Buffers) -> Result<Self, StoreError> {
         let mut engine = Engine::new(limits);
         let jobs = Jobs::new(disk.open(&mut engine)?);
         engine.connect_for_test(CLIENT);

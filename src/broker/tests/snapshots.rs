@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::rig::*;
-use crate::engine::{Engine, Limits};
+use crate::engine::{Buffers, Engine};
 use crate::model::{RunId, Timestamp};
 use crate::store::memory::Memory;
 use crate::store::{Export, Inbox};
@@ -12,14 +12,14 @@ const SOURCE: u64 = 7;
 
 /// A checkpoint with three runs, of a message each.
 fn export() -> Export {
-    let mut rig = Rig::new(Limits::default());
+    let mut rig = Rig::new(Buffers::default());
     rig.declare("q", []);
     for number in 0..3 {
         rig.publish("q", Spec { padding: 300 << 10, ..persistent(number) });
         rig.finish();
         rig = rig.restart(0);
     }
-    rig.disk.copy().open(&mut Engine::new(Limits::default())).unwrap().archive.checkpointer.export().unwrap()
+    rig.disk.copy().open(&mut Engine::new(Buffers::default())).unwrap().archive.checkpointer.export().unwrap()
 }
 
 /// Sends so many pieces, and returns what the node had before.
@@ -35,7 +35,7 @@ fn transfer(inbox: &mut Inbox, source: u64, pieces: usize) -> BTreeMap<RunId, u6
 /// What the node's next start finds.
 fn messages(disk: Memory) -> Vec<u32> {
     drop(disk.open_node(1).unwrap());
-    Rig::open(disk, Timestamp::default(), Limits::default()).unwrap().drain("q")
+    Rig::open(disk, Timestamp::default(), Buffers::default()).unwrap().drain("q")
 }
 
 #[test]

@@ -9,7 +9,7 @@ use clap::Args;
 use serde_json::json;
 
 use super::Common;
-use crate::broker::offline::{self, Import};
+use crate::broker::offline::{self, Restore};
 use crate::cli::api::{ANSWER_TIMEOUT, Api, Route};
 use crate::cli::error::{Error, Result, error};
 use crate::cli::folder::contents;
@@ -34,8 +34,8 @@ pub struct Backup {
 impl Backup {
     pub fn run(self) -> Result<()> {
         self.common.refuse_vhost("a backup")?;
-        let (api, import) = (self.common.api()?, Import::prepare(&self.dir)?);
-        let checked = offline::receive(import, Download::start(api)?)?;
+        let (api, restore) = (self.common.api()?, Restore::prepare(&self.dir)?);
+        let checked = offline::receive(restore, Download::start(api)?)?;
         let (faults, dir) = (&checked.findings.faults, self.dir.to_string_lossy());
         if !faults.is_empty() {
             faults.iter().for_each(terminal::note);
@@ -44,7 +44,7 @@ impl Backup {
                 counted(faults.len() as u64, "fault")
             ));
         }
-        let json = json!({ "folder": dir, "queues": checked.queues, "messages": checked.messages });
+        let json = json!({ "data_dir": dir, "queues": checked.queues, "messages": checked.messages, "result": "written" });
         self.common.print(&json, |_| Ok(printable(&format!("{dir} is complete: {}", contents(&checked)))))
     }
 }

@@ -57,10 +57,11 @@ const CONNECTION: &[Column] = &[
     USER,
     STATE,
     ("Channels", |connection| view::text(&connection["channels"])),
+    ("Protocol", |connection| view::text(&connection["protocol"])),
     ("TLS", |connection| view::text(&connection["ssl"])),
     ("Client", |connection| {
         let said = &connection["client_properties"];
-        view::text(said.get("connection_name").unwrap_or(&said["product"]))
+        view::text(said.get("connection_name").or(said.get("client_id")).unwrap_or(&said["product"]))
     }),
 ];
 

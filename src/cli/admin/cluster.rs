@@ -9,12 +9,11 @@ use indicatif::ProgressBar;
 use serde_json::{Value as Json, json};
 
 use super::Common;
+use super::detach::Detach;
 use super::view::{self, Column};
-use crate::broker::offline;
 use crate::cli::api::{Api, Route, items};
-use crate::cli::config::Paths;
 use crate::cli::error::{Error, Result, error};
-use crate::cli::terminal::{self, printable};
+use crate::cli::terminal::{self};
 use crate::cli::values;
 use crate::model::NodeNumber;
 
@@ -99,18 +98,6 @@ struct Wait {
     #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = values::duration)]
     #[arg(conflicts_with = "no_wait")]
     timeout: Duration,
-}
-
-#[derive(Args)]
-struct Detach {
-    #[command(flatten)]
-    paths: Paths,
-    /// Only say where its journal ends
-    #[arg(long)]
-    dry_run: bool,
-    /// Do not ask for confirmation
-    #[arg(long)]
-    yes: bool,
 }
 
 const DETAILS: &[Column] = &[
@@ -248,29 +235,5 @@ fn wait_for_lead(api: &Api, id: NodeNumber, patience: Duration) -> Result<()> {
             return Err(error!("node {id} has not taken over in {}: {trouble}", format_duration(patience)));
         }
         thread::sleep(POLL);
-    }
-}
-
-impl Detach {
-    fn run(self, common: &Common) -> Result<()> {
-        let (data_dir, _) = self.paths.resolve()?;
-        let folder = data_dir.to_string_lossy();
-        if !self.dry_run && !self.yes {
-            let last = offline::detach(&data_dir, true)?;
-            terminal::confirm(&format!(
-                "{folder} ends at term {}, index {}. Whatever the cluster confirmed after that will be lost, \
-                 and the folder cannot rejoin it. Detach it?",
-                last.term, last.index.0
-            ))?;
-        }
-        let last = offline::detach(&data_dir, self.dry_run)?;
-        let (term, index) = (last.term, last.index.0);
-        let (result, words) = match self.dry_run {
-            true => ("unchanged", "nothing was changed"),
-            false => ("detached", "it is a single broker's now"),
-        };
-        let json = json!({ "folder": folder, "term": term, "index": index, "result": result });
-        common
-            .print(&json, |_| Ok(printable(&format!("{folder} ends at term {term}, index {index}; {words}"))))
     }
 }

@@ -107,7 +107,9 @@ impl Definitions {
                 }
                 let imported = Imported::request(&api, common.scope(), &bytes, dry_run, skip_unsupported)?;
                 imported.warn();
-                common.print(&json!(imported), |_| Ok(imported.summary("imported", dry_run)))
+                let mut json = json!(imported);
+                json["result"] = if dry_run { "unchanged" } else { "imported" }.into();
+                common.print(&json, |_| Ok(imported.summary("imported", dry_run)))
             }
         }
     }

@@ -5,6 +5,7 @@ mod binding;
 mod clients;
 mod cluster;
 mod definitions;
+mod detach;
 mod exchange;
 mod group;
 mod limit;

@@ -38,7 +38,7 @@ enum Action {
     #[command(after_help = "\
 Examples:
   hutchmq permission delete billing --vhost shop
-  hutchmq permission delete sensor --topic amq.topic")]
+  hutchmq permission delete sensor --topic-exchange amq.topic")]
     Delete(Holder),
 }
 
@@ -49,7 +49,7 @@ struct Holder {
     user: String,
     /// The permission is for the routing keys of this topic exchange
     #[arg(long, value_name = "EXCHANGE", value_parser = values::name)]
-    topic: Option<String>,
+    topic_exchange: Option<String>,
 }
 
 #[derive(Args)]
@@ -60,7 +60,7 @@ A pattern is a regular expression, which may match anywhere in a name. What is l
 Examples:
   hutchmq permission set ann --all
   hutchmq permission set billing --vhost shop --read '^billing\\.' --write '^orders$'
-  hutchmq permission set sensor --topic amq.topic --write '^sensors\\.{username}\\.'")]
+  hutchmq permission set sensor --topic-exchange amq.topic --write '^sensors\\.{username}\\.'")]
 struct Set {
     #[command(flatten)]
     holder: Holder,
@@ -68,12 +68,12 @@ struct Set {
     #[arg(long)]
     all: bool,
     /// The queues and exchanges that the user may declare and delete
-    #[arg(long, value_name = "PATTERN", conflicts_with = "topic")]
+    #[arg(long, value_name = "PATTERN", conflicts_with = "topic_exchange")]
     configure: Option<String>,
-    /// The exchanges that they may publish to and the queues that they may bind; with --topic, the keys
+    /// The exchanges that they may publish to and the queues that they may bind; with --topic-exchange, the keys
     #[arg(long, value_name = "PATTERN")]
     write: Option<String>,
-    /// The queues that they may consume and the exchanges that they may bind to; with --topic, the keys
+    /// The queues that they may consume and the exchanges that they may bind to; with --topic-exchange, the keys
     #[arg(long, value_name = "PATTERN")]
     read: Option<String>,
 }
@@ -100,17 +100,17 @@ pub fn list(api: &Api, vhost: Option<&str>, user: Option<&str>) -> Result<Vec<Js
 
 impl Holder {
     fn route(&self, vhost: &str) -> Route {
-        Route::all(if self.topic.is_some() { "topic-permission" } else { "permission" }, vhost)
+        Route::all(if self.topic_exchange.is_some() { "topic-permission" } else { "permission" }, vhost)
             .join([&self.user])
     }
 
     fn describe(&self, vhost: &str) -> String {
-        let topic = self.topic.as_ref().map(|exchange| format!(" for topic exchange '{exchange}'"));
+        let topic = self.topic_exchange.as_ref().map(|exchange| format!(" for topic exchange '{exchange}'"));
         format!("permission of user '{}'{} in vhost '{vhost}'", self.user, topic.unwrap_or_default())
     }
 
     fn report(&self, common: &Common, result: &str) -> Result<()> {
-        let fields = json!({ "user": self.user, "vhost": common.vhost(), "exchange": self.topic });
+        let fields = json!({ "user": self.user, "vhost": common.vhost(), "exchange": self.topic_exchange });
         common.report_on(fields, &self.describe(common.vhost()), result)
     }
 }
@@ -127,7 +127,7 @@ impl Permissions {
                 let otherwise = if all { ".*" } else { "" };
                 let [configure, write, read] =
                     [&configure, &write, &read].map(|given| given.as_deref().unwrap_or(otherwise));
-                let body = match &holder.topic {
+                let body = match &holder.topic_exchange {
                     Some(exchange) => json!({ "exchange": exchange, "write": write, "read": read }),
                     None => json!({ "configure": configure, "write": write, "read": read }),
                 };
@@ -140,14 +140,17 @@ impl Permissions {
             }
             Action::Delete(holder) => {
                 let held = list(&api, Some(vhost), Some(&holder.user))?;
-                if !held.iter().any(|permission| permission["exchange"].as_str() == holder.topic.as_deref()) {
+                if !held
+                    .iter()
+                    .any(|permission| permission["exchange"].as_str() == holder.topic_exchange.as_deref())
+                {
                     return Err(error!(
                         "no {} (`hutchmq permission list` shows what there is)",
                         holder.describe(vhost)
                     ));
                 }
                 let route = holder.route(vhost);
-                api.delete(&match &holder.topic {
+                api.delete(&match &holder.topic_exchange {
                     Some(exchange) => route.join([exchange]),
                     None => route,
                 })?;

@@ -55,11 +55,11 @@ Examples:
 
 #[derive(Args)]
 #[command(after_help = "\
-Without --max-age, --max-size or --compact, it keeps every message for ever.
+Without --max-age, --max-length-bytes or --compact, it keeps every message for ever.
 Declaring it again with more partitions adds them, and a key's later messages may then go to another partition.
 
 Examples:
-  hutchmq stream declare events --partitions 3 --max-age 7d --max-size 10GiB
+  hutchmq stream declare events --partitions 3 --max-age 7d --max-length-bytes 10GiB
   hutchmq stream declare accounts --compact --tombstone-ttl 1h
   hutchmq stream declare payments --arg x-deduplication-window=10m")]
 struct Declare {
@@ -74,7 +74,7 @@ struct Declare {
     max_age: Option<String>,
     /// Drop the oldest messages of a partition that is larger than this, such as 10GiB
     #[arg(long, value_name = "SIZE", value_parser = values::size)]
-    max_size: Option<i64>,
+    max_length_bytes: Option<i64>,
     /// The most in one file, which is how much is dropped at a time
     #[arg(long, value_name = "SIZE", value_parser = values::size)]
     segment_size: Option<i64>,
@@ -158,7 +158,7 @@ impl Declare {
             ("x-queue-type", json!("stream")),
             (PARTITIONS, json!(self.partitions)),
             (MAX_AGE, json!(self.max_age)),
-            ("x-max-length-bytes", json!(self.max_size)),
+            ("x-max-length-bytes", json!(self.max_length_bytes)),
             (SEGMENT_SIZE, json!(self.segment_size)),
             (COMPACT, json!(self.compact.then_some(true))),
             (TOMBSTONE_TTL, json!(self.tombstone_ttl)),

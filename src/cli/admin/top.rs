@@ -84,7 +84,7 @@ const COLUMNS: &[Column] = &[
     ("In/s", |queue| view::rate(queue, "publish")),
     ("Out/s", |queue| view::rate(queue, "deliver_get")),
     ("Ack/s", |queue| view::rate(queue, "ack")),
-    ("Oldest", |queue| queue["oldest_message_age"].as_f64().map(age).unwrap_or_default()),
+    ("Oldest", |queue| queue["oldest_message_age_seconds"].as_f64().map(age).unwrap_or_default()),
     VHOST,
     NAME,
 ];

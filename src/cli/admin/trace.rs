@@ -38,8 +38,10 @@ impl Trace {
         let api = common.api()?;
         api.require_hutchmq("`hutchmq route`")?;
         let exchange = exchange.as_deref().filter(|name| !name.is_empty()).unwrap_or(DEFAULT_EXCHANGE);
-        let message = json!({ "routing_key": key.unwrap_or_default(), "headers": fields::to_map(headers)? });
-        let route = Route::at("route").within(Some(common.vhost())).about("exchange", exchange);
+        let properties = json!({ "headers": fields::to_map(headers)? });
+        let message = json!({ "routing_key": key.unwrap_or_default(), "properties": properties });
+        let route =
+            Route::at("exchanges").within(Some(common.vhost())).about("exchange", exchange).join(["route"]);
         let trace = api.post(&route, message.to_string())?;
         common.print(&trace, |trace| Ok(explain(trace)))?;
         if items(&trace["queues"]).is_empty() {

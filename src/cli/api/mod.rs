@@ -19,6 +19,7 @@ pub use self::route::Route;
 use super::error::{Context, Result, error};
 use super::tls::Roots;
 use super::url::{Scheme, Url};
+use crate::model::PRODUCT;
 
 pub const HTTP: Scheme = Scheme {
     name: "http",
@@ -82,7 +83,7 @@ impl Api {
     /// The overview, if the broker is a HutchMQ. RabbitMQ would ignore what only HutchMQ knows, and go ahead.
     pub fn require_hutchmq(&self, feature: &str) -> Result<Json> {
         let overview = self.overview()?;
-        if overview["product_name"] == "HutchMQ" {
+        if overview["product_name"] == PRODUCT {
             return Ok(overview);
         }
         let (address, source) = (self.url.address(), self.url.scheme.source);

@@ -10,9 +10,9 @@ use clap::{ArgGroup, Args, ValueEnum};
 use super::body::STAMP_BYTES;
 use super::name::RunName;
 use crate::cli::error::{Context, Result, error};
-use crate::cli::fields::{self, DELIVER_AFTER, DELIVER_AT, Field};
+use crate::cli::fields::{self, Field};
 use crate::cli::values;
-use crate::model::{MAX_BODY, MAX_PARTITIONS, PARTITIONS, TableBuf};
+use crate::model::{DELIVER_AFTER, DELIVER_AT, MAX_BODY, MAX_PARTITIONS, PARTITIONS, QUEUE_TYPE, TableBuf};
 
 const MAX_BODY_BYTES: u64 = MAX_BODY as u64;
 /// Each strand takes 8 bytes to follow.
@@ -21,7 +21,6 @@ const MAX_STRANDS: u64 = 10_000_000;
 const KEYS_PER_PARTITION: usize = 100;
 /// A stream delivers only against credit.
 const STREAM_PREFETCH: u16 = 10_000;
-const QUEUE_TYPE: &str = "x-queue-type";
 const DURATIONS: RangeInclusive<Duration> = Duration::from_millis(100)..=Duration::from_secs(7 * 86_400);
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -81,7 +80,7 @@ pub struct Load {
     pub max_priority: Option<u8>,
     /// Give messages N values of the header x-message-key in turn, up to 10,000,000
     #[arg(long, value_name = "N", value_parser = up_to::<usize>(MAX_STRANDS))]
-    keys: Option<usize>,
+    message_keys: Option<usize>,
     /// Give each message a message-id of its own
     #[arg(long)]
     pub ids: bool,
@@ -106,7 +105,7 @@ pub struct Load {
     /// Leave the streams for another --replay
     #[arg(long, requires = "replay", conflicts_with_all = ["stream", "fill"])]
     pub keep: bool,
-    /// Give each stream N partitions, up to 1,024. Without --keys, messages get 100 keys for each
+    /// Give each stream N partitions, up to 1,024. Without --message-keys, messages get 100 keys for each
     #[arg(long, value_name = "N", requires = "streams", value_parser = up_to::<usize>(MAX_PARTITIONS as u64))]
     partitions: Option<usize>,
     /// Give up when deliveries or confirms are due, and none comes for this long
@@ -155,7 +154,8 @@ impl Load {
 
     /// Only a key keeps messages in order across partitions.
     pub fn keys(&self) -> Option<usize> {
-        self.keys.or(self.partitions.filter(|count| *count > 1).map(|count| count * KEYS_PER_PARTITION))
+        self.message_keys
+            .or(self.partitions.filter(|count| *count > 1).map(|count| count * KEYS_PER_PARTITION))
     }
 
     pub fn prefetch(&self) -> Option<u16> {
@@ -184,8 +184,11 @@ impl Load {
     /// The flags with which a later run knows what this one has filled its streams with.
     pub fn replay_flags(&self, name: &str) -> String {
         let mut flags = format!("--replay {name} --count {} --size {}", self.message_limit(), self.size);
-        let counts =
-            [("publishers", self.publishers), ("queues", self.queues), ("keys", self.keys().unwrap_or(1))];
+        let counts = [
+            ("publishers", self.publishers),
+            ("queues", self.queues),
+            ("message-keys", self.keys().unwrap_or(1)),
+        ];
         flags.extend(
             counts.iter().filter(|(_, count)| *count > 1).map(|(flag, count)| format!(" --{flag} {count}")),
         );
@@ -205,7 +208,7 @@ impl Load {
     pub fn shows_order(&self) -> bool {
         let is_ordered =
             self.arguments.iter().any(|(key, value)| key == "x-ordered-by-key" && *value == true);
-        let waits_for_acks = is_ordered && self.keys.is_some() && self.prefetch.is_some();
+        let waits_for_acks = is_ordered && self.message_keys.is_some() && self.prefetch.is_some();
         !self.is_scheduled()
             && (self.has_streams() || waits_for_acks || self.consumers <= self.queues && self.nack.is_none())
     }

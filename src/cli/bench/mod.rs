@@ -58,7 +58,7 @@ Examples:
   hutchmq bench --exchange-type topic --queues 10 --bindings 3000
   hutchmq bench --header x-deliver-after=100ms
   hutchmq bench --prefetch 2000 --nack 10 --arg x-delayed-retry-min=10ms
-  hutchmq bench --prefetch 500 --consumers 4 --keys 10000 --arg x-ordered-by-key=true
+  hutchmq bench --prefetch 500 --consumers 4 --message-keys 10000 --arg x-ordered-by-key=true
   hutchmq bench --ids --arg x-deduplication-window=10s
   hutchmq bench --amqp-url amqp://127.0.0.1:5673 --arg x-queue-type=quorum --persistent --confirm 2000
   hutchmq bench --stream --partitions 4 --consumers 2 --size 256 --confirm 5000

@@ -25,7 +25,7 @@ impl Templates {
         if load.keys().is_some() {
             if headers.get(MESSAGE_KEY).is_some() {
                 return Err(error!(
-                    "--keys sets the header '{MESSAGE_KEY}', and so does --partitions (leave out that --header)"
+                    "--message-keys sets the header '{MESSAGE_KEY}', and so does --partitions (leave out that --header)"
                 ));
             }
             headers.push(MESSAGE_KEY, Value::Text(&[b'0'; KEY_DIGITS]));

@@ -5,6 +5,8 @@ use std::fmt::{self, Display};
 use serde::Serialize;
 use serde_json::json;
 
+use indicatif::HumanCount;
+
 use super::run::Run;
 use super::tally::Counts;
 use crate::cli::error::{Error, error};
@@ -73,7 +75,7 @@ impl Report {
             (self.unconfirmed, "unconfirmed (missing too, unless they arrived)"),
         ];
         let faults = faults.into_iter().filter(|(count, _)| *count > 0);
-        let faults: Vec<_> = faults.map(|(count, fault)| format!("{} {fault}", grouped(count))).collect();
+        let faults: Vec<_> = faults.map(|(count, fault)| format!("{} {fault}", HumanCount(count))).collect();
         (!faults.is_empty()).then(|| error!("{}", faults.join(", ")))
     }
 
@@ -89,17 +91,17 @@ impl Display for Report {
         let Counts { published, confirmed, received, requeued, .. } = self.counts;
         writeln!(out, "time       {:.3} s", self.seconds)?;
         if published > 0 {
-            writeln!(out, "published  {} ({}/s)", grouped(published), grouped(self.publish_rate))?;
+            writeln!(out, "published  {} ({}/s)", HumanCount(published), HumanCount(self.publish_rate))?;
         }
         if confirmed > 0 {
-            writeln!(out, "confirmed  {}", grouped(confirmed))?;
+            writeln!(out, "confirmed  {}", HumanCount(confirmed))?;
         }
         if let Some(flags) = &self.replay {
             return write!(out, "replay     hutchmq bench {flags}");
         }
-        writeln!(out, "received   {} ({}/s)", grouped(received), grouped(self.receive_rate))?;
+        writeln!(out, "received   {} ({}/s)", HumanCount(received), HumanCount(self.receive_rate))?;
         if requeued > 0 {
-            writeln!(out, "requeued   {}", grouped(requeued))?;
+            writeln!(out, "requeued   {}", HumanCount(requeued))?;
         }
         if let Some(Latency { p50, p90, p99, p999, max }) = self.latency_us {
             let [p50, p90, p99, p999, max] = [p50, p90, p99, p999, max].map(milliseconds);
@@ -111,14 +113,6 @@ impl Display for Report {
             (None, Some(_)) => write!(out, "check      every message arrived once, whole and in order"),
             (None, None) => write!(out, "check      every message arrived once and whole"),
         }
-    }
-}
-
-/// `1,234,567`.
-pub fn grouped(number: u64) -> String {
-    match number {
-        ..1000 => number.to_string(),
-        _ => format!("{},{:03}", grouped(number / 1000), number % 1000),
     }
 }
 

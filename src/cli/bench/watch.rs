@@ -6,9 +6,11 @@ use std::time::Duration;
 use humantime::format_duration;
 use tokio::time::{MissedTickBehavior, interval};
 
+use indicatif::HumanCount;
+
 use super::Clients;
 use super::interrupts::Interrupts;
-use super::report::{grouped, milliseconds};
+use super::report::milliseconds;
 use super::run::{Run, State};
 use super::tally::Counts;
 use crate::cli::error::{Context, Result, error};
@@ -75,14 +77,14 @@ impl Progress {
             return;
         }
         let (counts, latency) = (state.tally.counts, &state.recent_latency);
-        let rate = |now: u64, before: u64| grouped((now - before) * 1_000_000 / (now_us - self.at_us));
+        let rate = |now: u64, before: u64| HumanCount((now - before) * 1_000_000 / (now_us - self.at_us));
         let p99 = if latency.is_empty() { "-".into() } else { milliseconds(latency.value_at_quantile(0.99)) };
         terminal::note(format_args!(
             "{:>4} s  published {:>9}/s  received {:>9}/s  outstanding {:>6}  p99 {p99}",
             now_us / 1_000_000,
             rate(counts.published, self.counts.published),
             rate(counts.received, self.counts.received),
-            grouped(state.tally.outstanding()),
+            HumanCount(state.tally.outstanding()),
         ));
         state.gather_latency();
         *self = Self { at_us: now_us, counts };

@@ -5,12 +5,14 @@ mod connection;
 mod handshake;
 mod inbox;
 mod ledger;
+mod waiting;
 
 pub use broker::{AMQP, Broker};
 pub use connection::Connection;
 pub use handshake::Dialer;
 pub use inbox::{Delivery, Event, GARBLED, RESUMED, note_pause};
 pub use ledger::Ledger;
+pub use waiting::Waiting;
 
 use crate::model::ChannelNumber;
 

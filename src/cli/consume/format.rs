@@ -94,7 +94,7 @@ fn message(place: Option<Place>, delivery: Delivery) -> Json {
     if let Some(Place { partition, offset, key }) = place {
         message["partition"] = partition.into();
         message["offset"] = offset.into();
-        message["key"] = key.as_deref().map(text).into();
+        message["message_key"] = key.as_deref().map(text).into();
     }
     message
 }

@@ -7,7 +7,7 @@ use crate::cli::client::Connection;
 use crate::cli::error::{Error, Result, error};
 use crate::cli::values;
 use crate::model::{
-    ArrayBuf, CONSUMER_GROUP, MATCH_UNFILTERED, PartitionNumber, STREAM_FILTER, STREAM_OFFSET,
+    ArrayBuf, CONSUMER_GROUP, MATCH_UNFILTERED, PRODUCT, PartitionNumber, STREAM_FILTER, STREAM_OFFSET,
     STREAM_PARTITION, Start, TableBuf, Value,
 };
 
@@ -33,7 +33,7 @@ pub struct Reading {
 impl Reading {
     /// For the broker at the other end of `connection`. A queue refuses them, unless there are none.
     pub fn arguments(&self, connection: &Connection) -> Result<TableBuf> {
-        let is_hutchmq = connection.server.get("product") == Some(Value::text("HutchMQ"));
+        let is_hutchmq = connection.server.get("product") == Some(Value::text(PRODUCT));
         if !is_hutchmq && (self.partition.is_some() || self.group.is_some()) {
             return Err(error!("--partition and --group need a HutchMQ, and this broker would ignore them"));
         }

@@ -1,17 +1,13 @@
 //! The AMQP side of `consume`: takes deliveries, never more than were asked for, and settles them.
 
-use std::collections::VecDeque;
 use std::future::pending;
 
 use crate::amqp::wire::Method;
-use crate::cli::client::{Connection, Delivery, Event};
+use crate::cli::client::{Connection, Delivery, Event, Waiting};
 use crate::cli::error::{Error, Result, error};
 use crate::model::Table;
 
 const TAG: &str = "hutchmq-consume";
-/// The socket is left unread while the bodies that wait their turn add up to this.
-const MAX_WAITING_BYTES: usize = 64 << 20;
-
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Verdict {
     Ack,
@@ -37,8 +33,7 @@ pub struct Subscription {
     prefetch: u16,
     /// How many more messages may be settled, if there is a limit. `prefetch` never exceeds it.
     quota: Option<u64>,
-    waiting: VecDeque<Delivery>,
-    waiting_bytes: usize,
+    waiting: Waiting,
 }
 
 impl Subscription {
@@ -59,8 +54,7 @@ impl Subscription {
             connected: true,
             prefetch,
             quota,
-            waiting: VecDeque::new(),
-            waiting_bytes: 0,
+            waiting: Waiting::default(),
         })
     }
 
@@ -68,14 +62,14 @@ impl Subscription {
     pub async fn pump(&mut self) {
         let event = match self.connected {
             false => pending().await,
-            true if self.waiting_bytes >= MAX_WAITING_BYTES => Err(self.connection.hold().await),
+            true if self.waiting.is_full() => Err(self.connection.hold().await),
             true => self.connection.event().await,
         };
         match event {
             Ok(event) => self.receive(event),
             Err(failure) => {
                 // These can no longer be acked, and the broker will deliver them again.
-                self.waiting.clear();
+                self.waiting.take();
                 (self.connected, self.state, self.failure) = (false, State::Ended, Some(failure));
             }
         }
@@ -85,10 +79,7 @@ impl Subscription {
         let mut next = Some(first);
         while let Some(event) = next {
             match event {
-                Event::Delivered(delivery) => {
-                    self.waiting_bytes += delivery.body.len();
-                    self.waiting.push_back(delivery);
-                }
+                Event::Delivered(delivery) => self.waiting.push(delivery),
                 Event::Cancelled => {
                     self.state = State::Ended;
                     self.failure =
@@ -106,10 +97,10 @@ impl Subscription {
         while self.waiting.is_empty() && self.state != State::Ended {
             self.pump().await;
         }
-        self.waiting_bytes = 0;
+        let mut deliveries = self.waiting.take();
         // RabbitMQ's streams and quorum queues ignore a window that shrinks.
-        self.waiting.truncate(self.quota.map_or(usize::MAX, |quota| quota as usize));
-        self.waiting.drain(..).collect()
+        deliveries.truncate(self.quota.map_or(usize::MAX, |quota| quota as usize));
+        deliveries
     }
 
     /// Settles the oldest `count` deliveries, which end with `last_tag`.

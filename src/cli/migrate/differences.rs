@@ -5,13 +5,13 @@ use std::collections::BTreeSet;
 use serde_json::Value as Json;
 
 use crate::cli::api::items;
+use crate::model::PRODUCT;
 
-/// Listeners that have a counterpart here, or need none.
-const SERVED: [&str; 7] =
-    ["amqp", "amqp/ssl", "clustering", "http", "https", "http/prometheus", "https/prometheus"];
+/// Listeners that need no counterpart here.
+const FOR_OPERATORS: [&str; 5] = ["clustering", "http", "https", "http/prometheus", "https/prometheus"];
 
-/// `overview` and `definitions` are the old broker's, and `users` the new one's.
-pub fn list(overview: &Json, definitions: &Json, users: &[Json]) -> Vec<String> {
+/// `overview` and `definitions` are the old broker's. The new one has the overview `ours`, and `users`.
+pub fn list(overview: &Json, definitions: &Json, ours: &Json, users: &[Json]) -> Vec<String> {
     let mut found = vec![
         "the old broker's settings file is not copied: listeners, TLS, alarms and other ways to log in are set \
          on `hutchmq serve`"
@@ -26,7 +26,7 @@ pub fn list(overview: &Json, definitions: &Json, users: &[Json]) -> Vec<String> 
     found.extend(
         whence.map(|whence| format!("user 'guest' {whence} (`hutchmq user delete guest` removes it)")),
     );
-    if overview["product_name"] != "HutchMQ" {
+    if overview["product_name"] != PRODUCT {
         found.extend(defaults(overview, definitions).map(str::to_owned));
     }
     if has_queue(definitions, "stream") {
@@ -36,17 +36,28 @@ pub fn list(overview: &Json, definitions: &Json, users: &[Json]) -> Vec<String> 
                 .to_owned(),
         );
     }
-    let across = |field: &str| -> BTreeSet<_> {
-        items(&overview["listeners"]).iter().filter_map(|listener| listener[field].as_str()).collect()
+    let served = across(ours, "protocol");
+    // Each port for MQTT or STOMP takes WebSocket too.
+    let counterpart = |name: &str| match name.split_once("/web-") {
+        Some(("https", protocol)) => format!("{protocol}/ssl"),
+        Some((_, protocol)) => protocol.into(),
+        None => name.into(),
     };
-    let unserved: Vec<_> = across("protocol").into_iter().filter(|name| !SERVED.contains(name)).collect();
+    let is_unserved = |name: &&str| !FOR_OPERATORS.contains(name) && !served.contains(&*counterpart(name));
+    let unserved = Vec::from_iter(across(overview, "protocol").into_iter().filter(is_unserved));
     if !unserved.is_empty() {
         found.push(format!("the old broker also listens for {}, and this one does not", unserved.join(", ")));
     }
-    if let nodes @ 2.. = across("node").len() {
+    if let nodes @ 2.. = across(overview, "node").len()
+        && ours["cluster"].is_null()
+    {
         found.push(format!("the old broker has {nodes} nodes, and this is one: no queue is replicated"));
     }
     found
+}
+
+fn across<'a>(overview: &'a Json, field: &str) -> BTreeSet<&'a str> {
+    items(&overview["listeners"]).iter().filter_map(|listener| listener[field].as_str()).collect()
 }
 
 fn has_queue(definitions: &Json, kind: &str) -> bool {
@@ -84,4 +95,26 @@ fn defaults(overview: &Json, definitions: &Json) -> impl Iterator<Item = &'stati
         ),
     ];
     defaults.into_iter().filter_map(|(applies, text)| applies.then_some(text))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn only_what_the_new_broker_lacks_is_named() {
+        let listeners = |protocols: &[&str]| {
+            Json::from_iter(protocols.iter().map(|protocol| json!({"protocol": protocol, "node": protocol})))
+        };
+        let old = listeners(&["amqp", "mqtt", "http/web-mqtt", "https/web-mqtt", "stomp", "clustering"]);
+        let old = json!({"product_name": PRODUCT, "listeners": old});
+        let mut ours = json!({"listeners": listeners(&["amqp", "mqtt"])});
+        let lacking = "the old broker also listens for https/web-mqtt, stomp, and this one does not";
+        let alone = "the old broker has 6 nodes, and this is one: no queue is replicated";
+        assert_eq!(list(&old, &Json::Null, &ours, &[])[1..], [lacking, alone]);
+        ours["cluster"] = json!({"leader": 1});
+        assert_eq!(list(&old, &Json::Null, &ours, &[])[1..], [lacking]);
+    }
 }

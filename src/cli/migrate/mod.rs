@@ -35,7 +35,7 @@ const FROM: Scheme = Scheme {
     ..HTTP
 };
 const FROM_AMQP: Scheme =
-    Scheme { source: "--from-amqp or HUTCHMQ_FROM_AMQP", ca_source: FROM.ca_source, ..TO_AMQP };
+    Scheme { source: "--from-amqp-url or HUTCHMQ_FROM_AMQP_URL", ca_source: FROM.ca_source, ..TO_AMQP };
 const TO_AMQP: Scheme = Scheme { if_absent: "say where it takes AMQP with", ..AMQP };
 
 #[derive(Args)]
@@ -68,8 +68,8 @@ pub struct Migrate {
     #[arg(long)]
     dry_run: bool,
     /// Where the old broker takes AMQP, if not where its API says
-    #[arg(long, value_name = "URL", env = "HUTCHMQ_FROM_AMQP", hide_env_values = true)]
-    from_amqp: Option<String>,
+    #[arg(long, value_name = "URL", env = "HUTCHMQ_FROM_AMQP_URL", hide_env_values = true)]
+    from_amqp_url: Option<String>,
     /// For TLS to the old broker, trust the authorities in this PEM file, and not the system's
     #[arg(long, value_name = "FILE", env = "HUTCHMQ_FROM_CA_FILE")]
     from_ca_file: Option<PathBuf>,
@@ -98,14 +98,19 @@ impl Migrate {
             if let Some(vhost) = self.common.scope() {
                 definitions::narrow(&mut copied, vhost)?;
             }
-            let differences = differences::list(&old.overview()?, &copied, &new.list(&Route::at("users"))?);
+            let differences = differences::list(
+                &old.overview()?,
+                &copied,
+                &new.overview()?,
+                &new.list(&Route::at("users"))?,
+            );
             report.definitions(definitions::import(copied, &old.url, &new, self.dry_run)?, differences)?;
         }
         if !self.messages && !self.follow {
             return Ok(());
         }
 
-        let old = Side::new(old, self.from_amqp.as_deref(), &FROM_AMQP, self.from_ca_file.as_deref())?;
+        let old = Side::new(old, self.from_amqp_url.as_deref(), &FROM_AMQP, self.from_ca_file.as_deref())?;
         let new = Side::new(new, self.amqp_url.as_deref(), &TO_AMQP, self.common.ca_file.as_deref())?;
         if let Some(named) = old.amqp_url().vhost().filter(|named| self.common.scope() != Some(named)) {
             return Err(error!(

@@ -9,7 +9,7 @@ use crate::cli::api::{Api, items};
 use crate::cli::client::{Connection, Dialer};
 use crate::cli::error::{Result, error};
 use crate::cli::url::{Scheme, Url};
-use crate::model::Value;
+use crate::model::{PRODUCT, Value};
 
 pub struct Side {
     pub api: Api,
@@ -33,7 +33,7 @@ impl Side {
     }
 
     pub fn is_hutchmq(&self) -> bool {
-        self.overview["product_name"] == "HutchMQ"
+        self.overview["product_name"] == PRODUCT
     }
 
     pub fn amqp_url(&self) -> &Url {

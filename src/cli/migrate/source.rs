@@ -1,18 +1,15 @@
 //! Takes messages from the old broker, in rounds. A round asks for an exact number, because a message that
 //! goes back counts as a failed delivery, and its queue may drop it for that.
 
-use std::collections::VecDeque;
 use std::time::Duration;
 
 use tokio::time::timeout;
 
 use crate::amqp::wire::Method;
-use crate::cli::client::{Connection, Delivery, Event};
+use crate::cli::client::{Connection, Delivery, Event, Waiting};
 use crate::cli::error::{Error, Result};
 
 pub const TAG: &str = "hutchmq-migrate";
-/// The socket is left unread while the messages that wait their turn add up to this.
-pub const MAX_WAITING_BYTES: usize = 16 << 20;
 /// A round ends short after this silence: others have taken the rest, or it has expired.
 const PATIENCE: Duration = Duration::from_secs(1);
 
@@ -29,8 +26,7 @@ pub struct Round<'a> {
     state: State,
     /// How many more answers may come.
     due: u16,
-    waiting: VecDeque<Delivery>,
-    waiting_bytes: usize,
+    waiting: Waiting,
     /// The tags of all that have come, in order.
     tags: Vec<u64>,
 }
@@ -49,31 +45,23 @@ impl<'a> Round<'a> {
             connection.consume(queue, TAG, Some(count)).await?;
         }
         let state = if by_gets { State::Getting } else { State::Consuming };
-        Ok(Self {
-            connection,
-            state,
-            due: count,
-            waiting: VecDeque::new(),
-            waiting_bytes: 0,
-            tags: Vec::new(),
-        })
+        Ok(Self { connection, state, due: count, waiting: Waiting::default(), tags: Vec::new() })
     }
 
     /// All the messages that have come, waiting for one if need be. Empty at the end.
-    pub async fn take(&mut self) -> Result<VecDeque<Delivery>> {
+    pub async fn take(&mut self) -> Result<Vec<Delivery>> {
         while self.waiting.is_empty() && self.state != State::Ended {
             match timeout(PATIENCE, self.receive()).await {
                 Ok(outcome) => outcome?,
                 Err(_) => self.cancel(),
             }
         }
-        self.waiting_bytes = 0;
-        Ok(std::mem::take(&mut self.waiting))
+        Ok(self.waiting.take())
     }
 
     /// Gathers the next batch while the owner is busy with the last. Ends only if the connection does.
     pub async fn gather(&mut self) -> Error {
-        while self.waiting_bytes < MAX_WAITING_BYTES {
+        while !self.waiting.is_full() {
             if let Err(failure) = self.receive().await {
                 return failure;
             }
@@ -86,8 +74,7 @@ impl<'a> Round<'a> {
         match self.connection.event().await? {
             Event::Delivered(delivery) => {
                 self.tags.push(delivery.tag);
-                self.waiting_bytes += delivery.properties.len() + delivery.body.len();
-                self.waiting.push_back(delivery);
+                self.waiting.push(delivery);
                 self.count_answer();
             }
             Event::Empty => self.count_answer(),

@@ -6,11 +6,9 @@ use crate::amqp::wire::Method;
 use crate::cli::client::{Connection, Delivery, Event, GARBLED, Ledger};
 use crate::cli::error::{Context, Result};
 use crate::model::{
-    DIVERT, PartitionNumber, Properties, STREAM_GAP, STREAM_OFFSET, STREAM_PARTITION, TableBuf, Value,
+    DELIVERY_COUNT, DIVERT, PartitionNumber, Properties, STREAM_GAP, STREAM_OFFSET, STREAM_PARTITION,
+    TableBuf, Value,
 };
-
-/// A queue with a delivery limit adds it to a message as it hands it out.
-const DELIVERY_COUNT: &str = "x-delivery-count";
 
 /// A message as it was published, and as the old broker knows it.
 #[derive(Default)]

@@ -89,7 +89,7 @@ impl Publish {
         let outcome = self.publish(&properties, input, &mut ledger).await;
         let (sent, confirmed) = (ledger.sent, ledger.confirmed());
         if self.json {
-            terminal::print(&json!({ "sent": sent, "confirmed": confirmed }).to_string())?;
+            terminal::print(&json!({ "published": sent, "confirmed": confirmed }).to_string())?;
         }
         match outcome {
             Ok(()) if self.json => Ok(()),

@@ -14,7 +14,7 @@ use openraft::{EntryPayload, LogState, RaftLogReader};
 use tokio::sync::{Notify, mpsc, oneshot, watch};
 use tokio_util::sync::CancellationToken;
 
-use super::scribe::{Chore, Job, Scribe};
+use super::scribe::{Job, Order, Scribe};
 use super::tail::{Tail, weight};
 use crate::cluster::surroundings::{World, on_disk};
 use crate::cluster::types::{self, Entry, Reached, Types, Vote};
@@ -121,21 +121,21 @@ impl Journal {
 
     /// Does nothing for a node that is in a cluster already.
     pub async fn join(&self, cluster: NodeId) -> io::Result<()> {
-        self.chore(Chore::Join(cluster)).await
+        self.order(Order::Join(cluster)).await
     }
 
     /// Waits for what is being written.
     pub async fn close(&self) {
-        let _ = self.chore(Chore::Close).await;
+        let _ = self.order(Order::Close).await;
     }
 
     pub fn is_closed(&self) -> bool {
         self.0.jobs.is_closed()
     }
 
-    async fn chore(&self, chore: Chore) -> io::Result<()> {
+    async fn order(&self, order: Order) -> io::Result<()> {
         let (done, is_done) = oneshot::channel();
-        let _ = self.0.jobs.send(Job::Chore(chore, done));
+        let _ = self.0.jobs.send(Job::Order(order, done));
         is_done.await.map_err(|_| stopped())
     }
 
@@ -252,7 +252,7 @@ impl RaftLogStorage<Types> for Journal {
     }
 
     async fn save_vote(&mut self, vote: &Vote) -> io::Result<()> {
-        self.chore(Chore::Vote(types::ballot(vote))).await
+        self.order(Order::Vote(types::ballot(vote))).await
     }
 
     async fn append<I>(&mut self, entries: I, flushed: IOFlushed<Types>) -> io::Result<()>
@@ -267,7 +267,7 @@ impl RaftLogStorage<Types> for Journal {
             && first != self.last().index + 1
         {
             // An empty log may begin anywhere.
-            self.chore(Chore::GoOnAfter(Index(first.0 - 1))).await?;
+            self.order(Order::GoOnAfter(Index(first.0 - 1))).await?;
         }
         let mut tail = self.tail();
         batches.iter().for_each(|batch| tail.push(batch.clone()));
@@ -277,17 +277,17 @@ impl RaftLogStorage<Types> for Journal {
 
     async fn truncate_after(&mut self, last: Reached) -> io::Result<()> {
         self.tail().cut(types::position(last));
-        self.chore(Chore::GoOnAfter(self.last().index)).await
+        self.order(Order::GoOnAfter(self.last().index)).await
     }
 
     /// Nothing says on disk what has been purged. After a restart the log begins with its checkpoint's segment.
     async fn purge(&mut self, base: LogIdOf<Types>) -> io::Result<()> {
         let base = types::position(Some(base));
         if base.index > self.last().index {
-            self.chore(Chore::GoOnAfter(base.index)).await?;
+            self.order(Order::GoOnAfter(base.index)).await?;
         }
         self.tail().purge(base);
         let (done, _) = oneshot::channel();
-        self.0.jobs.send(Job::Chore(Chore::Trim(base.index), done)).map_err(|_| stopped())
+        self.0.jobs.send(Job::Order(Order::Trim(base.index), done)).map_err(|_| stopped())
     }
 }

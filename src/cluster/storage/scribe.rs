@@ -16,10 +16,10 @@ use crate::store::{Log, Logged, PledgeFile, StoreError};
 pub enum Job {
     Append(Vec<Logged>, IOFlushed<Types>),
     /// Its sender waits until it is done, and with it all that went before.
-    Chore(Chore, oneshot::Sender<()>),
+    Order(Order, oneshot::Sender<()>),
 }
 
-pub enum Chore {
+pub enum Order {
     GoOnAfter(Index),
     Trim(Index),
     Vote(Ballot),
@@ -56,20 +56,20 @@ impl Scribe {
                     batches.iter().try_for_each(|batch| self.log.append(batch))?;
                     waiting.push(flushed);
                 }
-                Job::Chore(chore, done) => {
+                Job::Order(order, done) => {
                     self.sync(&mut waiting)?;
                     let pledge = self.file.pledge;
-                    match chore {
-                        Chore::GoOnAfter(last) => {
+                    match order {
+                        Order::GoOnAfter(last) => {
                             self.log.go_on_after(last)?;
                             self.journal.note_synced(last);
                         }
-                        Chore::Trim(last) => self.log.trim(last)?,
-                        Chore::Vote(ballot) => self.pledge(Pledge { ballot: Some(ballot), ..pledge })?,
-                        Chore::Join(cluster) => {
+                        Order::Trim(last) => self.log.trim(last)?,
+                        Order::Vote(ballot) => self.pledge(Pledge { ballot: Some(ballot), ..pledge })?,
+                        Order::Join(cluster) => {
                             self.pledge(Pledge { cluster: pledge.cluster.or(Some(cluster)), ..pledge })?
                         }
-                        Chore::Close => return Ok(None),
+                        Order::Close => return Ok(None),
                     }
                     let _ = done.send(());
                 }

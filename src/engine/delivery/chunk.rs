@@ -5,8 +5,7 @@ use std::collections::VecDeque;
 use std::num::NonZeroU32;
 use std::ops::RangeInclusive;
 
-use super::{ConsumerId, Unacked};
-use crate::engine::queue::Lease;
+use super::{ConsumerId, Lease, Unacked};
 use crate::model::{Cursor, DeliveryTag, LaneId, Place, Sequence, Timestamp, put_encoded, take_encoded};
 
 /// It is never empty.

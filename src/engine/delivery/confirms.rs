@@ -49,11 +49,6 @@ impl Confirms {
         self.owed.front().map(|(outcome, _)| outcome.safe_at)
     }
 
-    /// Whether a queue has turned away the publish that has just been counted.
-    pub fn is_last_turned_away(&self) -> bool {
-        self.owed.back().is_some_and(|(outcome, _)| !outcome.accepted)
-    }
-
     pub fn unconfirmed(&self) -> u64 {
         self.published.0 - self.confirmed.0
     }

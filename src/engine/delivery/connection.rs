@@ -3,11 +3,9 @@
 use std::collections::{BTreeSet, VecDeque};
 
 use super::outbox::Outbox;
-use super::{Channel, ConsumerRef, Outcome, Seat, Unacked};
+use super::{Channel, ConsumerRef, Lease, Outcome, Room, Seat, Unacked};
 use crate::engine::Quotas;
-use crate::engine::queue::Lease;
 use crate::engine::roster::Roster;
-use crate::engine::stream::Room;
 use crate::model::{
     ChannelNumber, Count, Delivery, DeliveryTag, Event, EventKind, Index, LaneId, Place, Portion, QueueId,
     Refusal, Streamed, Timestamp, Verdict, Weight,
@@ -67,7 +65,7 @@ pub struct Taker<'a> {
 
 impl Connection {
     pub fn new(quotas: &Quotas, max_unacked: usize) -> Self {
-        let window = Weight { deliveries: quotas.unread_deliveries, answers: quotas.unread_answers };
+        let window = Weight { deliveries: quotas.unread_deliveries, answers: quotas.unread_replies };
         Self { outbox: Outbox::new(window), max_unacked, ..Self::default() }
     }
 

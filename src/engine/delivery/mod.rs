@@ -4,6 +4,7 @@ mod channel;
 mod chunk;
 mod confirms;
 mod connection;
+mod consumers;
 mod outbox;
 mod seat;
 mod transaction;
@@ -18,6 +19,7 @@ use std::time::Duration;
 pub use channel::{Channel, Consumer, Prefetch};
 pub use confirms::Outcome;
 pub use connection::{Chore, Connection};
+pub use consumers::Consumers;
 pub use seat::Seat;
 use seat::Seating;
 pub use transaction::{Publish, Transaction};
@@ -28,6 +30,33 @@ use crate::engine::host::Hosts;
 use crate::model::{
     ChannelNumber, ConnectionId, Count, Event, Holder, Index, LARGE, Place, QueueId, Timestamp, Weight,
 };
+
+/// The channel that a request came on.
+#[derive(Clone, Copy, Debug)]
+pub struct Origin {
+    pub connection: ConnectionId,
+    pub channel: ChannelNumber,
+}
+
+/// All that it takes to settle or return a message. It holds no body, so unacked messages can spill.
+#[derive(Clone, Copy, Debug)]
+pub struct Lease {
+    pub place: Place,
+    /// When it expires, by its own time to live or its queue's.
+    pub deadline: Timestamp,
+    pub body_size: u32,
+    /// It is in the journal.
+    pub durable: bool,
+}
+
+/// How much more a consumer can take. One message may go beyond the weight.
+#[derive(Clone, Copy)]
+pub struct Room {
+    pub count: usize,
+    pub weight: usize,
+    /// All that it takes at once. Zero is no limit.
+    pub prefetch: u16,
+}
 
 /// A channel does not reuse one for billions of consumers, so a late ack gives no credit to another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

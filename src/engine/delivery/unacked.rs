@@ -4,9 +4,8 @@ use std::collections::VecDeque;
 use std::mem;
 use std::ops::Range;
 
-use super::ConsumerId;
 use super::chunk::Chunk;
-use crate::engine::queue::Lease;
+use super::{ConsumerId, Lease};
 use crate::model::{DeliveryTag, Load, Place, Timestamp};
 
 #[derive(Clone, Copy, Debug)]

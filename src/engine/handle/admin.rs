@@ -1,7 +1,8 @@
 //! An operator's changes. They are made one at a time, and each is answered once it holds everywhere.
 
-use super::{Errand, Origin};
+use super::Origin;
 use crate::engine::Engine;
+use crate::engine::agenda::Errand;
 use crate::model::{
     Admin, Declaration, DefinitionKey, Entity, EntityKey, Import, Imported, Label, Refusal, Reply,
 };

@@ -1,4 +1,4 @@
-//! Which permissions each call and each publish needs. They are RabbitMQ's, and they are checked only here.
+//! Which permissions each call and each publish needs. They are RabbitMQ's. A redrive checks each target as it finds it.
 //! A message's `user_id` is checked as its properties are read, by `Properties::check_user_id`.
 
 use super::Origin;
@@ -7,8 +7,8 @@ use crate::engine::access::{Grant, Right};
 use crate::engine::arguments::name;
 use crate::engine::router::{ALTERNATE_EXCHANGE, Router};
 use crate::model::{
-    Action, Binding, Browse, Call, ConnectionId, ExchangeKind, Message, Name, Parts, Refusal, Resource,
-    Topology, Value,
+    Action, Binding, Browse, Call, ConnectionId, DEAD_LETTER_EXCHANGE, ExchangeKind, Message, Name, Parts,
+    Refusal, Resource, Topology, Value,
 };
 
 impl Engine {
@@ -35,11 +35,14 @@ impl Engine {
             }
             Call::Browse(Browse { source, action, .. }) => {
                 grant.check(Right::Read, source.clone())?;
-                match (source, action) {
-                    // To read an exchange is only to bind to it, and it holds messages for all of its queues.
-                    (Resource::Exchange(_), _) => grant.check(Right::Configure, source.clone()),
-                    (_, Action::Move(target)) => grant.check(Right::Write, queue(target)),
-                    _ => Ok(()),
+                // To read an exchange is only to bind to it, and it holds messages for all of its queues.
+                if let Resource::Exchange(_) = source {
+                    grant.check(Right::Configure, source.clone())?;
+                }
+                if let Action::Move(target) = action {
+                    grant.check(Right::Write, queue(target))
+                } else {
+                    Ok(())
                 }
             }
             Call::ImportMessages { queue: name, .. } => grant.check(Right::Write, queue(name)),
@@ -121,11 +124,11 @@ fn authorize_topology<'a>(
         Topology::DeclareQueue { definition: queue, .. } => declare(
             Resource::Queue(queue.name.clone()),
             router.queue(&queue.name).is_err(),
-            queue.arguments.get("x-dead-letter-exchange"),
+            queue.arguments.get(DEAD_LETTER_EXCHANGE),
         ),
         Topology::ChangeQueue { name, arguments } => {
             let redirects = arguments.as_table().iter().any(|(key, _)| key.starts_with(b"x-dead-letter-"));
-            let onward = arguments.get("x-dead-letter-exchange").filter(|value| *value != Value::Void);
+            let onward = arguments.get(DEAD_LETTER_EXCHANGE).filter(|value| *value != Value::Void);
             declare(Resource::Queue(name.clone()), redirects, onward.or_else(|| dead_letter_exchange(name)))
         }
         Topology::DeleteExchange { name, .. } => {

@@ -1,7 +1,8 @@
 //! Walks through a queue's messages for an operator, a bounded step at a time.
 
 use super::Origin;
-use crate::engine::queue::{Lane, Lease, Queue, Step};
+use crate::engine::delivery::Lease;
+use crate::engine::queue::{Lane, Queue, Step};
 use crate::engine::storage::Storage;
 use crate::engine::{Engine, SLICE};
 use crate::model::{
@@ -63,7 +64,7 @@ impl Engine {
     }
 
     /// Returns whether the step must wait for the disk.
-    pub(super) fn prepare_browse(&mut self, origin: Origin, browse: &Browse) -> bool {
+    pub(super) fn browse_waits(&mut self, origin: Origin, browse: &Browse) -> bool {
         let Ok((id, mut from)) = self.start_of(origin, browse) else { return false };
         browse.action != Action::Peek && self.storage.is_catching_up()
             || matches!(look(&self.queues[&id], &browse.filter, &mut from, &mut self.storage), Step::Loading)

@@ -53,7 +53,7 @@ impl Engine {
     }
 
     /// Starts a checkpoint as soon as it can. One that includes the returned entry has all that was done so far.
-    pub fn handle_backup(&mut self) -> Index {
+    pub fn handle_checkpoint_wanted(&mut self) -> Index {
         self.storage.checkpoint_by = self.now;
         self.storage.journal.sync()
     }

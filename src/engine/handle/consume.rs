@@ -5,8 +5,8 @@ use super::streams::halves;
 use crate::engine::Engine;
 use crate::engine::arguments::{Arguments, integer};
 use crate::engine::delivery::{Consumer, ConsumerRef, Prefetch, SharedLimit};
-use crate::engine::queue::consumer_timeout;
 use crate::engine::quotas::one_more;
+use crate::engine::settings::consumer_timeout;
 use crate::model::{
     AT_ONCE, Index, Name, PrefetchScope, QueueDefinition, QueueId, Refusal, Reply, Subscription, TableBuf,
 };
@@ -25,7 +25,7 @@ impl Engine {
             consumer.prefetch.limit = count;
             if consumer.resume() {
                 let queue = self.queues.get_mut(&consumer.queue).expect("a consumer goes with its queue");
-                queue.consumers.line_up(consumer.who);
+                queue.consumers.wait_turn(consumer.who);
                 self.agenda.wake(queue);
             }
         }
@@ -77,7 +77,7 @@ impl Engine {
         queue.consumers.exclusive = exclusive;
         queue.consumers.all.insert(who);
         if !queue.settings.single_active_consumer {
-            queue.consumers.line_up(who);
+            queue.consumers.wait_turn(who);
         }
         self.agenda.wake(queue);
 

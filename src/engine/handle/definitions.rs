@@ -16,11 +16,15 @@ impl Engine {
     pub(super) fn define(&mut self, addition: Addition) -> Result<bool, Refusal> {
         let Some((definition, durable)) = addition else { return Ok(false) };
         self.admit_definition(&definition, durable)?;
+        self.put_definition(definition, durable).map(|()| true)
+    }
+
+    pub(super) fn put_definition(&mut self, definition: Definition, durable: bool) -> Result<(), Refusal> {
         self.install(definition.clone())?;
         if durable {
             self.store_definition(definition);
         }
-        Ok(true)
+        Ok(())
     }
 
     pub(super) fn store_definition(&mut self, definition: Definition) {

@@ -1,14 +1,13 @@
 //! Handing out messages: to consumers in turn, and to a client that asks for one.
 
 use super::Origin;
-use crate::engine::death::DELIVERY_COUNT;
-use crate::engine::delivery::Unacked;
-use crate::engine::queue::{Front, Lease, Queue};
+use crate::engine::delivery::{Lease, Unacked};
+use crate::engine::queue::{Front, Queue};
 use crate::engine::storage::{Role, Storage};
 use crate::engine::{Engine, SLICE};
 use crate::model::{
-    AT_ONCE, Count, Death, Delivery, DeliveryTag, Index, Message, Name, QueueId, QueueKind, Refusal, Reply,
-    Timestamp, Value,
+    AT_ONCE, Count, DELIVERY_COUNT, Death, Delivery, DeliveryTag, Index, Message, Name, QueueId, QueueKind,
+    Refusal, Reply, Timestamp, Value,
 };
 
 /// Takes the front message for a client, which may see it once the returned index has committed.
@@ -124,7 +123,7 @@ impl Engine {
             .all(|other| *other == first || self.clients.consumer(*other).prefetch.used == 0)
         {
             consumers.active = Some(first);
-            consumers.line_up(first);
+            consumers.wait_turn(first);
         }
     }
 
@@ -133,14 +132,14 @@ impl Engine {
         while let Some(limit) = self.clients.eased.pop() {
             while let Some(who) = self.clients.next_in_line(limit) {
                 let id = self.clients.consumer(who).queue;
-                self.queue(id).consumers.line_up(who);
+                self.queue(id).consumers.wait_turn(who);
                 self.advance(id);
             }
         }
     }
 
     /// Clears the front of messages that have expired or must wait, and returns whether the get must.
-    pub(super) fn prepare_get(&mut self, origin: Origin, name: &Name) -> bool {
+    pub(super) fn get_waits(&mut self, origin: Origin, name: &Name) -> bool {
         let Ok(id) = self.current_queue(origin.connection, name) else { return false };
         self.renew(id);
         let queue = self.queues.get_mut(&id).expect("the queue was just looked up");
@@ -160,7 +159,7 @@ impl Engine {
         true
     }
 
-    /// Follows [`prepare_get`](Self::prepare_get). The reply waits for the returned index.
+    /// Follows [`get_waits`](Self::get_waits). The reply waits for the returned index.
     pub(super) fn get(
         &mut self,
         origin: Origin,

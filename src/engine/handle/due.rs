@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use crate::engine::queue::{Access, Fetched, Lease};
+use crate::engine::delivery::Lease;
+use crate::engine::queue::{Access, Fetched};
 use crate::engine::storage::Role;
 use crate::engine::{Engine, SLICE};
 use crate::model::{DELAY, DELAY_QUEUES, Deadline, Message, QueueId, Queued, Record, Schedule, Value};

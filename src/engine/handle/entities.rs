@@ -1,8 +1,9 @@
 //! Checking entities, and putting them in effect.
 
+use crate::engine::Engine;
 use crate::engine::access::Pattern;
 use crate::engine::host::HostId;
-use crate::engine::{Engine, policy};
+use crate::engine::settings::policy;
 use crate::model::{Entity, EntityKey, MAX_SHORT, Name, Refusal, Vhost, put_encoded};
 
 /// Of an entity as it is stored.

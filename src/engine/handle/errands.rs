@@ -1,21 +1,12 @@
 //! What an operator's change leaves to do to every queue of a virtual host, a slice at a time.
 
-use super::Origin;
+use crate::engine::agenda::Errand;
 use crate::engine::host::HostId;
 use crate::engine::{Engine, SLICE};
-use crate::model::{BindingFilter, DefinitionKey, EntityKey, EventKind, Label, Name, Owner, Reply};
+use crate::model::{BindingFilter, DefinitionKey, EntityKey, EventKind, Owner};
 
 /// Deleting a queue or an exchange is about as much work as matching this many patterns.
 const DELETION_COST: usize = 16;
-
-pub enum Errand {
-    /// Brings the host's exchanges, and then its queues, under its policies, from the one that follows this name.
-    ReapplyToExchanges(HostId, Option<Name>),
-    ReapplyToQueues(HostId, Option<Name>),
-    /// Deletes a host that nobody is in.
-    Demolish(HostId),
-    Answer(Origin, Label, Box<Reply>),
-}
 
 impl Engine {
     pub(super) fn reapply_policies(&mut self, host: HostId) {

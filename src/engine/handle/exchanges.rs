@@ -45,10 +45,7 @@ impl Engine {
             arguments,
         };
         let definition = Definition::Queue(self.next_queue, vhost.clone(), queue);
-        self.install(definition.clone()).expect("it has no argument to refuse");
-        if durable {
-            self.store_definition(definition);
-        }
+        self.put_definition(definition, durable).expect("it has no argument to refuse");
     }
 
     pub(super) fn new_exchange(&self, host: HostId, wanted: ExchangeDefinition) -> Result<Addition, Refusal> {

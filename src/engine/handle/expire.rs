@@ -3,7 +3,8 @@
 //! A queue's time to live ends at the front of each lane first, so only the fronts are watched. A
 //! message's own can end anywhere, so those are kept in order of deadlines.
 
-use crate::engine::queue::{Among, Front, Lease, Queue};
+use crate::engine::delivery::Lease;
+use crate::engine::queue::{Among, Front, Queue};
 use crate::engine::storage::Storage;
 use crate::engine::{Agenda, Engine, SLICE};
 use crate::model::{Deadline, Death, QueueId};

@@ -7,7 +7,7 @@ use super::streams::halves;
 use crate::engine::Engine;
 use crate::engine::arguments::Arguments;
 use crate::engine::delivery::ConsumerRef;
-use crate::engine::stream::{MAX_CURSORS, Position, Reading, Stream};
+use crate::engine::stream::{Located, MAX_CURSORS, Reading, Stream};
 use crate::model::{
     AT_ONCE, Call, ConnectionId, GroupChange, Index, LaneId, Name, PartitionNumber, QueueId, Refusal, Reply,
     Search, Sequence, Start, TableBuf, Timestamp,
@@ -46,9 +46,9 @@ impl Engine {
         let partitions = (0..).zip(&self.streams.get(&id)?.partitions);
         let offsets = partitions.filter(|(number, _)| only.is_none_or(|only| only == *number)).map(
             |(number, partition)| {
-                let offset = match partition.position(start, searches.began, by, &self.storage) {
-                    Position::Known(offset) => Some(offset),
-                    Position::OnDisk(search, read) => {
+                let offset = match partition.locate(start, searches.began, by, &self.storage) {
+                    Located::Known(offset) => Some(offset),
+                    Located::OnDisk(search, read) => {
                         let ask = || {
                             self.storage.reads.want(read);
                             (search.time, None)

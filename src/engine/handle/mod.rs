@@ -37,28 +37,22 @@ mod settle;
 mod streams;
 mod together;
 mod transactions;
+mod turn;
+mod wait;
 
 use std::collections::VecDeque;
 use std::mem;
 
 pub(super) use compact::Compactions;
-pub(super) use errands::Errand;
 pub(super) use groups::Searches;
 
 use super::Engine;
-use super::delivery::Channel;
+use super::delivery::{Channel, Origin};
 use super::host::HostId;
 use crate::model::{
-    AT_ONCE, Call, ChannelNumber, Command, ConnectionId, Control, Event, EventKind, Index, Label, Refusal,
-    Reply, Request, Topology, TransactionStep,
+    AT_ONCE, Call, Command, ConnectionId, Control, Event, EventKind, Index, Label, Refusal, Reply, Request,
+    Topology,
 };
-
-/// The channel that a request came on.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Origin {
-    connection: ConnectionId,
-    channel: ChannelNumber,
-}
 
 impl Engine {
     /// Serves a connection's requests from the front, until one must wait for the disk or for its client to
@@ -88,45 +82,6 @@ impl Engine {
     }
 
     #[inline(always)]
-    fn admits(&mut self, connection: ConnectionId, request: &Request) -> bool {
-        let origin = Origin { connection, channel: request.channel };
-        match &request.command {
-            // A call finds done what the requests before it set off, as if they had come one by one.
-            Command::Call(call)
-                if self.agenda.is_behind && (call.needs_channel() || matches!(**call, Call::List(_))) =>
-            {
-                self.advance_queues()
-            }
-            Command::Call(_) => {}
-            _ => self.agenda.is_behind = true,
-        }
-        let client = self.clients.touch(connection);
-        if !client.chores.is_empty() {
-            return false;
-        }
-        let is_open = client.channels.get_mut(&origin.channel).is_some();
-        let (may_ask, was_held) = (client.outbox.has_room_for_answers(), client.is_held);
-        let is_admitted = match &request.command {
-            Command::Publish { message, .. } => {
-                may_ask
-                    && (!is_open
-                        || self.admits_publish(origin, message, was_held)
-                            && !self.storage.is_congested()
-                            && !self.awaits_recall(origin, message))
-            }
-            Command::Settle { .. } | Command::Ack(_) => true,
-            Command::Edit(_) => may_ask && !self.storage.is_catching_up(),
-            Command::Together(requests) => return self.admits_together(connection, requests),
-            Command::Call(call) => may_ask && !self.prepare(origin, call, is_open),
-        };
-        // The channel of what was held may have been closed meanwhile.
-        if is_admitted && was_held {
-            self.hold(connection, None);
-        }
-        is_admitted
-    }
-
-    #[inline(always)]
     fn serve(&mut self, connection: ConnectionId, request: Request) {
         let origin = Origin { connection, channel: request.channel };
         let outcome = match request.command {
@@ -140,7 +95,9 @@ impl Engine {
             Command::Edit(edit) if self.is_open(origin) => {
                 self.admit_edit(self.host_of(connection), &edit).and_then(|()| self.edit(origin, *edit))
             }
-            Command::Together(requests) => return self.serve_together(connection, requests),
+            Command::Together { requests, needs_room } => {
+                return self.serve_together(connection, requests, needs_room);
+            }
             Command::Call(call) => {
                 let is_heard = self.is_open(origin) || !call.needs_channel();
                 let has_searched = matches!(*call, Call::Subscribe(_) | Call::ChangeGroup { .. });
@@ -166,43 +123,6 @@ impl Engine {
     fn refuse(&mut self, origin: Origin, label: Label, refusal: Refusal) {
         self.close_channel(origin);
         self.send(origin, AT_ONCE, EventKind::Refused(label, Box::new(refusal)));
-    }
-
-    /// Gets ready for a call, and returns whether it must wait.
-    #[inline(never)]
-    fn prepare(&mut self, origin: Origin, call: &Call, is_open: bool) -> bool {
-        if let Call::Admin(_) = call {
-            return !self.agenda.errands.is_empty() || self.storage.is_catching_up();
-        }
-        if !is_open || self.authorize(origin, call).is_err() {
-            return false;
-        }
-        let named =
-            call.queue().and_then(|name| self.hosts[self.host_of(origin.connection)].router.queue(name).ok());
-        let is_retired = named.is_some_and(|id| self.queue(id).tenure.retired_at.is_some());
-        match (call, named) {
-            (Call::Topology(Topology::DeleteQueue { .. }), Some(id)) => {
-                self.catch_up(id);
-                // Dead letters that wait for free disk go with their queue, which is how disk is freed.
-                let can_move = !self.storage.alarms.holds_letters && self.storage.alarms.spare_disk() > 0;
-                (is_retired || self.queue(id).dead_letters.has_due()) && can_move
-                    || self.storage.is_catching_up()
-            }
-            _ if is_retired => true,
-            (Call::Subscribe(_) | Call::ChangeGroup { .. }, Some(id)) if self.streams.contains_key(&id) => {
-                self.awaits_offsets(origin.connection, id, call)
-            }
-            (Call::Get { queue, .. }, _) => self.prepare_get(origin, queue),
-            (Call::Browse(browse), _) => self.prepare_browse(origin, browse),
-            (Call::ImportMessages { messages, .. }, _) => !self.admits_import(origin, messages),
-            (Call::Topology(_), _) => self.storage.is_catching_up(),
-            (Call::Transaction(TransactionStep::Commit), _) => {
-                !self.admits_commit(origin)
-                    || self.storage.is_congested()
-                    || self.commit_awaits_recall(origin)
-            }
-            _ => false,
-        }
     }
 
     #[inline(never)]

@@ -3,7 +3,7 @@
 
 use super::Origin;
 use crate::engine::access::Right;
-use crate::engine::queue::Lease;
+use crate::engine::delivery::Lease;
 use crate::engine::storage::disk_cost;
 use crate::engine::{Engine, death};
 use crate::model::{
@@ -84,13 +84,15 @@ impl Engine {
     }
 
     fn join(&mut self, id: QueueId, Exported { message, attempts }: Exported) -> Index {
+        self.route.clear();
+        self.route.push(id);
+        let safe_at = self.enqueue(message.clone());
         let queue = self.queues.get_mut(&id).expect("the queue was just looked up");
-        self.agenda.wake(queue);
-        self.effort += 1;
-        if queue.appends(&message, self.now) {
-            queue.incoming.add(0, 1, self.now);
-            return self.append_to_stream(id, message);
+        let lane = queue.lane_for(&message, self.now);
+        if attempts > 0 && lane.side().is_none() && !queue.appends(&message, self.now) {
+            let lane = queue.lane(lane);
+            lane.count_requeues(&lane.lease_on_newest(&message), attempts, &mut self.storage);
         }
-        queue.join(message, attempts, self.now, &mut self.storage)
+        safe_at
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::engine::Engine;
 use crate::engine::arguments::Arguments;
 use crate::engine::host::{Host, HostId};
-use crate::engine::queue::{Settings, consumer_timeout};
+use crate::engine::settings::{Settings, consumer_timeout};
 use crate::model::{Name, QueueDefinition, QueueId, Refusal};
 
 impl Engine {

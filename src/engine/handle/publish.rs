@@ -4,7 +4,7 @@ use super::Origin;
 use crate::engine::delivery::{Outcome, Publish};
 use crate::engine::host::HostId;
 use crate::engine::queue::{Lane, Queue};
-use crate::engine::router::Access;
+use crate::engine::router::Entrance;
 use crate::engine::storage::{Role, Storage};
 use crate::engine::stream::{Partition, Stream};
 use crate::engine::{Agenda, Engine, IdMap, death};
@@ -91,9 +91,9 @@ impl Engine {
         let exchange = || Resource::Exchange(String::from_utf8_lossy(message.parts().exchange).into());
         let router = &mut self.hosts[host].router;
         match router.route(message, &mut self.route) {
-            Access::Missing => return Err(Refusal::NotFound(exchange())),
-            Access::Internal => return Err(Refusal::InternalExchange(exchange())),
-            Access::Open => router.count(self.route.len(), self.now),
+            Entrance::Missing => return Err(Refusal::NotFound(exchange())),
+            Entrance::Internal => return Err(Refusal::InternalExchange(exchange())),
+            Entrance::Open => router.count(self.route.len(), self.now),
         }
         Ok(())
     }

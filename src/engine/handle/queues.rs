@@ -3,9 +3,11 @@
 use std::collections::BTreeSet;
 
 use super::definitions::Addition;
+use crate::engine::Engine;
 use crate::engine::host::HostId;
-use crate::engine::queue::{CHANGED, Queue, Settings};
-use crate::engine::{Engine, policy};
+use crate::engine::queue::Queue;
+use crate::engine::settings::policy;
+use crate::engine::settings::{CHANGED, Settings};
 use crate::model::{
     AT_ONCE, ArrayBuf, ConnectionId, DELAY_QUEUES, Definition, Index, LimitKind, Name, PARTITIONS, PAUSED,
     QUEUE_TYPE, QueueDefinition, QueueId, QueueKind, REPLY_QUEUES, RESERVED, Refusal, Reply, Resource,
@@ -51,7 +53,7 @@ impl Engine {
             return self.check_queue(connection, &name);
         }
         if exclusive {
-            self.queue(id).tenure.owner = owner;
+            self.queue(id).lifespan.owner = owner;
             self.clients.touch(connection).exclusive_queues.insert(id);
         }
         self.renew(id);
@@ -103,7 +105,7 @@ impl Engine {
 
         if let Ok(id) = host.router.queue(&wanted.name) {
             let current = &self.queues[&id];
-            if current.tenure.owner != owner {
+            if current.lifespan.owner != owner {
                 return Err(Refusal::ExclusiveQueue(current.resource()));
             }
             return current.settings.check_equivalent(&current.definition, &wanted).map(|()| None);
@@ -183,12 +185,7 @@ impl Engine {
             self.check_cursors(id, settings.partitions, 0)?;
         }
         let (durable, vhost) = (wanted.durable, self.hosts[self.queues[&id].host].name.clone());
-        let definition = Definition::Queue(id, vhost, wanted);
-        self.install(definition.clone())?;
-        if durable {
-            self.store_definition(definition);
-        }
-        Ok(())
+        self.put_definition(Definition::Queue(id, vhost, wanted), durable)
     }
 
     /// Drops the messages that no client has. The reply waits for the returned index, so that they cannot come back.

@@ -24,12 +24,12 @@ impl Engine {
     }
 
     /// Whether a follower has room for more.
-    pub fn wants_entries(&self) -> bool {
+    pub fn wants_batches(&self) -> bool {
         !self.storage.is_congested()
     }
 
     /// Replays a batch that has committed. The batch that is polled next stands for it.
-    pub fn handle_entry(&mut self, records: &Bytes) -> Result<(), Malformed> {
+    pub fn handle_batch(&mut self, records: &Bytes) -> Result<(), Malformed> {
         self.storage.journal.since_checkpoint += records.len();
         self.storage.journal.sync();
         self.apply_all(records)

@@ -15,7 +15,7 @@ impl Engine {
     pub(super) fn renew(&mut self, id: QueueId) {
         let queue = self.queues.get_mut(&id).expect("the queue was just looked up");
         if let Some(period) = queue.settings.expires {
-            queue.tenure.unused_since = Some(self.now);
+            queue.lifespan.unused_since = Some(self.now);
             self.agenda.wake_by(queue, self.now + period);
         }
     }
@@ -23,7 +23,7 @@ impl Engine {
     /// Deletes a queue that has lost its last consumer or its owner. Calls that name it wait until it is gone.
     pub(super) fn retire(&mut self, id: QueueId) {
         let Some(queue) = self.queues.get_mut(&id) else { return };
-        queue.tenure.retired_at = Some(self.now);
+        queue.lifespan.retired_at = Some(self.now);
         self.catch_up(id);
         self.drop_if_due(id);
     }
@@ -31,12 +31,12 @@ impl Engine {
     /// Deletes a queue that has retired, or been unused for its `x-expires`, unless it owes dead letters.
     pub(in crate::engine) fn drop_if_due(&mut self, id: QueueId) {
         let Some(queue) = self.queues.get_mut(&id) else { return };
-        let end = match (queue.tenure.retired_at, queue.settings.expires) {
+        let end = match (queue.lifespan.retired_at, queue.settings.expires) {
             (Some(retired_at), _) => retired_at,
             (None, Some(_)) if self.storage.rows.are_using(id) => return,
             // Held dead letters keep it, and their next try wakes it.
             (None, Some(period)) if queue.consumers.all.is_empty() && !queue.dead_letters.has_held() => {
-                *queue.tenure.unused_since.get_or_insert(self.now) + period
+                *queue.lifespan.unused_since.get_or_insert(self.now) + period
             }
             _ => return,
         };
@@ -59,7 +59,7 @@ impl Engine {
         }
         let queue = self.queue(id);
         let (host, resource, durable, owner) =
-            (queue.host, queue.resource(), queue.definition.durable, queue.tenure.owner);
+            (queue.host, queue.resource(), queue.definition.durable, queue.lifespan.owner);
         if let Some(owner) = owner {
             self.clients.disown(owner, id);
         }

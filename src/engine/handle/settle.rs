@@ -141,7 +141,7 @@ impl Engine {
         queue.outgoing.add(Count::Ack as usize, acks, self.now);
         self.hosts[queue.host].flow.add(Count::Ack as usize, acks, self.now);
         if let Some(who) = resumed {
-            queue.consumers.line_up(who);
+            queue.consumers.wait_turn(who);
         }
         self.agenda.wake(queue);
         let Some((stream, consumer)) =

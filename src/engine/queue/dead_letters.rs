@@ -6,9 +6,9 @@
 use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
-use super::Lease;
-use super::sparse::Empty;
+use crate::engine::delivery::Lease;
 use crate::engine::router::Revision;
+use crate::engine::sparse::Empty;
 use crate::model::{Death, Place, QueueId, Timestamp};
 
 const MAX_DUE: usize = 4096;

@@ -105,6 +105,16 @@ impl Ids {
 }
 
 impl Queue {
+    /// Whether the message's header is in the queue, or there is no room to remember it.
+    #[inline]
+    pub fn screens_out(&mut self, message: &Message, most_ids: usize) -> bool {
+        let Some(jobs) = &mut self.jobs else { return false };
+        let header = if self.settings.deduplicates_headers { header_of(message) } else { None };
+        let has_id = || self.settings.deduplication_window.is_some() && id_of(message).is_some();
+        header.is_some_and(|header| jobs.ids.present.get_mut(&header).is_some())
+            || jobs.ids.count() >= most_ids && (header.is_some() || has_id())
+    }
+
     /// Looks at a publish, and remembers its id if the queue `has_room` and will take it.
     pub fn screen(
         &mut self,
@@ -116,12 +126,9 @@ impl Queue {
     ) -> Screened {
         self.forget_ids(now, storage);
         let id = self.settings.deduplication_window.and_then(|_| id_of(message));
-        let header = if self.settings.deduplicates_headers { header_of(message) } else { None };
-        let is_durable = self.keeps().message(message.is_persistent());
+        let (is_durable, is_refused) =
+            (self.keeps().message(message.is_persistent()), self.screens_out(message, most_ids));
         let ids = &mut self.jobs.get_or_insert_default().ids;
-
-        let is_present = header.is_some_and(|header| ids.present.get_mut(&header).is_some());
-        let is_refused = is_present || ids.count() >= most_ids && id.or(header).is_some();
         let verdict = if is_refused { Screened::Refused } else { Screened::New };
         let Some(id) = id else { return verdict };
         if is_refused || !has_room {

@@ -3,7 +3,8 @@
 
 use super::ids::Ids;
 use super::keys::Keys;
-use super::{Lane, Queue, Settings};
+use super::{Lane, Queue};
+use crate::engine::settings::Settings;
 use crate::model::{LaneId, Load, Place, Side};
 
 #[derive(Default)]

@@ -1,52 +1,45 @@
 //! A queue: its messages in order of priority and arrival, and the consumers that take turns at them.
 
-mod consumers;
 mod dead_letters;
+mod discard;
 mod ids;
 mod jobs;
 mod keys;
 mod lane;
+mod length;
 mod order;
 mod rate;
-mod refusals;
-pub mod retry;
-mod settings;
 mod shards;
-mod sparse;
 
 use std::mem;
 use std::sync::Arc;
 
-pub use consumers::Consumers;
 use dead_letters::DeadLetters;
 pub use dead_letters::Letter;
 pub use ids::Screened;
 use jobs::Jobs;
 use lane::Keeps;
-pub use lane::{Access, Among, Fetched, Lane, Lease, Step};
-use settings::Overflow;
-pub use settings::{CHANGED, LOCATORS, Settings, consumer_timeout, delivery_interval};
-use sparse::{Empty, Sparse};
+pub use lane::{Access, Among, Fetched, Lane, Step};
 
+use super::delivery::{Consumers, Lease};
 use super::host::HostId;
+use super::settings::Settings;
+use super::sparse::{Empty, Sparse};
 use super::storage::Storage;
 use crate::model::{
-    ConnectionId, Count, DELAY_QUEUES, Death, Flow, Index, LaneId, Load, Message, Meter, QueueDefinition,
-    QueueId, QueueKind, QueueStatus, Queued, REPLY_QUEUES, Refusal, Resource, Side, Timestamp, Verdict,
+    ConnectionId, Count, DELAY_QUEUES, Death, Flow, LaneId, Load, Message, Meter, QueueDefinition, QueueId,
+    QueueKind, QueueStatus, REPLY_QUEUES, Refusal, Resource, Side, Timestamp, Verdict,
 };
 
 /// A quorum queue delivers this many messages of high priority for each normal one.
 const QUORUM_SHARE: u8 = 2;
-
-/// Larger dead letters are read one at a time, so that those read ahead stay in the cache.
-const SMALL_LETTER: u32 = 32 << 10;
 
 pub struct Queue {
     pub id: QueueId,
     pub host: HostId,
     pub definition: QueueDefinition,
     pub settings: Arc<Settings>,
-    pub tenure: Sparse<Tenure>,
+    pub lifespan: Sparse<Lifespan>,
 
     /// One for each priority that has been used, highest first.
     lanes: Box<[Lane]>,
@@ -54,7 +47,7 @@ pub struct Queue {
     /// It holds the messages of a delayed exchange.
     pub is_for_delays: bool,
     /// The deliveries since the last one from the lowest lane.
-    streak: u8,
+    high_in_a_row: u8,
     pub dead_letters: Sparse<DeadLetters>,
     warned: bool,
     pub consumers: Sparse<Consumers>,
@@ -71,7 +64,7 @@ const _: () = assert!(size_of::<Queue>() <= 160);
 
 /// What ends a queue that nobody deletes.
 #[derive(Default)]
-pub struct Tenure {
+pub struct Lifespan {
     /// The only connection that may use the queue, and with which it goes.
     pub owner: Option<ConnectionId>,
     /// Since when it has had no consumer and no declare or get, once the engine has noticed that.
@@ -80,7 +73,7 @@ pub struct Tenure {
     pub retired_at: Option<Timestamp>,
 }
 
-impl Empty for Tenure {
+impl Empty for Lifespan {
     const EMPTY: &Self = &Self { owner: None, unused_since: None, retired_at: None };
 }
 
@@ -106,10 +99,10 @@ impl Queue {
             is_for_delays: definition.name.starts_with(DELAY_QUEUES),
             definition,
             settings,
-            tenure: Sparse::default(),
+            lifespan: Sparse::default(),
             lanes: Box::default(),
             jobs: None,
-            streak: 0,
+            high_in_a_row: 0,
             warned: false,
             dead_letters: Sparse::default(),
             consumers: Sparse::default(),
@@ -125,7 +118,7 @@ impl Queue {
     }
 
     pub fn check_owner(&self, by: Option<ConnectionId>) -> Result<(), Refusal> {
-        if self.tenure.owner.is_none() || self.tenure.owner == by {
+        if self.lifespan.owner.is_none() || self.lifespan.owner == by {
             Ok(())
         } else {
             Err(Refusal::ExclusiveQueue(self.resource()))
@@ -144,7 +137,7 @@ impl Queue {
     pub fn change(&mut self, settings: Arc<Settings>) {
         let old = mem::replace(&mut self.settings, settings);
         if self.settings.expires != old.expires {
-            self.tenure.unused_since = None;
+            self.lifespan.unused_since = None;
         }
         self.all_lanes().for_each(|lane| lane.fresh_until = Timestamp::default());
         self.warned = false;
@@ -211,87 +204,6 @@ impl Queue {
         self.lanes.iter().any(|lane| lane.has(among))
     }
 
-    /// What clients are told is ready.
-    pub fn ready(&self) -> u64 {
-        self.lanes.iter().map(|lane| lane.ready().count - lane.resting()).sum()
-    }
-
-    /// What a length limit counts.
-    fn length(&self) -> u64 {
-        self.lanes.iter().map(|lane| lane.ready().count).sum()
-    }
-
-    /// The messages that a purge would drop.
-    pub fn waiting(&self) -> u64 {
-        self.length() + self.scheduled().count
-    }
-
-    fn ready_bytes(&self) -> u64 {
-        self.lanes.iter().map(|lane| lane.ready().bytes).sum()
-    }
-
-    /// Whether this many more messages, with bodies of this many bytes, would pass a length limit.
-    #[inline]
-    fn would_exceed(&self, count: u64, bytes: u64) -> bool {
-        let Settings { max_length, max_bytes, .. } = *self.settings;
-        max_length != u64::MAX && self.length() + count > max_length
-            || max_bytes != u64::MAX && self.ready_bytes() + bytes > max_bytes
-    }
-
-    /// Whether it would turn these messages away. Scheduled messages and held dead letters count, so that they
-    /// too are bounded.
-    #[inline]
-    pub fn refuses(&self, count: u64, bytes: u64) -> bool {
-        self.settings.overflow != Overflow::DropHead && {
-            let held = if self.settings.holds_dead_letters() { self.dead_letters.tally() } else { (0, 0) };
-            // As in RabbitMQ, a quorum queue takes the publish that carries it past its limit.
-            let (count, bytes) =
-                if self.settings.kind == QueueKind::Quorum { (0, 0) } else { (count, bytes) };
-            let scheduled = self.scheduled();
-            self.would_exceed(count + held.0 + scheduled.count, bytes + held.1 + scheduled.bytes)
-        }
-    }
-
-    /// Whether it takes these messages, and drops none for them.
-    pub fn has_room_for(&self, count: u64, bytes: u64) -> bool {
-        match self.settings.overflow {
-            Overflow::DropHead => !self.would_exceed(count, bytes),
-            Overflow::Refuse | Overflow::RefuseAndDeadLetter => !self.refuses(count, bytes),
-        }
-    }
-
-    /// Whether it takes any publish of this size, without a closer look.
-    #[inline]
-    pub fn takes_unseen(&self, body_size: u32) -> bool {
-        !self.settings.deduplicates() && !self.refuses(1, body_size.into())
-    }
-
-    #[inline]
-    pub fn must_drop_head(&self) -> bool {
-        self.settings.overflow == Overflow::DropHead && self.would_exceed(0, 0)
-    }
-
-    /// Whether anything has died here, or should have by `now`, that has not had its chance to leave.
-    pub fn owes_dead_letters(&self, now: Timestamp, own_deadlines_met: bool) -> bool {
-        let may_be_overdue = |lane: &Lane| {
-            !own_deadlines_met || self.settings.message_ttl.is_some() && lane.fresh_until <= now
-        };
-        let overdue = self.lanes.iter().any(|lane| lane.ready().count > 0 && may_be_overdue(lane));
-        self.settings.dead_letter.is_some()
-            && (self.dead_letters.has_due() || self.must_drop_head() || overdue)
-    }
-
-    /// Whether a message that it turns away is dead-lettered.
-    pub fn dead_letters_the_refused(&self) -> bool {
-        self.settings.overflow == Overflow::RefuseAndDeadLetter && self.settings.dead_letter.is_some()
-    }
-
-    /// Discards `message`, which has just been pushed.
-    pub fn discard_newest(&mut self, message: &Message, now: Timestamp, storage: &mut Storage) {
-        let lease = self.lane(self.lane_for(message, now)).lease_on_newest(message);
-        self.take_and_discard(lease, Death::Overflow, storage);
-    }
-
     /// Whether a message that arrives now goes to a stream's partition rather than to a lane.
     #[inline(always)]
     pub fn appends(&self, message: &Message, now: Timestamp) -> bool {
@@ -325,22 +237,10 @@ impl Queue {
         self.lane(id)
     }
 
-    /// Adds a message that joins no other queue, after so many `attempts` elsewhere. It is safe once the
-    /// returned index has committed.
-    pub fn join(&mut self, message: Message, attempts: u32, now: Timestamp, storage: &mut Storage) -> Index {
-        self.incoming.add(0, 1, now);
-        let lane = self.prepare_for(&message, self.lane_for(&message, now));
-        let safe_at = lane.append(Queued { message: message.clone(), arrived: now }, storage);
-        if attempts > 0 && lane.id().side().is_none() {
-            lane.count_requeues(&lane.lease_on_newest(&message), attempts, storage);
-        }
-        safe_at
-    }
-
     #[inline(always)]
     pub fn front(&mut self, among: Among, storage: &mut Storage) -> Front {
         let mut ready = self.lanes.iter_mut().filter(|lane| lane.has(among));
-        let is_normals_turn = self.settings.kind == QueueKind::Quorum && self.streak >= QUORUM_SHARE;
+        let is_normals_turn = self.settings.kind == QueueKind::Quorum && self.high_in_a_row >= QUORUM_SHARE;
         let lane = if is_normals_turn { ready.next_back() } else { ready.next() };
         let Some(lane) = lane else { return Front::Empty };
         lane.front(among, self.settings.message_ttl, storage)
@@ -349,7 +249,8 @@ impl Queue {
     /// Takes the next message for a client, and returns whether it may have been delivered before.
     #[inline(always)]
     pub fn deliver(&mut self, lease: &Lease, now: Timestamp, storage: &mut Storage) -> bool {
-        self.streak = if lease.place.lane.priority() == 0 { 0 } else { self.streak.saturating_add(1) };
+        self.high_in_a_row =
+            if lease.place.lane.priority() == 0 { 0 } else { self.high_in_a_row.saturating_add(1) };
         self.count_against_rate(now);
         self.lane_of(lease).deliver(lease, storage)
     }
@@ -400,59 +301,6 @@ impl Queue {
         dropped
     }
 
-    /// Dead-letters a message that has been taken, or drops it if the queue has nowhere to send it.
-    pub fn discard(&mut self, lease: Lease, death: Death, storage: &mut Storage) {
-        if self.settings.dead_letter.is_some() {
-            storage.deaths.dead_lettered[death as usize] += 1;
-            self.lane_of(&lease).condemn(&lease, death, storage);
-            self.dead_letters.push(lease, death);
-            self.note_departures(lease.place, 1);
-        } else {
-            storage.deaths.dropped[death as usize] += 1;
-            self.settle(&lease, storage);
-        }
-    }
-
-    /// Discards a message that is ready.
-    pub fn take_and_discard(&mut self, lease: Lease, death: Death, storage: &mut Storage) {
-        self.lane_of(&lease).take(&lease);
-        self.discard(lease, death, storage);
-    }
-
-    /// Removes the dead letter that was picked.
-    pub fn let_go(&mut self, lease: &Lease, storage: &mut Storage) {
-        self.dead_letters.moved();
-        self.lane_of(lease).settle(lease, storage);
-    }
-
-    pub fn fetch(&mut self, letter: &Letter, storage: &mut Storage) -> Fetched {
-        let access = if self.dead_letters.are_scattered() { Access::Random } else { Access::InOrder };
-        let fetched = self.lane_of(&letter.lease).fetch(&letter.lease, access, storage);
-        // A disk serves many small reads at once faster than one by one.
-        if access == Access::Random && matches!(fetched, Fetched::Loading) && storage.reads.is_prompt() {
-            for lease in self.dead_letters.upcoming().filter(|lease| lease.body_size < SMALL_LETTER) {
-                let lane = self.message_lanes().find(|lane| lane.id() == lease.place.lane);
-                lane.expect("a lane stays with its queue").read_ahead(lease, storage);
-            }
-        }
-        fetched
-    }
-
-    /// This is usually a mistake in the topology, and it can cost every message that dies here.
-    pub fn warn_of_unroutable_letters(&mut self) {
-        let Some(target) =
-            self.settings.dead_letter.as_ref().filter(|_| !mem::replace(&mut self.warned, true))
-        else {
-            return;
-        };
-        tracing::warn!(
-            "queue {:?} {} dead letters that exchange {:?} routes nowhere, or only in a circle (logged once)",
-            self.definition.name,
-            if target.at_least_once { "holds" } else { "drops" },
-            target.exchange,
-        );
-    }
-
     /// Ends recovery. Unless the store was `sealed`, any message may have been delivered.
     pub fn recovered(&mut self, sealed: bool, storage: &mut Storage) {
         let condemned: Vec<_> = self.all_lanes().flat_map(|lane| lane.recovered(sealed, storage)).collect();
@@ -478,7 +326,7 @@ impl Queue {
             delivery_limit: self.settings.delivery_limit,
             age: self.lanes.iter().filter_map(Lane::oldest).min().map(|arrived| now.since(arrived)),
             flow,
-            exclusive: self.tenure.owner.is_some(),
+            exclusive: self.lifespan.owner.is_some(),
             paused: self.settings.paused,
             ready: self.ready(),
             scheduled: self.scheduled().count,

@@ -110,7 +110,7 @@ struct LastRoute {
     revision: Option<Revision>,
     exchange: Vec<u8>,
     routing_key: Vec<u8>,
-    access: Access,
+    entrance: Entrance,
     /// Of the exchange in its directory, unless it is missing.
     position: usize,
     queues: Vec<QueueId>,
@@ -118,7 +118,7 @@ struct LastRoute {
 
 /// Whether clients may publish to an exchange.
 #[derive(Clone, Copy, Default)]
-pub enum Access {
+pub enum Entrance {
     #[default]
     Missing,
     Internal,
@@ -265,14 +265,14 @@ impl Router {
 
     /// Makes `queues` those that get `message`, each once and in order.
     #[inline]
-    pub fn route(&mut self, message: &Message, queues: &mut Vec<QueueId>) -> Access {
+    pub fn route(&mut self, message: &Message, queues: &mut Vec<QueueId>) -> Entrance {
         let (Parts { exchange, routing_key, copies, .. }, last) = (message.parts(), &self.last);
         let is_known = last.revision == Some(self.revision) && copies.is_empty();
         if !is_known || last.routing_key != routing_key || last.exchange != exchange {
             self.find_route(exchange, message);
         }
         queues.clone_from(&self.last.queues);
-        self.last.access
+        self.last.entrance
     }
 
     /// The same for a message that a delayed exchange has held, wherever it was published.
@@ -291,15 +291,15 @@ impl Router {
 
     #[inline(never)]
     fn find_route(&mut self, start: &[u8], message: &Message) {
-        let (parts, LastRoute { revision, exchange, routing_key, access, position, queues }) =
+        let (parts, LastRoute { revision, exchange, routing_key, entrance, position, queues }) =
             (message.parts(), &mut self.last);
         start.clone_into(exchange);
         parts.routing_key.clone_into(routing_key);
         queues.clear();
-        (*revision, *access) = (parts.copies.is_empty().then_some(self.revision), Access::Missing);
+        (*revision, *entrance) = (parts.copies.is_empty().then_some(self.revision), Entrance::Missing);
         let Some((at, first)) = self.exchanges.find(start) else { return };
         *position = at;
-        *access = if first.definition.internal { Access::Internal } else { Access::Open };
+        *entrance = if first.definition.internal { Entrance::Internal } else { Entrance::Open };
 
         // Both stay empty, and unallocated, unless exchanges lead to exchanges.
         let (mut pending, mut seen) = (Vec::<&Name>::new(), BTreeSet::new());

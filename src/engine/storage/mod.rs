@@ -51,7 +51,7 @@ pub enum Role {
 
 /// How much the engine may hold, in bytes.
 #[derive(Clone, Copy, Debug)]
-pub struct Limits {
+pub struct Buffers {
     /// A checkpoint starts when recent messages take this much. A second buffer fills while it is written.
     pub write_buffer: usize,
     /// A checkpoint starts when the journal has grown this much, which bounds the work of a restart.
@@ -62,7 +62,7 @@ pub struct Limits {
     pub cache: usize,
 }
 
-impl Default for Limits {
+impl Default for Buffers {
     fn default() -> Self {
         Self { write_buffer: 16 << 20, journal: 64 << 20, uncommitted: 8 << 20, cache: 8 << 20 }
     }
@@ -114,7 +114,7 @@ pub struct Deaths {
 pub struct Storage {
     pub role: Role,
     pub deaths: Deaths,
-    limits: Limits,
+    limits: Buffers,
     pub alarms: Alarms,
     pub journal: Journal,
     pub buffer: BufferUse,
@@ -147,7 +147,7 @@ pub struct Storage {
 }
 
 impl Storage {
-    pub fn new(limits: Limits) -> Self {
+    pub fn new(limits: Buffers) -> Self {
         Self {
             role: Role::Single,
             deaths: Deaths::default(),

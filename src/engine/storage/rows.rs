@@ -1,7 +1,7 @@
 //! All rows, in memory, and how they reach the catalog.
 //!
 //! A key costs the catalog far more than its bytes do, so a checkpoint adds the rows that have changed as *packs*. Once those
-//! are mostly out of date, a *sweep* writes every row again, a part with each checkpoint, and then all packs from before it go.
+//! are mostly out of date, a *repack* writes every row again, a part with each checkpoint, and then all packs from before it go.
 
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
@@ -32,8 +32,8 @@ pub struct Rows {
     /// Of all.
     size: usize,
     pub packs: Packs,
-    /// The first pack that the sweep keeps, and the last row that it has written.
-    sweep: Option<(u64, Bound<RowKey>)>,
+    /// The first pack that the repack keeps, and the last row that it has written.
+    repack: Option<(u64, Bound<RowKey>)>,
 }
 
 /// The numbers and sizes of those in the catalog.
@@ -165,14 +165,14 @@ impl Rows {
     pub fn checkpoint(&mut self, is_durable: impl Fn(QueueId) -> bool, changes: &mut Changes) {
         let Self { all, packs, .. } = self;
         if packs.size > 2 * (self.size - all.len() * (OVERHEAD - PACKED_OVERHEAD)) {
-            self.sweep.get_or_insert((packs.next, Bound::Unbounded));
+            self.repack.get_or_insert((packs.next, Bound::Unbounded));
         }
         let changed = mem::take(&mut self.changed);
         packs.write(changed.keys().map(|key| (key, all.get(key))), changes);
 
         // It goes as fast as the changes come, so the packs hold each row a few times at most.
         let mut budget = mem::take(&mut self.changed_size) + 2 * OVERHEAD;
-        let Some((first, after)) = self.sweep.take() else { return };
+        let Some((first, after)) = self.repack.take() else { return };
         let mut rest = all.range((after, Bound::Unbounded));
         let part = Vec::from_iter(iter::from_fn(|| {
             let (key, row) = (budget > 0).then(|| rest.next())??;
@@ -182,7 +182,7 @@ impl Rows {
         let is_stored = |key: &RowKey| !matches!(key.owner, Owner::Queue(id) if !is_durable(id));
         packs.write(part.iter().copied().filter(|(key, _)| is_stored(key)), changes);
         match part.last().filter(|_| rest.next().is_some()) {
-            Some((last, _)) => self.sweep = Some((first, Bound::Excluded(RowKey::clone(last)))),
+            Some((last, _)) => self.repack = Some((first, Bound::Excluded(RowKey::clone(last)))),
             None => packs.delete_before(first, changes),
         }
     }

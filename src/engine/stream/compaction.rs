@@ -7,8 +7,9 @@
 use std::ops::Range;
 use std::time::Duration;
 
+use super::Stream;
 use super::partition::{Partition, file_of};
-use super::{Stream, StreamSettings};
+use crate::engine::settings::StreamSettings;
 use crate::engine::storage::Storage;
 use crate::model::{
     Compacted, Compaction, CompactionStep, Item, LaneId, Latest, Load, RunId, Segment, Sequence, Timestamp,

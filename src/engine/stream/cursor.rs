@@ -5,17 +5,8 @@ use std::ops::Range;
 use super::MemberId;
 use super::reading::Filter;
 use super::window::Window;
-use crate::engine::delivery::ConsumerRef;
+use crate::engine::delivery::{ConsumerRef, Room};
 use crate::model::{Delivery, Marks, Portion, Progress, Sequence};
-
-/// How much more a consumer can take. One message may go beyond the weight.
-#[derive(Clone, Copy)]
-pub struct Room {
-    pub count: usize,
-    pub weight: usize,
-    /// All that it takes at once. Zero is no limit.
-    pub prefetch: u16,
-}
 
 #[derive(Default)]
 pub struct Cursor {

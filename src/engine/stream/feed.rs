@@ -1,8 +1,8 @@
 //! A member's turn at its partitions, and what it says of the messages afterwards.
 
 use super::window::{Wait, Window};
-use super::{MemberId, Room, Stream};
-use crate::engine::queue::Consumers;
+use super::{MemberId, Stream};
+use crate::engine::delivery::{Consumers, Room};
 use crate::engine::storage::Storage;
 use crate::model::{Place, Portion, Verdict};
 

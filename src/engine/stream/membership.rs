@@ -5,9 +5,9 @@ use std::mem;
 
 use super::cursor::Cursor;
 use super::group::{Group, GroupId};
-use super::{Reading, Stream, StreamSettings};
-use crate::engine::delivery::{ConsumerId, ConsumerRef};
-use crate::engine::queue::Consumers;
+use super::{Reading, Stream};
+use crate::engine::delivery::{ConsumerId, ConsumerRef, Consumers};
+use crate::engine::settings::StreamSettings;
 use crate::engine::storage::Storage;
 use crate::model::{
     ChannelNumber, ConnectionId, LaneId, Name, PartitionNumber, Progress, Sequence, Timestamp,
@@ -183,7 +183,7 @@ impl Member {
     fn tell(&mut self, number: PartitionNumber, line: &mut Consumers) {
         self.due.insert(number);
         if mem::take(&mut self.is_idle) {
-            line.line_up(self.who);
+            line.wait_turn(self.who);
         }
     }
 }

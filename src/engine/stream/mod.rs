@@ -15,7 +15,6 @@ mod partitioner;
 mod progress;
 mod reading;
 mod retention;
-mod settings;
 mod status;
 mod stored;
 mod window;
@@ -23,17 +22,16 @@ mod window;
 use std::collections::{BTreeMap, BTreeSet};
 
 pub use compaction::Pass;
-pub use cursor::Room;
 use group::{Group, GroupId};
 use membership::Member;
 pub use membership::MemberId;
 pub use partition::Partition;
 pub use partitioner::named_partition;
-pub use reading::{READING_ARGUMENTS, Reading};
-pub use settings::{LARGEST_SEGMENT, StreamSettings, max_age};
-pub use window::Position;
+pub use reading::Reading;
+pub use window::Located;
 
 use super::IdMap;
+use super::settings::StreamSettings;
 use super::storage::Storage;
 use crate::model::{LaneId, Load, Message, Name, PartitionNumber, QueueId, Timestamp};
 

@@ -4,8 +4,8 @@ use std::collections::VecDeque;
 use std::mem;
 use std::sync::Arc;
 
-use super::StreamSettings;
 use super::compaction::Cleaning;
+use crate::engine::settings::StreamSettings;
 use crate::engine::storage::Storage;
 use crate::model::{
     Index, LaneId, Load, Message, Page, Place, Queued, Record, RunId, SHARED_FROM, Segment, SegmentFile,

@@ -9,10 +9,6 @@ use crate::model::{
     STREAM_OFFSET, STREAM_PARTITION, Sequence, Start, Timestamp, Value,
 };
 
-/// A queue of another type refuses these.
-pub const READING_ARGUMENTS: [&str; 5] =
-    [STREAM_OFFSET, STREAM_PARTITION, CONSUMER_GROUP, STREAM_FILTER, MATCH_UNFILTERED];
-
 pub struct Reading {
     pub start: Start,
     pub partition: Option<PartitionNumber>,

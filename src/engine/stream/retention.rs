@@ -1,8 +1,9 @@
 //! Retention: the oldest segments go, whole, once they are too old or too much.
 
+use super::Stream;
 use super::partition::Partition;
-use super::{Stream, StreamSettings};
 use crate::engine::SLICE;
+use crate::engine::settings::StreamSettings;
 use crate::engine::storage::{Role, Storage};
 use crate::model::{ItemKey, LaneId, Load, PartitionNumber, Record, Segment, Sequence, Timestamp};
 

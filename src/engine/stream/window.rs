@@ -16,7 +16,7 @@ pub enum Wait {
     Loading,
 }
 
-pub enum Position {
+pub enum Located {
     Known(Sequence),
     /// This read finds it.
     OnDisk(Search, Read),
@@ -83,8 +83,8 @@ impl Partition {
     }
 
     /// The offset for `start`, as `by` has asked for it `now`.
-    pub fn position(&self, start: Start, now: Timestamp, by: ConnectionId, storage: &Storage) -> Position {
-        Position::Known(match start {
+    pub fn locate(&self, start: Start, now: Timestamp, by: ConnectionId, storage: &Storage) -> Located {
+        Located::Known(match start {
             Start::First => self.first(),
             Start::Last => self.last().unwrap_or(self.next),
             Start::Next => self.next,
@@ -94,10 +94,10 @@ impl Partition {
         })
     }
 
-    fn position_at(&self, time: Timestamp, by: ConnectionId, storage: &Storage) -> Position {
+    fn position_at(&self, time: Timestamp, by: ConnectionId, storage: &Storage) -> Located {
         let Some(segment) = self.segments.get(self.segments.partition_point(|segment| segment.newest < time))
         else {
-            return Position::Known(self.next);
+            return Located::Known(self.next);
         };
         let (older, newer) = self.buffer.as_slices();
         let in_memory = [newer, older, self.frozen.as_ref().map_or(&[], |page| &page.messages)];
@@ -107,12 +107,12 @@ impl Partition {
                 .map(|(offset, _)| *offset)
         };
         match in_memory.into_iter().find_map(last_before) {
-            _ if segment.oldest >= time => Position::Known(segment.offsets.start),
-            Some(offset) => Position::Known(offset + 1),
+            _ if segment.oldest >= time => Located::Known(segment.offsets.start),
+            Some(offset) => Located::Known(offset + 1),
             None => {
                 let (search, end) =
                     (Search { by, lane: self.lane, time }, segment.offsets.end.min(self.stored_below()));
-                Position::OnDisk(search, Read::Offset { file: file_of(segment, storage), search, end })
+                Located::OnDisk(search, Read::Offset { file: file_of(segment, storage), search, end })
             }
         }
     }

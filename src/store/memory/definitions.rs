@@ -68,7 +68,7 @@ impl Memory {
         while offset + (BLOCK_HEAD as u64) < file.size {
             let size = Cursor(&file.read(offset + 4, 4)?).u32().unwrap();
             let span = Span { offset, size };
-            file.read_block(Kind::Definitions, span, |bucket| {
+            file.read_block(Kind::Items, span, |bucket| {
                 catalog::decode(&bucket, |item| note(&mut found, item))
             })?;
             offset = span.end();

@@ -3,6 +3,8 @@
 //! ```text
 //! magic 8  version 4  block...  index block  span of the index 12
 //! ```
+//!
+//! The serializable types are stored: see `docs/storage.md` before changing one.
 
 mod file;
 mod merger;

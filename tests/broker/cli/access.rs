@@ -122,7 +122,7 @@ fn permissions_allow_what_they_name_and_no_more() {
     run("permission set ann").rejects_usage(&["--all"]);
 
     run("permission set ann --write ^amq.topic$").succeeds();
-    run("permission set ann --topic amq.topic --all --write ^eu").succeeds();
+    run("permission set ann --topic-exchange amq.topic --all --write ^eu").succeeds();
     assert_eq!(
         rows(&run("permission list --user ann").succeeds())[1..],
         ["/ ann ^amq.topic$", "/ ann amq.topic ^eu .*"]
@@ -131,8 +131,9 @@ fn permissions_allow_what_they_name_and_no_more() {
     ann("publish --exchange amq.topic --key us.1 b").fails(&["refused"]);
     ann("consume q").fails(&["refused"]);
 
-    run("permission delete ann --topic amq.topic").succeeds();
-    run("permission delete ann --topic amq.topic").fails(&["no permission of user 'ann' for topic exchange"]);
+    run("permission delete ann --topic-exchange amq.topic").succeeds();
+    run("permission delete ann --topic-exchange amq.topic")
+        .fails(&["no permission of user 'ann' for topic exchange"]);
     ann("publish --exchange amq.topic --key us.1 c").succeeds();
     run("permission delete ann").succeeds();
     ann("publish --exchange amq.topic d").fails(&["vhost"]);

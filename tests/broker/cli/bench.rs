@@ -147,7 +147,7 @@ fn a_fill_is_replayed_by_later_runs_until_one_deletes_it() {
     for (flags, received) in [
         ("--size 256", 1001),
         ("--publishers 3 --queues 2 --partitions 4 --ids", 1001),
-        ("--exchange-type fanout --queues 3 --keys 5", 3003),
+        ("--exchange-type fanout --queues 3 --message-keys 5", 3003),
     ] {
         let replay = fill(&broker, &format!("--count 1001 {flags}"));
         for more in ["--keep --consumers 5", "--keep --consumers 5 --prefetch 9", ""] {
@@ -191,13 +191,13 @@ fn competing_consumers_are_checked_for_all_but_order() {
 #[test]
 fn loads_that_change_the_order_are_checked_for_what_order_they_keep() {
     let broker = Broker::start();
-    let ordered = "--keys 7 --arg x-ordered-by-key=true --prefetch 10";
+    let ordered = "--message-keys 7 --arg x-ordered-by-key=true --prefetch 10";
     for (flags, requeued, out_of_order) in [
         ("--header x-deliver-after=20ms --backlog 500", 0..=0, None),
         ("--nack 100 --prefetch 50", 2000..=2000, None),
         ("--nack 10 --prefetch 50 --queues 10 --arg x-delayed-retry-min=5ms", 195..=205, None),
-        ("--keys 5 --queues 3 --max-priority 1 --publishers 2", 0..=0, Some(0)),
-        ("--keys 5 --consumers 3 --prefetch 10", 0..=0, None),
+        ("--message-keys 5 --queues 3 --max-priority 1 --publishers 2", 0..=0, Some(0)),
+        ("--message-keys 5 --consumers 3 --prefetch 10", 0..=0, None),
         (&format!("{ordered} --consumers 3 --nack 10 --arg x-delayed-retry-min=1ms"), 195..=205, Some(0)),
         ("--ids --publishers 3 --confirm 100 --arg x-deduplication-window=1h", 0..=0, Some(0)),
     ] {
@@ -228,8 +228,7 @@ fn a_rate_is_never_exceeded_and_a_duration_ends_the_run() {
 #[test]
 fn messages_carry_the_properties_that_were_asked_for() {
     let broker = Broker::start();
-    let flags =
-        "--rate 100 --duration 1h --size 100 --persistent --max-priority 3 --header region=eu --keys 2 --ids";
+    let flags = "--rate 100 --duration 1h --size 100 --persistent --max-priority 3 --header region=eu --message-keys 2 --ids";
     let _bench = cli(&broker, &format!("bench --exchange-type fanout {flags}")).start();
     wait_until("the exchange is there", || !declared(&broker, "exchanges").is_empty());
     cli(&broker, "queue declare copy").succeeds();
@@ -301,8 +300,8 @@ fn damage_repeats_and_disorder_are_each_found() {
     let swapping = tampered(&broker, swap_two);
     let report = failed_report(&swapping, "--count 10", &["1 out of order"]);
     assert_has(&report, json!({ "received": 10, "repeated": 0, "out_of_order": 1 }));
-    failed_report(&swapping, "--count 10 --keys 1", &["1 out of order"]);
-    assert_has(&cli(&swapping, "bench --count 10 --keys 2").json(), json!({ "out_of_order": 0 }));
+    failed_report(&swapping, "--count 10 --message-keys 1", &["1 out of order"]);
+    assert_has(&cli(&swapping, "bench --count 10 --message-keys 2").json(), json!({ "out_of_order": 0 }));
     assert_clean(&broker);
 }
 
@@ -392,8 +391,8 @@ fn a_load_past_a_limit_is_refused() {
     }
     cli(&broker, "bench --exchange-type fanout --bindings 1").fails(&["every binding"]);
     cli(&broker, "bench --publishers 10000 --queues 10000").fails(&["the limit is 10000000"]);
-    cli(&broker, "bench --queues 2 --keys 10000000").fails(&["the limit is 10000000"]);
-    cli(&broker, "bench --keys 2 --header x-message-key=a").fails(&["--keys sets"]);
+    cli(&broker, "bench --queues 2 --message-keys 10000000").fails(&["the limit is 10000000"]);
+    cli(&broker, "bench --message-keys 2 --header x-message-key=a").fails(&["--message-keys sets"]);
     cli(&broker, "bench --arg x-queue-type=stream").fails(&["use --stream"]);
     cli(&broker, "bench --fill --count 1 --confirm 1 --header x-deliver-after=1s").fails(&["keep none"]);
     cli(&broker, "bench --max-priority 1 --arg x-max-priority=2").fails(&["set twice"]);

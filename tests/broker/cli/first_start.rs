@@ -101,7 +101,7 @@ fn setting_that_could_do_nothing_is_refused() {
         ("--definitions-skip-unsupported", "needs definitions"),
         ("--amqps 127.0.0.1:0", "amqps needs tls_cert"),
         ("--https 127.0.0.1:0 --tls-cert c", "tls_cert needs tls_key"),
-        ("--tls-cert c --tls-key k", "tls_cert needs amqps or https"),
+        ("--tls-cert c --tls-key k", "tls_cert needs amqps, mqtts, stomps or https"),
         ("--https 127.0.0.1:0 --tls-cert c --tls-key k --tls-client-ca a", "tls_client_ca needs amqps"),
         ("--tls-require-client-cert", "needs tls_client_ca"),
     ] {

@@ -100,7 +100,7 @@ fn a_client_is_listed_and_closed() {
     assert_eq!(run("consumer list --queue other").succeeds(), "no consumers\n");
     let name = run("connection list --vhost shop").json()[0]["name"].as_str().unwrap().to_owned();
     for (line, row) in [
-        ("connection list", format!("{name} shop guest running 1 no hutchmq consume")),
+        ("connection list", format!("{name} shop guest running 1 AMQP 0-9-1 no hutchmq consume")),
         ("channel list", format!("{name} (1) shop guest 1 1000 0 0 0")),
         ("consumer list", format!("shop q hutchmq-consume {name} (1) 1000 yes yes")),
     ] {

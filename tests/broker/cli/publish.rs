@@ -92,7 +92,7 @@ fn more_lines_than_the_window_come_back_in_order() {
     with_queue(&broker);
     let lines = numbered(0..120_000).join("\n") + "\n";
     let counts = cli(&broker, "publish --key q").input(&lines).json();
-    assert_eq!(counts, json!({ "sent": 120_000, "confirmed": 120_000 }));
+    assert_eq!(counts, json!({ "published": 120_000, "confirmed": 120_000 }));
     assert!(cli(&broker, "consume q --count 120000").succeeds() == lines);
 }
 
@@ -129,7 +129,7 @@ fn a_failure_midway_says_how_many_were_confirmed() {
     client.unbind("amq.fanout", "q", "");
     write(&mut publisher, "ond\n");
     publisher.fails(&["no route", "2 messages sent, 1 confirmed"]);
-    assert_eq!(publisher.stdout(), b"{\"confirmed\":1,\"sent\":2}\n");
+    assert_eq!(publisher.stdout(), b"{\"confirmed\":1,\"published\":2}\n");
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::net::TcpListener;
+use std::os::unix::net::UnixDatagram;
 
 use rustix::process::Signal;
 use tempfile::TempDir;
@@ -9,7 +10,7 @@ use tempfile::TempDir;
 use super::consume::with_messages;
 use super::handler::Gate;
 use super::run::{Cli, Running, cli, offline};
-use crate::support::{Endpoints, wait_until};
+use crate::support::{Endpoints, PATIENCE, wait_until};
 
 /// `serve` in `folder`, on free ports unless `flags` say otherwise.
 pub fn serve(folder: &TempDir, flags: &str) -> Cli {
@@ -86,4 +87,22 @@ fn bad_settings_are_refused() {
     serve(&folder, "--consumer-timeout 0s").rejects_usage(&["write never"]);
     fs::write(folder.path().join("a-file"), "").unwrap();
     serve(&folder, "--data-dir a-file").fails(&["a-file"]);
+}
+
+#[test]
+fn systemd_hears_when_the_broker_listens_and_when_it_stops() {
+    let folder = TempDir::new().unwrap();
+    let path = folder.path().join("notify");
+    let socket = UnixDatagram::bind(&path).unwrap();
+    socket.set_read_timeout(Some(PATIENCE)).unwrap();
+    let hear = || {
+        let mut note = [0; 100];
+        socket.recv(&mut note).map(|size| note[..size].to_vec()).unwrap()
+    };
+    let mut server = serve(&folder, "").env("NOTIFY_SOCKET", path.to_str().unwrap()).start();
+    assert_eq!(hear(), b"READY=1\n");
+    assert!(server.stderr().contains("listening for HTTP"));
+    server.signal(Signal::TERM);
+    assert_eq!(hear(), b"STOPPING=1\n");
+    server.succeeds();
 }

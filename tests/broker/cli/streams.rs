@@ -21,7 +21,7 @@ pub fn offsets(broker: &Endpoints, group: &str) -> Value {
 #[test]
 fn declare_turns_flags_into_arguments_and_says_when_a_stream_grows() {
     let broker = Broker::start();
-    let flags = "--max-age 7d --max-size 1GiB --segment-size 1MB --compact --tombstone-ttl 1h";
+    let flags = "--max-age 7d --max-length-bytes 1GiB --segment-size 1MB --compact --tombstone-ttl 1h";
     for (partitions, result) in [(2, "created"), (2, "unchanged"), (3, "grown")] {
         let declare = cli(&broker, &format!("stream declare log --partitions {partitions} {flags}"));
         assert_eq!(declare.json(), json!({ "stream": "log", "result": result }));
@@ -122,7 +122,7 @@ fn a_mistake_is_answered_with_the_command_to_use() {
     for (line, rule) in [
         ("stream declare s --partitions 1025", "1..=1024"),
         ("stream declare s --max-age 500ms", "whole seconds"),
-        ("stream declare s --max-size lots", "10GiB"),
+        ("stream declare s --max-length-bytes lots", "10GiB"),
         ("stream declare s --tombstone-ttl 1h", "--compact"),
         ("group reset log g", "--to"),
         ("group reset log g --to yesterday", "first, last, next"),

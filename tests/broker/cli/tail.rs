@@ -50,7 +50,7 @@ fn a_key_chooses_the_partition_and_json_has_both() {
     let message: Value = cli(&broker, "stream tail log --from last --count 1").json();
     // Kafka's hash of "21".
     let partition = (-973_932_308 & i32::MAX) % 7;
-    let found = ["partition", "offset", "key", "payload"].map(|name| &message[name]);
+    let found = ["partition", "offset", "message_key", "payload"].map(|name| &message[name]);
     assert_eq!(json!(found), json!([partition, 1, "21", "b"]));
 }
 

@@ -100,7 +100,12 @@ fn route_shows_the_way_through_exchanges_and_publishes_nothing() {
     client.declare_exchange_with("in", "direct", table! { "alternate-exchange": "amq.headers" });
     client.bind_with("amq.headers", "jobs", "", table! { "kind": "a" });
 
-    let route = api.post("route/%2F/in", json!({ "routing_key": "k", "headers": { "kind": "a" } })).json;
+    let route = api
+        .post(
+            "exchanges/%2F/in/route",
+            json!({ "routing_key": "k", "properties": { "headers": { "kind": "a" } } }),
+        )
+        .json;
     assert_eq!(route["queues"], json!(["jobs"]));
     assert_eq!(
         route["steps"][0],
@@ -110,7 +115,8 @@ fn route_shows_the_way_through_exchanges_and_publishes_nothing() {
         &route["steps"][1]["bindings"][0],
         json!({ "destination": "jobs", "arguments": { "kind": "a" } }),
     );
-    assert_eq!(api.post("route/%2F/in", json!({})).json["queues"], json!([]));
+    assert_eq!(api.post("exchanges/%2F/in/route", json!({})).json["queues"], json!([]));
+    assert_eq!(api.post("exchanges/%2F/in/route", json!({ "headers": { "kind": "a" } })).status, 400);
     assert_eq!(client.ready("jobs"), 0);
 }
 
@@ -121,6 +127,6 @@ fn route_through_too_many_bindings_is_refused() {
     let bindings = Vec::from_iter(numbered(0..10_001).into_iter().map(bind));
     let definitions = json!({ "queues": [{ "name": "q" }], "bindings": bindings });
     assert_eq!(broker.api().post("definitions/%2F", definitions).status, 204);
-    let refusal = broker.api().post("route/%2F/amq.fanout", json!({}));
+    let refusal = broker.api().post("exchanges/%2F/amq.fanout/route", json!({}));
     assert!(refusal.json["reason"].as_str().unwrap().contains("more than 10000 bindings"), "{refusal:?}");
 }

@@ -35,7 +35,7 @@ fn one_flow_is_counted_alike_everywhere() {
         json!({ "connections": 1, "channels": 1, "consumers": 1, "queues": 1 }),
     );
     assert_eq!(api.get("exchanges/%2F/amq.default").json["message_stats"]["publish_in"], 5);
-    assert!(queue["oldest_message_age"].is_number());
+    assert!(queue["oldest_message_age_seconds"].is_number());
 
     assert_fields(&channel, json!({ "prefetch_count": 2, "consumer_count": 1, "confirm": true }));
     let consumers = api.get("consumers/%2F").json;

@@ -25,6 +25,13 @@ fn delete_takes_the_chosen_messages_and_makes_no_dead_letters() {
 fn delete_without_a_filter_takes_all_but_the_unacked() {
     let broker = Broker::start();
     let _client = fill_each_state(&broker);
+    for nothing in [json!({ "headers": [] }), json!({ "headers": {}, "count": null, "all": false })] {
+        super::assert_refused(
+            broker.api().post("queues/%2F/jobs/messages/delete", nothing),
+            400,
+            "every message",
+        );
+    }
     assert_eq!(act(&broker, "jobs", "delete", json!({ "all": true })), [3, 1]);
     wait_for_counts(&broker, "jobs", [0, 1, 0, 0]);
 }

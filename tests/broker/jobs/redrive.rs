@@ -93,7 +93,7 @@ fn history_counts_if_it_was_migrated_and_not_if_a_publisher_made_it_up() {
     client.send_with("dead", "made up", letter.clone());
     let mut raw = broker.raw();
     raw.call::<queue::DeclareOk>(queue::Declare {
-        arguments: table! { "x-divert": true },
+        arguments: table! { "x-hutchmq-divert": true },
         ..look_up("dead")
     });
     raw.publish(publish("", "dead"), &encoded(&letter), b"migrated");

@@ -164,7 +164,7 @@ fn session_retained_message_and_will_survive_the_leader_and_are_served_through_a
     let [one, other] = [0, 1].map(|number| cluster[followers[number]].mqtt());
     let mut client = subscriber(one, lasting("c"), "t", 2);
     subscriber(one, lasting("heir"), "will", 1).disconnect();
-    let mut publisher = Mqtt::open(other, super::wills::willing(0, lasting("p")));
+    let mut publisher = Mqtt::open(other, willing(0, lasting("p")));
     publisher.publish_as(retained("r", "kept"));
     assert_eq!(publisher.offer(message("t", 2, "once")), "PUBREC 0");
     let (_, id) = client.receive();

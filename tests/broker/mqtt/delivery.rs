@@ -49,6 +49,8 @@ fn older_client_that_a_full_queue_disconnects_loses_nothing_by_sending_again() {
     amqp.declare_with("q", table! {"x-max-length": 2, "x-overflow": "reject-publish"});
     amqp.bind("amq.topic", "q", "t");
     amqp.send("q", ["old", "old"]);
+    amqp.declare("roomy");
+    amqp.bind("amq.topic", "roomy", "t");
     let both = [packet(0x34, b"\0\x01t\0\x01a"), packet(0x34, b"\0\x01t\0\x02b")].concat();
     let mut wire = older(broker.mqtt(), "c");
     wire.write(&both);
@@ -57,7 +59,7 @@ fn older_client_that_a_full_queue_disconnects_loses_nothing_by_sending_again() {
     let mut wire = older(broker.mqtt(), "c");
     wire.write(&both);
     wire.expect(b"\x20\x02\x01\0\x50\x02\0\x01\x50\x02\0\x02");
-    assert_eq!(amqp.drain("q"), ["a", "b"]);
+    assert_eq!([amqp.drain("q"), amqp.drain("roomy")], [["a", "b"]; 2]);
 }
 
 #[test]

@@ -7,25 +7,6 @@ use serde_json::json;
 use super::*;
 use crate::support::Process;
 
-/// The will has the topic `will`, and the client id for a body.
-pub fn willing(delay_seconds: u32, connect: Connect) -> Connect {
-    let Publish { qos, topic, payload, .. } = message("will", 1, &connect.client_id);
-    let will = LastWill {
-        qos,
-        retain: false,
-        topic,
-        message: payload,
-        will_delay_interval_sec: Some(delay_seconds),
-        correlation_data: None,
-        message_expiry_interval: None,
-        content_type: Some("text/plain".into()),
-        user_properties: Vec::new(),
-        is_utf8_payload: None,
-        response_topic: None,
-    };
-    Connect { last_will: Some(will), ..connect }
-}
-
 /// A client id is free only once its will has been dealt with, so the marker comes after any.
 #[track_caller]
 fn assert_no_will(address: SocketAddr, connect: Connect, heir: &mut Mqtt) {
@@ -60,6 +41,10 @@ fn delayed_will_waits_for_its_client_but_no_longer_than_its_session() {
     drop(Mqtt::open(broker.mqtt(), willing(3600, lasting("anew"))));
     Mqtt::open(broker.mqtt(), clean("anew"));
     assert_eq!(heir.take(1), ["will anew q1"]);
+    drop(Mqtt::open(broker.mqtt(), willing(3600, lasting("gone"))));
+    broker.api().delete("queues/%2F/mqtt-subscription-goneqos1");
+    Mqtt::open(broker.mqtt(), lasting("gone"));
+    assert_eq!(heir.take(1), ["will gone q1"]);
 
     let started = Instant::now();
     drop(Mqtt::open(broker.mqtt(), willing(1, lasting("c"))));

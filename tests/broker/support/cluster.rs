@@ -60,7 +60,7 @@ impl Cluster {
         format!("{}:{}", self.host, self.socket(id).port())
     }
 
-    fn flags(&self, id: u16, peers: &[u16]) -> [String; 4] {
+    pub fn flags(&self, id: u16, peers: &[u16]) -> [String; 4] {
         let peers = Vec::from_iter(peers.iter().map(|peer| format!("{peer}={}", self.address(*peer))));
         [
             format!("--node-id={id}"),

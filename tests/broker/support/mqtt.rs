@@ -18,6 +18,25 @@ pub fn lasting(client_id: &str) -> Connect {
     Connect { clean_start: false, session_expiry_interval_secs: 3600, ..clean(client_id) }
 }
 
+/// The will has the topic `will`, and the client id for a body.
+pub fn willing(delay_seconds: u32, connect: Connect) -> Connect {
+    let Publish { qos, topic, payload, .. } = message("will", 1, &connect.client_id);
+    let will = LastWill {
+        qos,
+        retain: false,
+        topic,
+        message: payload,
+        will_delay_interval_sec: Some(delay_seconds),
+        correlation_data: None,
+        message_expiry_interval: None,
+        content_type: Some("text/plain".into()),
+        user_properties: Vec::new(),
+        is_utf8_payload: None,
+        response_topic: None,
+    };
+    Connect { last_will: Some(will), ..connect }
+}
+
 /// Its packet id is 1, if it needs one.
 pub fn message(topic: &str, qos: u8, body: &str) -> Publish {
     let (topic, payload, packet_id) =

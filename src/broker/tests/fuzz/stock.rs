@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::broker::tests::rig::{Rig, Spec, TINY, dead_letters_to, persistent};
-use crate::engine::Limits;
+use crate::engine::Buffers;
 use crate::model::*;
 use crate::store::StoreError;
 use crate::store::memory::Memory;
@@ -20,7 +20,7 @@ pub struct Stock {
 
 /// A broker whose messages are all in one run. The last of them has this padding.
 pub fn with_a_run(padding: usize) -> Rig {
-    let mut rig = Rig::new(Limits::default());
+    let mut rig = Rig::new(Buffers::default());
     rig.declare("dead", []);
     rig.declare("plain", []);
     rig.declare("ranked", [("x-max-priority", Value::I64(2))].into_iter().chain(dead_letters_to("dead")));
@@ -36,7 +36,7 @@ pub fn with_a_run(padding: usize) -> Rig {
 
 /// A broker with a compacted stream, whose messages are in one segment. They have come 100 ms apart.
 pub fn with_a_segment() -> Rig {
-    let mut rig = Rig::new(Limits::default());
+    let mut rig = Rig::new(Buffers::default());
     rig.declare(STREAM, [(QUEUE_TYPE, Value::text("stream")), (COMPACT, Value::Bool(true))]);
     for number in 0..8 {
         rig.publish_with(STREAM, persistent(number), None, &[(MESSAGE_KEY, Value::U32(number % 2))]);

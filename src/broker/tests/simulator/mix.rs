@@ -7,7 +7,7 @@ use fastrand::Rng;
 use super::plan::{EXCHANGE, LONGEST_WAIT, Plan, Queue};
 use super::post::{Post, Wait};
 use crate::broker::tests::rig::Spec;
-use crate::engine::Limits;
+use crate::engine::Buffers;
 use crate::model::{MAX_ENTRY, SHARED_FROM, Timestamp};
 
 /// What a seed uses. Each is drawn on its own, so they come alone and in every combination.
@@ -25,7 +25,7 @@ pub struct Features {
 
 #[derive(Debug)]
 pub struct Mix {
-    pub limits: Limits,
+    pub limits: Buffers,
     pub features: Features,
     pub queues: Vec<Plan>,
     /// The exchange holds its delayed messages like a queue that keeps them all.
@@ -50,8 +50,8 @@ pub fn pick<T: Copy>(random: &mut Rng, from: &[T]) -> T {
     from[random.usize(..from.len())]
 }
 
-pub fn limits(random: &mut Rng) -> Limits {
-    Limits {
+pub fn limits(random: &mut Rng) -> Buffers {
+    Buffers {
         write_buffer: pick(random, &[1000, 2000, 6000, 30_000]),
         journal: pick(random, &[1500, 3000, 20_000]),
         uncommitted: pick(random, &[1500, 20_000]),

@@ -16,7 +16,7 @@ use super::process::{self, INSPECTOR, Script};
 use super::report::Report;
 use super::story::{Setting, Stage, Story};
 use super::walk::Walk;
-use crate::engine::Limits;
+use crate::engine::Buffers;
 use crate::model::{Bookmark, Browsed, ChannelNumber, Command, Label, Reply};
 use crate::store::memory::{Memory, Site};
 
@@ -80,7 +80,7 @@ impl<'a> Story for Queues<'a> {
     type Clients = Clients<'a>;
     const INSPECTS_EVERY: u32 = 40;
 
-    fn limits(&self) -> Limits {
+    fn limits(&self) -> Buffers {
         self.mix.limits
     }
 

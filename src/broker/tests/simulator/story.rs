@@ -9,7 +9,7 @@ use super::history::Step;
 use super::process::{INSPECTOR, Process, Script};
 use super::report::Report;
 use super::time::LATER;
-use crate::engine::Limits;
+use crate::engine::Buffers;
 use crate::store::memory::{Memory, Site};
 
 /// What the clients of a seed do, and the model that judges what comes of it.
@@ -19,7 +19,7 @@ pub trait Story: Sized {
     /// So many turns pass between two inspections, on average.
     const INSPECTS_EVERY: u32;
 
-    fn limits(&self) -> Limits;
+    fn limits(&self) -> Buffers;
     fn script(&self) -> Self::Script;
     /// Judges what a start finds, by a `copy` of its disk.
     fn restart(&mut self, copy: Memory);

@@ -1,11 +1,11 @@
 //! When a message may be read, and finding one.
 
 use super::*;
-use crate::engine::Limits;
+use crate::engine::Buffers;
 
 #[test]
 fn message_is_not_delivered_before_it_is_synced() {
-    let mut rig = Rig::new(Limits::default());
+    let mut rig = Rig::new(Buffers::default());
     set_up(&mut rig, "log", []);
     subscribe(&mut rig, 10, []);
     rig.publish("log", Spec::default());
@@ -17,7 +17,7 @@ fn message_is_not_delivered_before_it_is_synced() {
 
 #[test]
 fn seeks_are_exact_in_memory_and_on_disk() {
-    for limits in [TINY, Limits::default()] {
+    for limits in [TINY, Buffers::default()] {
         let mut rig = Rig::new(limits);
         set_up(&mut rig, "log", [(SEGMENT_SIZE, Value::I64(2000))]);
         for number in 0..70 {
@@ -36,7 +36,7 @@ fn seeks_are_exact_in_memory_and_on_disk() {
 #[test]
 fn seek_reads_little_however_long_the_segment_is() {
     let reads_for = |count: u32| {
-        let mut rig = Rig::new(Limits { cache: TINY.cache, ..Limits::default() });
+        let mut rig = Rig::new(Buffers { cache: TINY.cache, ..Buffers::default() });
         set_up(&mut rig, "log", []);
         (0..count).for_each(|number| rig.publish("log", Spec { number, padding: 100, ..Spec::default() }));
         let mut rig = rig.restart(0);
@@ -50,7 +50,7 @@ fn seek_reads_little_however_long_the_segment_is() {
 
 #[test]
 fn acks_of_a_group_are_synced_without_being_asked_for() {
-    let mut rig = Rig::new(Limits::default());
+    let mut rig = Rig::new(Buffers::default());
     set_up(&mut rig, "log", []);
     let group = [(CONSUMER_GROUP, Value::text("billing"))];
     subscribe(&mut rig, 10, group);

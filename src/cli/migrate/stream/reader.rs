@@ -1,14 +1,13 @@
 //! Reads one partition of a stream, in either broker. An ack only asks for more, so the stream stays as it is.
 
-use std::mem;
 use std::time::Duration;
 
 use tokio::time::timeout;
 
 use crate::amqp::wire::Method;
-use crate::cli::client::{Connection, Delivery, Event, GARBLED};
+use crate::cli::client::{Connection, Delivery, Event, GARBLED, Waiting};
 use crate::cli::error::{Context, Error, Result, error};
-use crate::cli::migrate::source::{MAX_WAITING_BYTES, TAG};
+use crate::cli::migrate::source::TAG;
 use crate::model::{PartitionNumber, Properties, STREAM_OFFSET, STREAM_PARTITION, Table, TableBuf, Value};
 
 /// A message, after its offset.
@@ -17,8 +16,7 @@ pub type Entry = (u64, Delivery);
 pub struct Reader<'a> {
     connection: &'a mut Connection,
     stream: &'a str,
-    waiting: Vec<Entry>,
-    waiting_bytes: usize,
+    waiting: Waiting,
     /// The tag of the last delivery, until it is acked.
     unacked: Option<u64>,
 }
@@ -34,7 +32,7 @@ impl<'a> Reader<'a> {
         let partition = partition.map(|number| (STREAM_PARTITION, Value::I32(number.into())));
         let arguments: TableBuf = partition.into_iter().chain([(STREAM_OFFSET, start)]).collect();
         connection.consume_with(stream, TAG, Some(prefetch), arguments.as_table()).await?;
-        Ok(Self { connection, stream, waiting: Vec::new(), waiting_bytes: 0, unacked: None })
+        Ok(Self { connection, stream, waiting: Waiting::default(), unacked: None })
     }
 
     /// All the messages that have come. Empty if none does within `patience`.
@@ -61,7 +59,7 @@ impl<'a> Reader<'a> {
     /// Gathers the next batch while the owner is busy with the last. Ends only in a failure. Cancel safe.
     pub async fn gather(&mut self) -> Error {
         self.ack();
-        while self.waiting_bytes < MAX_WAITING_BYTES {
+        while !self.waiting.is_full() {
             if let Err(failure) = self.connection.event().await.and_then(|event| self.receive(event)) {
                 return failure;
             }
@@ -87,16 +85,14 @@ impl<'a> Reader<'a> {
         while let Some(event) = self.connection.ready_event() {
             self.receive(event)?;
         }
-        self.waiting_bytes = 0;
-        Ok(mem::take(&mut self.waiting))
+        self.waiting.take().into_iter().map(|delivery| Ok((offset_of(&delivery)?, delivery))).collect()
     }
 
     fn receive(&mut self, event: Event) -> Result<()> {
         match event {
             Event::Delivered(delivery) => {
                 self.unacked = Some(delivery.tag);
-                self.waiting_bytes += delivery.properties.len() + delivery.body.len();
-                self.waiting.push((offset_of(&delivery)?, delivery));
+                self.waiting.push(delivery);
                 Ok(())
             }
             Event::Cancelled => Err(error!("it has stopped delivering the stream")),

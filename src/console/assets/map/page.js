@@ -144,9 +144,9 @@ const UNTRIED = {
 async function attempt(vhost, exchange, key, headers) {
   try {
     /** @type {Route} */
-    const route = await send("POST", path`route/${vhost}/${exchange}`, {
+    const route = await send("POST", path`exchanges/${vhost}/${exchange}/route`, {
       routing_key: key,
-      headers: parsePairs(headers),
+      properties: { headers: parsePairs(headers) },
     });
     return { route, verdict: verdictOn(vhost, route) };
   } catch (error) {

@@ -78,7 +78,7 @@ export async function queuePage(vhost, name) {
     bindingsTo(vhost, "queue", name),
   ]);
   if (queue.type === "stream") return asStream(queue, bindings);
-  const age = queue.oldest_message_age;
+  const age = queue.oldest_message_age_seconds;
   // Only its own connection may touch an exclusive queue.
   const inside = (/** @type {string} */ state) => (queue.exclusive ? undefined : lookAt(state));
   const actions = [

@@ -26,23 +26,13 @@ use tally::Tally;
 pub use walk::Step;
 
 use super::Front;
-use super::sparse::Sparse;
+use crate::engine::delivery::Lease;
+use crate::engine::sparse::Sparse;
 use crate::engine::storage::Storage;
 use crate::model::{
     AT_ONCE, Condemned, Deadline, Death, Horizon, Index, LaneId, Load, Marks, Message, Place, Queued, Record,
     Sequence, Timestamp,
 };
-
-/// All that it takes to settle or return a message. It holds no body, so unacked messages can spill.
-#[derive(Clone, Copy, Debug)]
-pub struct Lease {
-    pub place: Place,
-    /// When it expires, by its own time to live or its queue's.
-    pub deadline: Timestamp,
-    pub body_size: u32,
-    /// It is in the journal.
-    pub durable: bool,
-}
 
 impl Lease {
     #[inline]

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use crate::engine::queue::sparse::Empty;
+use crate::engine::sparse::Empty;
 use crate::model::{Bits, Condemned, Counts, Marks, Rests, Sequence};
 
 #[derive(Default)]

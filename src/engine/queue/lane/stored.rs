@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use super::shelf::Keeps;
 use super::spilled::{Spilled, Stored};
-use super::{Lane, Lease, Tally};
+use super::{Lane, Tally};
+use crate::engine::delivery::Lease;
 use crate::engine::storage::Storage;
 use crate::model::{
     Bits, Condemned, Death, Extent, Item, ItemKey, LaneState, Load, Malformed, Marks, Page, Place, Queued,

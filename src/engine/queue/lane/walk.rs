@@ -2,7 +2,8 @@
 
 use std::iter;
 
-use super::{Access, Fetched, Lane, Lease};
+use super::{Access, Fetched, Lane};
+use crate::engine::delivery::Lease;
 use crate::engine::storage::Storage;
 use crate::model::{Place, Queued, Sequence, State, Timestamp};
 

@@ -74,7 +74,7 @@ fn no_message_is_taken_from_or_given_to_the_wrong_broker() {
     third.connect().send("q", ["y"]);
     pair.migrate("--from").arg(&pair.new.http_url()).fails(&["both brokers are at"]);
     pair.migrate("--messages --amqp-url").arg(&pair.old.amqp_url()).fails(&["both brokers are at"]);
-    for flag in ["--amqp-url", "--from-amqp"] {
+    for flag in ["--amqp-url", "--from-amqp-url"] {
         pair.migrate("--messages")
             .arg(flag)
             .arg(&format!("amqp://{}", third.amqp))

@@ -142,7 +142,7 @@ fn amqp_url_has_the_login_of_the_api_and_does_not_choose_the_vhost() {
         "permission delete guest",
     ]);
     let flags =
-        format!("--messages --from http://ops:x@{} --from-amqp amqp://{}", pair.old.http, pair.old.amqp);
+        format!("--messages --from http://ops:x@{} --from-amqp-url amqp://{}", pair.old.http, pair.old.amqp);
     pair.migrate(&format!("{flags}/%2f")).fails(&["names the vhost '/'"]);
     assert!(pair.migrate(&flags).succeeds().ends_with("1 message moved from 1 queue\n"));
 }

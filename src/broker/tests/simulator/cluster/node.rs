@@ -21,7 +21,7 @@ use crate::broker::replica::Turn;
 use crate::broker::tests::jobs::Jobs;
 use crate::cluster::seeded::Tasks;
 use crate::cluster::{Cluster, Machine, Role, Settings, Status, Surroundings, Wire};
-use crate::engine::{Engine, Limits};
+use crate::engine::{Buffers, Engine};
 use crate::model::{NodeId, NodeNumber};
 use crate::store::memory::Fault;
 use crate::store::{Checkpointer, StoreError};
@@ -67,7 +67,7 @@ pub struct Node {
     pub tasks: Tasks,
     pub state: State,
     system: Arc<System>,
-    limits: Limits,
+    limits: Buffers,
 }
 
 impl Node {

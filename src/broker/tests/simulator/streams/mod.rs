@@ -21,7 +21,7 @@ use super::mix::pick;
 use super::process::{self, INSPECTOR, Script};
 use super::report::Report;
 use super::story::{Setting, Stage, Story, until_timer};
-use crate::engine::Limits;
+use crate::engine::Buffers;
 use crate::model::{Command, Control, Label, PrefetchScope};
 use crate::store::memory::{Memory, Site};
 
@@ -71,7 +71,7 @@ impl<'a> Story for Streams<'a> {
     type Clients = Clients<'a>;
     const INSPECTS_EVERY: u32 = 15;
 
-    fn limits(&self) -> Limits {
+    fn limits(&self) -> Buffers {
         self.mix.limits
     }
 

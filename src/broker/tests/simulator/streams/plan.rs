@@ -6,7 +6,7 @@ use fastrand::Rng;
 
 use super::super::mix::{limits, pick};
 use super::super::plan::number;
-use crate::engine::Limits;
+use crate::engine::Buffers;
 use crate::model::*;
 
 /// A stream's place in [`Mix::streams`], which is also its name.
@@ -112,7 +112,7 @@ impl Post {
 
 #[derive(Debug)]
 pub struct Mix {
-    pub limits: Limits,
+    pub limits: Buffers,
     pub streams: Vec<Plan>,
     pub connections: usize,
     /// The most messages that a client publishes at once.

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeSet, VecDeque};
 
-use super::sparse::{Empty, Sparse};
-use crate::engine::delivery::ConsumerRef;
+use super::ConsumerRef;
+use crate::engine::sparse::{Empty, Sparse};
 
 #[derive(Default)]
 pub struct Consumers {
@@ -40,13 +40,13 @@ impl Consumers {
         if self.turns.len() > 1
             && let Some(who) = self.turns.pop_front()
         {
-            self.line_up(who);
+            self.wait_turn(who);
         }
     }
 
     /// Puts a consumer in line, behind all of its priority.
     #[inline]
-    pub fn line_up(&mut self, who: ConsumerRef) {
+    pub fn wait_turn(&mut self, who: ConsumerRef) {
         if self.turns.back().is_none_or(|last| last.priority <= who.priority) {
             self.turns.push_back(who);
         } else {

@@ -3,8 +3,8 @@
 use std::ops::RangeBounds;
 
 use crate::engine::arguments::{boolean, milliseconds, name, one_of};
-use crate::engine::queue::{LOCATORS, delivery_interval, retry};
-use crate::engine::stream::{LARGEST_SEGMENT, max_age};
+use crate::engine::settings::stream::{LARGEST_SEGMENT, max_age};
+use crate::engine::settings::{LOCATORS, delivery_interval, retry};
 use crate::model::{Author, QueueKind, TableBuf, Value};
 
 pub struct Key {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use keys::{DELIVERY_LIMIT, OVERFLOW, RETRY_MIN};
 
-use super::access::Pattern;
+use crate::engine::access::Pattern;
 use crate::model::{Applied, ApplyTo, Author, DELAY_QUEUES, Name, Policy, QueueKind, REPLY_QUEUES, TableBuf};
 
 /// Each author's, with the one that wins first.

@@ -1,17 +1,23 @@
 //! A queue's arguments and policies, parsed once, with RabbitMQ's defaults and refusals for each type of queue.
 
+pub mod policy;
+mod refusals;
+mod retry;
+mod stream;
+
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::retry::Retry;
+use policy::effective_arguments;
+use retry::Retry;
+pub use stream::StreamSettings;
+
 use crate::engine::arguments::{
     Arguments, boolean, check_repeated, integer, milliseconds, name, natural, one_of,
 };
-use crate::engine::policy::effective_arguments;
-use crate::engine::stream::StreamSettings;
 use crate::model::{
-    Applied, COMPACT, MAX_AGE, Name, PARTITIONS, PAUSED, QUEUE_TYPE, QueueDefinition, QueueKind, Refusal,
-    Resource, SEGMENT_SIZE, TOMBSTONE_TTL, Value,
+    Applied, COMPACT, DEAD_LETTER_EXCHANGE, MAX_AGE, Name, PARTITIONS, PAUSED, QUEUE_TYPE, QueueDefinition,
+    QueueKind, Refusal, Resource, SEGMENT_SIZE, TOMBSTONE_TTL, Value,
 };
 
 const QUORUM_DELIVERY_LIMIT: u32 = 20;
@@ -22,14 +28,14 @@ const QUORUM_NORMAL_PRIORITY: u8 = 4;
 /// The argument that lists those that have been changed in place. A redeclare need not repeat them.
 pub const CHANGED: &str = "x-changed";
 
-pub const LOCATORS: [&str; 5] = ["client-local", "balanced", "random", "least-leaders", "min-masters"];
+const LOCATORS: [&str; 5] = ["client-local", "balanced", "random", "least-leaders", "min-masters"];
 
 /// The arguments that each type takes and a redeclare must repeat, in the order in which RabbitMQ compares
 /// them. One that only another type takes is refused. Any other is stored, and compared with nothing.
 const CLASSIC_ARGUMENTS: &[&str] = &[
     "x-expires",
     "x-message-ttl",
-    "x-dead-letter-exchange",
+    DEAD_LETTER_EXCHANGE,
     "x-dead-letter-routing-key",
     "x-max-length",
     "x-max-length-bytes",
@@ -44,7 +50,7 @@ const CLASSIC_ARGUMENTS: &[&str] = &[
     "x-delivery-limit",
 ];
 const QUORUM_ARGUMENTS: &[&str] = &[
-    "x-dead-letter-exchange",
+    DEAD_LETTER_EXCHANGE,
     "x-dead-letter-routing-key",
     "x-dead-letter-strategy",
     "x-expires",
@@ -146,22 +152,17 @@ pub struct DeadLetter {
 impl Settings {
     pub fn parse(definition: &QueueDefinition) -> Result<Self, Refusal> {
         let arguments = Arguments::new(Resource::Queue(definition.name.clone()), &definition.arguments);
-        arguments.check_text("x-dead-letter-exchange")?;
+        arguments.check_text(DEAD_LETTER_EXCHANGE)?;
         let kind = arguments.get(QUEUE_TYPE, |value| {
             one_of(
                 value,
-                [
-                    ("classic", QueueKind::Classic),
-                    ("quorum", QueueKind::Quorum),
-                    ("stream", QueueKind::Stream),
-                ],
+                QueueKind::ALL.map(|kind| (kind.as_str(), kind)),
                 format!("\"unsupported queue type '{value}'\""),
             )
         })?;
         let kind = kind.unwrap_or(QueueKind::Classic);
         let foreign = |key: &[u8]| {
-            let mut known =
-                [QueueKind::Classic, QueueKind::Quorum, QueueKind::Stream].into_iter().flat_map(arguments_of);
+            let mut known = QueueKind::ALL.into_iter().flat_map(arguments_of);
             known
                 .find(|known| known.as_bytes() == key)
                 .filter(|known| arguments_of(kind).all(|own| own != *known))
@@ -276,7 +277,7 @@ impl Settings {
 
 impl DeadLetter {
     fn parse(arguments: &Arguments<'_>) -> Result<Option<Self>, Refusal> {
-        let exchange = arguments.get("x-dead-letter-exchange", name)?;
+        let exchange = arguments.get(DEAD_LETTER_EXCHANGE, name)?;
         let routing_key = arguments.get("x-dead-letter-routing-key", name)?;
         let at_least_once = arguments.get("x-dead-letter-strategy", |value| {
             one_of(value, [("at-most-once", false), ("at-least-once", true)], "invalid_dlx_strategy")
@@ -294,7 +295,7 @@ pub fn consumer_timeout(arguments: &Arguments<'_>) -> Result<Option<Duration>, R
     arguments.get("x-consumer-timeout", |value| milliseconds(value).and_then(not_zero))
 }
 
-pub fn delivery_interval(rate: Value<'_>) -> Result<Duration, String> {
+fn delivery_interval(rate: Value<'_>) -> Result<Duration, String> {
     let rate = rate.as_number().filter(|rate| (1e-6..=1e9).contains(rate));
     rate.map(|rate| Duration::from_nanos((1e9 / rate).ceil() as u64))
         .ok_or_else(|| "\"expected deliveries a second, from 0.000001 to 1000000000\"".into())

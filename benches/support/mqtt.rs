@@ -40,16 +40,28 @@ fn put(out: &mut Vec<u8>, kind: u8, flags: u8, parts: &[&[u8]]) {
 
 impl Client {
     pub fn connect(address: SocketAddr, id: &str, is_persistent: bool, buffer: usize) -> Self {
+        Self::connect_with(address, id, is_persistent, buffer, None)
+    }
+
+    /// A `will` has that topic, QoS 0 and the number 0.
+    pub fn connect_with(
+        address: SocketAddr,
+        id: &str,
+        is_persistent: bool,
+        buffer: usize,
+        will: Option<&str>,
+    ) -> Self {
         let socket = TcpStream::connect(address).unwrap();
         socket.set_nodelay(true).and(socket.set_read_timeout(Some(Duration::from_secs(30)))).unwrap();
         let (socket, (output, packet)) = (BufReader::with_capacity(buffer, socket), Default::default());
         let mut client = Self { socket, output, packet, published: 0, finished: 0 };
-        let terms = [4, if is_persistent { 0xC0 } else { 0xC2 }, 0, 240];
+        let terms = [4, 0xC0 | u8::from(will.is_some()) << 2 | u8::from(!is_persistent) << 1, 0, 240];
+        let will = will.map(|topic| [string(topic), string(&"\0".repeat(8))].concat()).unwrap_or_default();
         put(
             &mut client.output,
             CONNECT,
             0,
-            &[&string("MQTT"), &terms, &string(id), &string("guest"), &string("guest")],
+            &[&string("MQTT"), &terms, &string(id), &will, &string("guest"), &string("guest")],
         );
         assert_eq!((client.read() >> 4, client.packet[1]), (CONNACK, 0), "the broker refused a connection");
         client

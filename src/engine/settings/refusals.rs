@@ -2,8 +2,14 @@
 //! work here should go on working there.
 
 use super::Settings;
-use crate::engine::stream::READING_ARGUMENTS;
-use crate::model::{QueueDefinition, QueueKind, Refusal, Resource, TableBuf};
+use crate::model::{
+    CONSUMER_GROUP, MATCH_UNFILTERED, QueueDefinition, QueueKind, Refusal, Resource, STREAM_FILTER,
+    STREAM_OFFSET, STREAM_PARTITION, TableBuf,
+};
+
+/// A queue of another type refuses these.
+const READING_ARGUMENTS: [&str; 5] =
+    [STREAM_OFFSET, STREAM_PARTITION, CONSUMER_GROUP, STREAM_FILTER, MATCH_UNFILTERED];
 
 fn resource(queue: &QueueDefinition) -> Resource {
     Resource::Queue(queue.name.clone())
