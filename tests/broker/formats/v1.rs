@@ -165,7 +165,9 @@ fn assert_definitions(broker: &Process) {
         }
     }
     assert_eq!(api.delete("vhosts/shop%2F%C3%A9").status, 412);
-    assert_eq!(api.get("queues/%2F/deleted").status, 404);
+    for path in ["queues/%2F/deleted", "vhosts/gone", "global-parameters/gone"] {
+        assert_eq!(api.get(path).status, 404, "{path}");
+    }
     for login in ["sha256:pässword", "sha512:pässword", "md5:pässword", "argon2:pässword"] {
         api.login = Some(login);
         assert_eq!(api.get("whoami").status, 200, "{login}");
@@ -198,6 +200,7 @@ fn assert_queues(broker: &Process) {
     let plain = (0..300).filter(|number| ![0, 1, 3].contains(number)).map(|number| format!("{number:500}"));
     assert_eq!(peek(broker, "plain", "payload"), Value::from_iter(plain.chain([large()])));
     assert_eq!(peek(broker, "ranked", "payload"), json!(["high", large(), "low"]));
+    assert_eq!(peek(broker, "thinned", "payload"), json!(["lasting"]));
     assert_eq!(peek(broker, "purged", "payload"), json!(["after"]));
     assert_eq!(peek(broker, "quorum", "attempts"), json!([2, 0]));
 
@@ -282,6 +285,7 @@ fn assert_streams(broker: &Process) {
     );
     assert_eq!(read(&client, "migrated", first(), 1), ["0 700 copy"]);
     assert_eq!(broker.api().get("streams/%2F/migrated").json["partitions"][0]["copied_offset"], 701);
+    assert!(may_have_passed(3650) || read(&client, "buried", json!({"x-stream-offset": 1}), 1) == ["0 1 "]);
     wait_for(2, || client.ready("compacted"));
     assert_eq!(read(&client, "compacted", first(), 2), ["0 2 a2", "0 4 c"]);
 }

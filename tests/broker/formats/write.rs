@@ -27,7 +27,16 @@ fn write_folders() {
     };
     for (name, end) in [("stopped", Process::stop as fn(&mut Process)), ("crashed", Process::kill)] {
         let mut broker = Process::start_with(Process::ALL_PROTOCOLS);
+        begin(&broker);
+        if name == "stopped" {
+            broker.restart();
+        }
         let _clients = fill(&broker);
+        // Compaction brings a checkpoint, and the crash is to leave everything in the journal.
+        if name == "stopped" {
+            broker.connect().wait_for_ready("compacted", 2);
+            broker.connect().wait_for_ready("buried", 1);
+        }
         end(&mut broker);
         keep(&broker, name);
     }
@@ -37,6 +46,7 @@ fn write_folders() {
         let mut cluster = Cluster::plan();
         ids.iter().for_each(|id| cluster.start(*id, ids, if *id == 1 { &often } else { &[] }));
         assert_eq!(cluster.settle(ids).0, 1);
+        begin(&cluster[1]);
         let _clients = fill(&cluster[1]);
         cluster.settle(ids);
         let last = &mut cluster[ids.len() as u16];
@@ -45,9 +55,23 @@ fn write_folders() {
     }
 }
 
+/// A message that may be in a run by the time it expires, and definitions that come and go.
+fn begin(broker: &Process) {
+    let (client, api) = (broker.connect(), broker.api());
+    client.declare("thinned");
+    client.send("thinned", ["lasting"]);
+    client.send_with("thinned", "brief", persistent().with_expiration("3000".into()));
+    let brief = definitions().to_string().replace("shop/é", "gone").replace("\"owner\"", "\"gone\"");
+    assert_eq!(api.request("POST", "definitions", &brief).status, 204);
+    for path in ["users/md5", "vhosts/gone", "global-parameters/gone"] {
+        assert_eq!(api.delete(path).status, 204);
+    }
+}
+
 /// Returns the clients that must stay until the broker has ended.
 fn fill(broker: &Process) -> impl Sized + use<> {
     let api = broker.api();
+    broker.connect().wait_for_ready("thinned", 1);
     assert_eq!(api.post("definitions", definitions()).status, 204);
     api.set("users/argon2", json!({"password": "pässword", "tags": "management"}));
     api.post("vhosts/shop%2F%C3%A9/deletion/protection", json!({}));
@@ -160,6 +184,13 @@ fn fill_streams(broker: &Process, client: &Client) {
     for (key, body) in [("a", "a1"), ("b", "b1"), ("a", "a2"), ("b", ""), ("c", "c")] {
         client.send_with("compacted", body, with(json!({"x-message-key": key})));
     }
+    client.declare_with(
+        "buried",
+        table! { "x-queue-type": "stream", "x-compact": true, "x-tombstone-ttl": TEN_YEARS },
+    );
+    ["old", ""]
+        .into_iter()
+        .for_each(|body| client.send_with("buried", body, with(json!({"x-message-key": "k"}))));
     client.declare_with("migrated", table! { "x-queue-type": "stream" });
     let mut raw = broker.raw();
     raw.call::<queue::DeclareOk>(queue::Declare {
