@@ -55,9 +55,7 @@ Examples:
   source <(hutchmq completions zsh)     # in ~/.zshrc, after compinit
   hutchmq completions fish > ~/.config/fish/completions/hutchmq.fish";
 
-// Deferred, so that a broker does not have the code of every other command in its memory.
 #[derive(Subcommand)]
-#[command(defer = true)]
 enum Command {
     /// Run the broker
     Serve(Box<serve::Serve>),
@@ -233,11 +231,9 @@ mod tests {
         fn check(command: &clap::Command) {
             let examples = command.get_after_help().map(ToString::to_string).unwrap_or_default();
             assert!(examples.contains("Examples:"), "{} has no examples", command.get_name());
-            command.get_subcommands().filter(|inner| inner.get_name() != "help").for_each(check);
+            command.get_subcommands().for_each(check);
         }
         Cli::command().debug_assert();
-        let mut all = Cli::command();
-        all.build();
-        check(&all);
+        check(&Cli::command());
     }
 }
