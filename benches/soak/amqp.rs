@@ -64,10 +64,6 @@ fn consumer(bench: &Bench, queue: &str) -> Consumer {
     Consumer::of(bench.broker.connect(), queue, PREFETCH)
 }
 
-fn with_header(name: &'static str, value: u64) -> Properties {
-    Properties { header: Some((name, value)), ..PERSISTENT }
-}
-
 /// Each kind of queue in turn.
 pub fn work_off(bench: &Bench, visit: u64) {
     type Kind = (&'static str, &'static str, fn(u64) -> Properties);
@@ -79,10 +75,10 @@ pub fn work_off(bench: &Bench, visit: u64) {
         }),
         ("", "quorum", |_| TRANSIENT),
         ("", "retried", |_| PERSISTENT),
-        ("", "keyed", |number| with_header("x-message-key", number / 5)),
+        ("", "keyed", |number| PERSISTENT.with_header("x-message-key", number / 5)),
         ("", "unique", |number| Properties { id: Some(number), ..PERSISTENT }),
-        ("", "scheduled", |number| with_header("x-deliver-after", 1 + number % 50)),
-        ("later", "delayed", |number| with_header("x-delay", 1 + number % 50)),
+        ("", "scheduled", |number| PERSISTENT.with_header("x-deliver-after", 1 + number % 50)),
+        ("later", "delayed", |number| PERSISTENT.with_header("x-delay", 1 + number % 50)),
     ];
     let ((exchange, queue, properties), numbers) =
         (KINDS[visit as usize % KINDS.len()], visit * 300..(visit + 1) * 300);
@@ -161,7 +157,9 @@ pub fn call(bench: &Bench, visit: u64) {
 pub fn read_streams(bench: &Bench, visit: u64) {
     let numbers = visit * 200..(visit + 1) * 200;
     for stream in ["log", "compacted"] {
-        send(bench, ("", stream), numbers.clone(), |number| with_header("x-message-key", number % 1000));
+        send(bench, ("", stream), numbers.clone(), |number| {
+            PERSISTENT.with_header("x-message-key", number % 1000)
+        });
         let mut member = Consumer::new(bench.broker.connect(), PREFETCH);
         member.subscribe_with(stream, 0, &[Argument::Group("readers"), Argument::Offset(0)]);
         receive(member, numbers.clone(), None);

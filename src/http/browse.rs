@@ -110,16 +110,8 @@ pub async fn peek(client: Client, Body(mut body): Body) -> Result<Response> {
     .await)
 }
 
-pub async fn delete(client: Client, Body(mut body): Body) -> Result<Json<Value>> {
-    let (wants_all, limit, filter) = (body.flag("all")?, number(&mut body, "count")?, filter(&mut body)?);
-    if wants_all != Some(true) && limit.is_none() && filter == Filter::default() {
-        body.text("cursor")?;
-        body.finish()?;
-        return Err(bad(
-            "this would delete every message (choose some with a filter, or give \"all\": true)",
-        ));
-    }
-    Ok(Json(summary(&walk(client, body, filter, Action::Delete, limit).await?)))
+pub async fn delete(client: Client, Body(body): Body) -> Result<Json<Value>> {
+    act(client, body, Action::Delete).await
 }
 
 pub async fn move_to(client: Client, Body(mut body): Body) -> Result<Json<Value>> {
@@ -154,6 +146,10 @@ async fn walk(
     let from = body
         .text("cursor")?
         .map(|text| parse_cursor(&text).ok_or_else(|| bad("'cursor' is not from an answer")));
+    let is_unasked_purge = action == Action::Delete
+        && body.flag("all")? != Some(true)
+        && limit.is_none()
+        && filter == Filter::default();
     let mut browse = Browse {
         source,
         filter: Arc::new(filter),
@@ -165,6 +161,11 @@ async fn walk(
     body.finish()?;
     if client.has_options() {
         return Err(bad("filters go in the JSON body, not in the query string"));
+    }
+    if is_unasked_purge {
+        return Err(bad(
+            "this would delete every message (choose some with a filter, or give \"all\": true)",
+        ));
     }
     client.enter().await?;
 

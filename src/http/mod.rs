@@ -38,5 +38,6 @@ mod users;
 mod vhosts;
 
 pub use health::unavailable;
+pub use node::Protocols;
 pub use routes::routes;
 pub use socket::serve;

@@ -1,6 +1,5 @@
 //! Every route, and the role that it needs.
 
-use std::net::SocketAddr;
 use std::sync::Arc;
 
 use axum::middleware::{from_fn, from_fn_with_state};
@@ -180,8 +179,8 @@ table! {
     GET    "/api/health/checks/ready-to-serve-clients"          Anyone        health::has_room;
 }
 
-/// What [`serve`] serves. `listeners` are the broker's addresses, each with RabbitMQ's word for its protocol.
-pub fn routes(broker: Broker, listeners: Vec<(&'static str, SocketAddr)>) -> Router {
+/// What [`serve`] serves.
+pub fn routes(broker: Broker, listeners: Protocols) -> Router {
     let mut router = crate::console::routes();
     for (path, role, handler) in table() {
         let guarded = handler.route_layer(from_fn_with_state((broker.clone(), role), access::guard));
@@ -197,5 +196,5 @@ pub fn routes(broker: Broker, listeners: Vec<(&'static str, SocketAddr)>) -> Rou
         .fallback_service(router)
         .layer(from_fn(access::shield))
         .layer(Extension(Arc::new(Sessions::default())))
-        .layer(Extension(Protocols::from(listeners)))
+        .layer(Extension(listeners))
 }

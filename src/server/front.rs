@@ -1,6 +1,5 @@
 //! What clients are served by. A single broker has one for good, and a node a new one each time that it leads.
 
-use std::net::SocketAddr;
 use std::sync::Arc;
 
 use axum::Router;
@@ -10,11 +9,9 @@ use super::Cause;
 use super::setup::Setup;
 use super::sockets::Service;
 use crate::broker::{Broker, Node};
+use crate::http::Protocols;
 use crate::mqtt::Roll;
 use crate::{http, metrics};
-
-/// As in [`Sockets::protocols`](super::sockets::Sockets::protocols).
-pub type Protocols = Vec<(&'static str, SocketAddr)>;
 
 pub struct Front {
     pub broker: Broker,

@@ -21,7 +21,7 @@ use door::Source;
 use error::Cause;
 pub use error::Error;
 use forward::Forwarder;
-use front::{Front, Protocols};
+use front::Front;
 use listeners::Listeners;
 use setup::Setup;
 use sockets::Sockets;
@@ -30,6 +30,7 @@ use tokio::task::JoinHandle;
 
 use crate::broker::{Broker, Node, Options, available_memory, blocking};
 use crate::cluster;
+use crate::http::Protocols;
 use crate::transport::NodeTls;
 
 /// A running broker.

@@ -10,6 +10,7 @@ use tokio::net::{TcpListener, TcpSocket};
 
 use super::{Cause, Config};
 use crate::broker::Limits;
+use crate::http::Protocols;
 use crate::transport::Tls;
 
 const BACKLOG: u32 = 4096;
@@ -89,8 +90,7 @@ impl Sockets {
         })
     }
 
-    /// Each address, with RabbitMQ's word for what it serves.
-    pub fn protocols(&self) -> Vec<(&'static str, SocketAddr)> {
+    pub fn protocols(&self) -> Protocols {
         let word = |socket: &Socket| match (socket.service, socket.tls.is_some()) {
             (Service::Amqp, false) => "amqp",
             (Service::Amqp, true) => "amqp/ssl",

@@ -1,6 +1,5 @@
 """Gives each test a broker of its own, and ends whatever the test starts."""
 
-import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -8,9 +7,8 @@ from typing import Any
 
 import pytest
 
-from support import ROOT, Broker, Process
+from support import BINARY, Broker, Process
 
-BINARY = Path(os.environ.get("HUTCHMQ_BINARY", ROOT / "target/debug/hutchmq")).resolve()
 LISTENERS = ("AMQP", "HTTP", "MQTT", "STOMP")
 
 

@@ -14,6 +14,7 @@ from typing import TypeVar
 import pika
 
 ROOT = Path(__file__).resolve().parents[2]
+BINARY = Path(os.environ.get("HUTCHMQ_BINARY", ROOT / "target/debug/hutchmq")).resolve()
 
 # Seconds to wait for anything. Only a failing test waits this long.
 PATIENCE = 60

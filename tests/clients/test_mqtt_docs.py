@@ -8,9 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from conftest import BINARY
 from peers import Mqtt
-from support import PATIENCE, ROOT, Broker
+from support import BINARY, PATIENCE, ROOT, Broker
 
 BLOCKS = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/mqtt-and-stomp.md").read_text(), re.DOTALL)
 

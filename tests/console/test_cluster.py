@@ -11,9 +11,8 @@ from urllib.request import urlopen
 import pytest
 from playwright.sync_api import expect
 
-from clients.conftest import BINARY
 from driver import Console
-from support import Broker, Process, wait_until
+from support import BINARY, Broker, Process, wait_until
 
 # What Chromium says of requests that meet a change of leader.
 INTERRUPTION = re.compile(r"Failed to load resource: (net::ERR_|the server responded with a status of 503)")

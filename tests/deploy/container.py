@@ -1,15 +1,12 @@
 """The Dockerfile's image without an engine: its user, variables, volume and commands, in namespaces."""
 
 import json
-import os
 import re
 import subprocess
 from pathlib import Path
 
-from support import PATIENCE, ROOT, Process
+from support import BINARY, PATIENCE, ROOT, Process
 from tests.faults.network import Network, address
-
-BINARY = Path(os.environ.get("HUTCHMQ_BINARY", ROOT / "target/debug/hutchmq")).resolve()
 
 # The last instruction of each kind.
 IMAGE = dict(re.findall(r"^([A-Z]+) (.*)", (ROOT / "Dockerfile").read_text().replace("\\\n", ""), re.M))

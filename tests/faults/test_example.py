@@ -10,9 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from support import PATIENCE, ROOT, Process, wait_until
-
-BINARY = Path(os.environ.get("HUTCHMQ_BINARY", ROOT / "target/debug/hutchmq")).resolve()
+from support import BINARY, PATIENCE, ROOT, Process, wait_until
 
 
 def start(tmp_path: Path, **env: str) -> Process:

@@ -17,10 +17,6 @@ const DUE_A_MILLISECOND: u64 = 20;
 const TIMED_MILLIS: u64 = 20_000;
 const HOUR_MILLIS: u64 = 3_600_000;
 
-fn with_header(name: &'static str, value: u64) -> Properties {
-    Properties { header: Some((name, value)), ..PERSISTENT }
-}
-
 /// They fall due at 20,000 a second from a cold cache, and the first 20 s are timed.
 pub fn scheduled(bench: &Bench, body_size: usize) {
     let (count, report) = (bench.scaled(10 * MILLION), &bench.report);
@@ -31,8 +27,9 @@ pub fn scheduled(bench: &Bench, body_size: usize) {
     let due = |number| now + (Duration::from_millis(unix_due(number)) - unix_now);
 
     let (mut broker, mut publisher) = start(bench, &[], body_size);
-    let filling =
-        time(|| fill(&mut publisher, count, |number| with_header("x-deliver-at", unix_due(number))));
+    let filling = time(|| {
+        fill(&mut publisher, count, |number| PERSISTENT.with_header("x-deliver-at", unix_due(number)))
+    });
     report.note("fill", Speed::of(count, filling));
     report.at_most("peak memory, filling", broker.peak(), MiB(128.0));
     broker.kill();
@@ -101,7 +98,7 @@ pub fn retried(bench: &Bench) {
 pub fn stuck_key(bench: &Bench) {
     let (count, report) = (bench.scaled(MILLION) * 2, &bench.report);
     let (broker, mut publisher) = start(bench, &[Argument::OrderedByKey], 1024);
-    fill(&mut publisher, count, |number| with_header("x-message-key", number * (number % 2)));
+    fill(&mut publisher, count, |number| PERSISTENT.with_header("x-message-key", number * (number % 2)));
     let mut stuck = Consumer::of(broker.connect(), QUEUE, 1);
     assert_eq!(stuck.hold().number, 0);
     let mut others = Consumer::of(broker.connect(), QUEUE, PREFETCH);
@@ -117,7 +114,7 @@ pub fn stuck_key(bench: &Bench) {
 pub fn many_keys(bench: &Bench) {
     let (keys, report) = (bench.scaled(MILLION), &bench.report);
     let (broker, mut publisher) = start(bench, &[Argument::OrderedByKey], 16);
-    fill(&mut publisher, 2 * keys, |number| with_header("x-message-key", number % keys));
+    fill(&mut publisher, 2 * keys, |number| PERSISTENT.with_header("x-message-key", number % keys));
     let mut consumer = hold_all(&broker, keys, |_, _| ());
     Bystander::with_baseline(&broker, report).watch(report, "one ack for all", || {
         consumer.ack_all();

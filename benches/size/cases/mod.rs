@@ -105,6 +105,8 @@ fn timed_fill(
     bench.report.note("fill", Speed::of(count, tenths.iter().sum()));
     bench.report.note("fill, first tenth", first);
     bench.report.note("fill, last tenth", last);
+    bench.report.note("fill, slowest tenth", Speed::of(count / 10, *tenths.iter().max().unwrap()));
+    bench.report.note("fill, fastest tenth", Speed::of(count / 10, *tenths.iter().min().unwrap()));
     bench.report.at_least("last tenth against first", Percent(100.0 * last.0 / first.0), Percent(80.0));
 }
 

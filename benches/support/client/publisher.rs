@@ -24,6 +24,10 @@ pub const PERSISTENT: Properties =
 pub const TRANSIENT: Properties = Properties { persistent: false, ..PERSISTENT };
 
 impl Properties {
+    pub fn with_header(self, name: &'static str, value: u64) -> Self {
+        Self { header: Some((name, value)), ..self }
+    }
+
     fn write(self, out: &mut Vec<u8>) {
         let is_there = [
             (13, self.header.is_some()),

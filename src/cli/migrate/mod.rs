@@ -91,19 +91,15 @@ impl Migrate {
         let old = Api::new(Url::parse(&self.from, &FROM)?, self.from_ca_file.as_deref())?;
         let new = self.common.api()?;
         side::check_apart(&old.url, &new.url)?;
-        new.require_hutchmq("the new side of a migration")?;
+        let overview = new.require_hutchmq("the new side of a migration")?;
 
         if !self.no_definitions {
             let mut copied = old.get(&Route::at("definitions"))?;
             if let Some(vhost) = self.common.scope() {
                 definitions::narrow(&mut copied, vhost)?;
             }
-            let differences = differences::list(
-                &old.overview()?,
-                &copied,
-                &new.overview()?,
-                &new.list(&Route::at("users"))?,
-            );
+            let differences =
+                differences::list(&old.overview()?, &copied, &overview, &new.list(&Route::at("users"))?);
             report.definitions(definitions::import(copied, &old.url, &new, self.dry_run)?, differences)?;
         }
         if !self.messages && !self.follow {
