@@ -8,7 +8,7 @@ use super::error::{Context, Result};
 
 pub struct Signals {
     interrupt: Signal,
-    terminate: Signal,
+    terminate: Option<Signal>,
     hangup: Option<Signal>,
 }
 
@@ -20,7 +20,7 @@ impl Signals {
         let hangup = Some(SignalKind::hangup()).filter(|kind| is_ignored(*kind) == Some(false));
         Ok(Self {
             interrupt: listen(SignalKind::interrupt())?,
-            terminate: listen(SignalKind::terminate())?,
+            terminate: Some(listen(SignalKind::terminate())?),
             hangup: hangup.map(listen).transpose()?,
         })
     }
@@ -29,7 +29,8 @@ impl Signals {
     pub async fn next(&mut self) {
         tokio::select! {
             _ = self.interrupt.recv() => {}
-            _ = self.terminate.recv() => {}
+            // `timeout` sends two, to the command and to its group.
+            Some(()) = async { self.terminate.as_mut()?.recv().await } => self.terminate = None,
             Some(()) = async { self.hangup.as_mut()?.recv().await } => {}
         }
         // A closing terminal sends two, by way of the shell and of the kernel, and neither means "hurry".

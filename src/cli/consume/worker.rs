@@ -63,7 +63,7 @@ impl Worker {
                 biased;
                 () = self.signals.next() => {
                     self.stop()?;
-                    terminal::note("finishing the work in hand (a second signal stops at once)");
+                    terminal::note("finishing the work in hand (Ctrl-C now stops at once)");
                 }
                 done = &mut work => return Ok(done),
                 () = self.subscription.pump() => {}

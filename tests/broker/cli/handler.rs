@@ -156,7 +156,7 @@ fn one_signal_lets_the_handler_finish_and_a_second_does_not() {
     assert_eq!(consumer.succeeds(), "a");
 
     let (_gate, mut consumer) = stopping();
-    consumer.signal(Signal::TERM);
+    consumer.signal(Signal::INT);
     consumer.fails(&["interrupted"]);
     assert_eq!(client.drain("q"), ["b again", "c"]);
 }

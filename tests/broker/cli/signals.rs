@@ -34,7 +34,7 @@ fn a_second_signal_kills_the_handlers_descendants() {
     consumer.wait_for_stderr("started");
     consumer.signal(Signal::TERM);
     consumer.wait_for_stderr("finishing");
-    consumer.signal(Signal::TERM);
+    consumer.signal(Signal::INT);
     consumer.fails(&["interrupted"]);
 
     // Each of them holds the pipe open for as long as it lives.
@@ -45,19 +45,21 @@ fn a_second_signal_kills_the_handlers_descendants() {
 }
 
 #[test]
-fn hangups_let_the_handler_finish() {
-    let (broker, gate) = (Broker::start(), TempDir::new().unwrap());
-    with_messages(&broker, &["a", "b"]);
+fn signals_that_come_in_pairs_let_the_handler_finish() {
     undo_nohup();
-    let consume = shell(&broker, "", &format!("{WAIT}; cat"));
-    let mut consumer = consume.env("GATE", gate.path().to_str().unwrap()).start();
-    consumer.wait_for_stderr("started");
-    consumer.signal(Signal::HUP);
-    consumer.wait_for_stderr("finishing");
-    consumer.signal(Signal::HUP);
-    gate.close().unwrap();
-    assert_eq!(consumer.succeeds(), "a");
-    wait_for([1, 0], || counts(&broker));
+    for signal in [Signal::HUP, Signal::TERM] {
+        let (broker, gate) = (Broker::start(), TempDir::new().unwrap());
+        with_messages(&broker, &["a", "b"]);
+        let consume = shell(&broker, "", &format!("{WAIT}; cat"));
+        let mut consumer = consume.env("GATE", gate.path().to_str().unwrap()).start();
+        consumer.wait_for_stderr("started");
+        consumer.signal(signal);
+        consumer.wait_for_stderr("finishing");
+        consumer.signal(signal);
+        gate.close().unwrap();
+        assert_eq!(consumer.succeeds(), "a");
+        wait_for([1, 0], || counts(&broker));
+    }
 }
 
 #[test]
