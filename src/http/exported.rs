@@ -48,7 +48,13 @@ pub fn describe(
     }
     if let Some(Holder { peer, user, channel, consumer, since }) = holder {
         let (connection, since) = (peer.map(|peer| peer.name()), since.unix_milliseconds());
-        out["consumer"] = json!({ "tag": consumer, "connection": connection, "channel": channel, "user": user, "since": since });
+        out["consumer"] = json!({
+            "consumer_tag": consumer,
+            "connection_name": connection,
+            "channel": channel,
+            "user": user,
+            "since": since,
+        });
     }
     out
 }

@@ -58,8 +58,9 @@ fn unacked_message_names_who_has_it() {
 
     let holders = each(&peek(&broker, "jobs", json!({})), "consumer");
     for (index, tag) in [json!(null), consumer["consumer_tag"].clone()].into_iter().enumerate() {
-        let expected =
-            json!({ "tag": tag, "connection": connection["name"], "channel": index + 1, "user": "guest" });
+        let expected = json!({
+            "consumer_tag": tag, "connection_name": connection["name"], "channel": index + 1, "user": "guest",
+        });
         assert_fields(&holders[index], expected);
         assert!(holders[index]["since"].is_u64(), "{holders}");
     }

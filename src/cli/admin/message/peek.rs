@@ -128,10 +128,11 @@ fn consumer(consumer: &Json) -> String {
     if consumer.is_null() {
         return String::new();
     }
-    let connection = consumer["connection"].as_str().map(|name| format!(" on {name}")).unwrap_or_default();
+    let connection =
+        consumer["connection_name"].as_str().map(|name| format!(" on {name}")).unwrap_or_default();
     format!(
         "{} of {}{connection}",
-        consumer["tag"].as_str().unwrap_or("a get"),
+        consumer["consumer_tag"].as_str().unwrap_or("a get"),
         view::text(&consumer["user"])
     )
 }

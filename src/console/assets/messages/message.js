@@ -36,7 +36,7 @@ function state({ state, dead_letter: isDead, attempts }) {
 
 /** What it waits for. @param {Message} message */
 function waiting({ due, consumer }) {
-  if (consumer) return `${consumer.tag ?? "a get"} took it ${ago(consumer.since)}`;
+  if (consumer) return `${consumer.consumer_tag ?? "a get"} took it ${ago(consumer.since)}`;
   return due && `due ${ahead(due)}`;
 }
 
@@ -66,10 +66,10 @@ function show(vhost, message) {
       State: state(message),
       Arrived: when(message.arrived),
       Due: when(message.due, ahead),
-      "Held by": consumer && h("span.name", consumer.tag ?? "a get"),
+      "Held by": consumer && h("span.name", consumer.consumer_tag ?? "a get"),
       "Held since": when(consumer?.since),
       Connection: consumer?.connection && [
-        connectionOf(consumer.connection, consumer.user),
+        connectionOf(consumer.connection_name, consumer.user),
         `, channel ${consumer.channel}`,
       ],
       User: consumer && h("span.name", consumer.user),
