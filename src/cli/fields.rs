@@ -22,6 +22,8 @@ const DURATIONS: [&str; 7] = [
     "message-ttl",
     "tombstone-ttl",
 ];
+/// Those in bytes, likewise.
+const SIZES: [&str; 2] = ["max-length-bytes", "stream-max-segment-size-bytes"];
 /// Those that may have a fraction, however it is written.
 const FRACTIONS: [&str; 2] = ["delayed-retry-multiplier", "max-delivery-rate"];
 
@@ -58,6 +60,7 @@ pub fn argument(pair: &str) -> Result<Field> {
         }
         value if NAMES.contains(&setting) => value.as_str().unwrap_or(text).into(),
         Json::String(text) if DURATIONS.contains(&setting) => values::ttl(&text)?.into(),
+        Json::String(text) if SIZES.contains(&setting) => values::size(&text)?.into(),
         Json::String(text) if setting == "max-age" => values::interval(&text)?.into(),
         Json::String(text) if FRACTIONS.contains(&setting) => values::number(&text)?.into(),
         value => value,
@@ -152,6 +155,8 @@ mod tests {
         for (pair, age) in [("max-age=7d", "7D"), ("x-max-age=1h30m", "90m"), ("x-max-age=24h", "24h")] {
             assert_eq!(value(pair), json!(age));
         }
+        assert_eq!(value("x-max-length-bytes=1GiB"), json!(1 << 30));
+        assert_eq!(value("stream-max-segment-size-bytes=1MB"), json!(1_000_000));
         assert_eq!(value("other=a=b"), json!("a=b"));
     }
 
@@ -166,6 +171,16 @@ mod tests {
         assert_eq!(value("x-message-key=7"), json!("7"));
         assert_eq!(value("x-stream-filter-value=7"), json!("7"));
         assert_eq!(value("x-deduplication-header=true"), json!("true"));
+    }
+
+    #[test]
+    fn capital_m_is_months_only_where_rabbitmq_says_so() {
+        assert_eq!(argument("x-max-age=5M").unwrap().1, json!("5M"));
+        for refused in
+            [argument("x-message-ttl=5M"), argument("x-max-age=1h30M"), header("x-deliver-after=5M")]
+        {
+            assert!(refused.unwrap_err().0.contains("lower case"));
+        }
     }
 
     #[test]

@@ -36,8 +36,9 @@ pub fn target_exchange(text: &str) -> Result<String> {
 }
 
 pub fn duration(text: &str) -> Result<Duration> {
-    humantime::parse_duration(text)
-        .map_err(|_| error!("a duration is a number and a unit, such as 500ms, 30s, 5m, 1h30m or 7d"))
+    model::parse_duration(text).ok_or_else(|| {
+        error!("a duration is a number and a unit in lower case, such as 500ms, 30s, 5m, 1h30m or 7d")
+    })
 }
 
 pub fn number(text: &str) -> Result<f64> {

@@ -62,6 +62,11 @@ pub fn check_ttl(milliseconds: i64) -> Result<Duration, String> {
     }
 }
 
+/// A duration as people type it. `humantime` reads `5M` as months, where minutes are as likely meant.
+pub fn parse_duration(text: &str) -> Option<Duration> {
+    humantime::parse_duration(text).ok().filter(|_| !text.contains('M'))
+}
+
 /// Reads RFC 3339, of which `humantime` knows only UTC.
 pub fn parse_time(text: &str) -> Option<Timestamp> {
     let utc = |text: &str| humantime::parse_rfc3339(text).ok()?.duration_since(UNIX_EPOCH).ok();

@@ -6,6 +6,7 @@ use std::time::Duration;
 use bytesize::ByteSize;
 
 use crate::broker::Limits;
+use crate::model::parse_duration;
 
 const KIB: u64 = 1 << 10;
 const MIB: u64 = 1 << 20;
@@ -126,8 +127,7 @@ impl Setting {
     pub fn parse(&'static self, text: &str) -> Result<Chosen, String> {
         let text = text.trim();
         let milliseconds = || {
-            let time =
-                humantime::parse_duration(text).ok().filter(|time| time.subsec_nanos() % 1_000_000 == 0);
+            let time = parse_duration(text).filter(|time| time.subsec_nanos() % 1_000_000 == 0);
             time?.as_millis().try_into().ok()
         };
         let value = match self.field {
