@@ -63,7 +63,7 @@ enum Command {
     Exchange(admin::Exchanges),
     /// Declare, change, pause and delete queues, and look at, move and export their messages
     Queue(admin::Queues),
-    /// Declare, list, show and read streams
+    /// Declare, list, show, read and delete streams
     Stream(admin::Streams),
     /// List, show, reset and delete the consumer groups of streams
     Group(admin::Groups),

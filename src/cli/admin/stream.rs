@@ -15,7 +15,7 @@ use crate::model::{COMPACT, MAX_AGE, MAX_PARTITIONS, PARTITIONS, SEGMENT_SIZE, T
 
 #[derive(Args)]
 #[command(after_help = "\
-A stream is a queue of the type stream: `hutchmq bind`, `publish`, `queue set`, `queue pause` and `queue delete`
+A stream is a queue of the type stream: `hutchmq bind`, `publish`, `queue set` and `queue pause`
 work on it, and `hutchmq group` has its consumer groups.
 
 Examples:
@@ -51,6 +51,13 @@ Examples:
     },
     /// Print a stream's messages with their partitions, offsets and keys
     Tail(Box<Tail>),
+    /// Delete a stream with its messages, groups and bindings
+    #[command(after_help = "Examples:\n  hutchmq stream delete events")]
+    Delete {
+        /// The stream
+        #[arg(value_parser = values::name)]
+        name: String,
+    },
 }
 
 #[derive(Args)]
@@ -132,6 +139,12 @@ impl Streams {
                 })
             }
             Action::Tail(tail) => block_on(runtime::Builder::new_current_thread(), tail.run(&common)),
+            Action::Delete { name } => {
+                let api = common.api()?;
+                api.stream(common.vhost(), &name, Some("name"))?;
+                api.delete(&Route::one("queue", common.vhost(), &name))?;
+                common.report("deleted", "stream", &name)
+            }
         }
     }
 }

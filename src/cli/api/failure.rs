@@ -9,6 +9,7 @@ use ureq::http::{Response, StatusCode, header};
 use super::{Api, Route, items, json};
 use crate::cli::error::{Error, error};
 use crate::cli::terminal;
+use crate::model::DEFAULT_VHOST;
 
 const LARGE_BODY: usize = 1 << 20;
 pub(super) const NOT_FOR_STREAMS: &str = " not supported by stream queues ";
@@ -40,7 +41,7 @@ impl Api {
         match &answer["reason"] {
             Json::Null => self.not_the_api(&format!("it answered {status}")),
             _ if status == StatusCode::NOT_FOUND && route.vhost.is_some() && self.lacks_vhost(route) => {
-                missing("vhost", route.vhost.as_deref().unwrap_or_default())
+                missing("vhost", route.vhost.as_deref().unwrap_or_default(), None)
             }
             Json::String(reason) => self.refusal(status, reason.trim(), route),
             term => self.refusal(status, &term.to_string(), route),
@@ -55,7 +56,9 @@ impl Api {
     fn refusal(&self, status: StatusCode, reason: &str, route: &Route) -> Error {
         let user = &self.url.user;
         let advice = match (status, &route.subject) {
-            (StatusCode::NOT_FOUND, Some((kind, name))) => return missing(kind, name),
+            (StatusCode::NOT_FOUND, Some((kind, name))) => {
+                return missing(kind, name, route.vhost.as_deref());
+            }
             _ if reason.starts_with("no queue") => "create it with `hutchmq queue declare`",
             _ if reason.starts_with("no exchange") => "create it with `hutchmq exchange declare`",
             _ if reason.ends_with("not in a cluster") => {
@@ -141,6 +144,13 @@ pub fn not_a_stream(name: &str) -> Error {
     )
 }
 
-pub fn missing(kind: &str, name: &str) -> Error {
-    error!("no {kind} '{name}' (`hutchmq {kind} list` shows what there is)")
+pub fn missing(kind: &str, name: &str, vhost: Option<&str>) -> Error {
+    match vhost.filter(|vhost| *vhost != DEFAULT_VHOST) {
+        Some(vhost) => {
+            error!(
+                "no {kind} '{name}' in vhost '{vhost}' (`hutchmq {kind} list --vhost` shows what there is)"
+            )
+        }
+        None => error!("no {kind} '{name}' (`hutchmq {kind} list` shows what there is)"),
+    }
 }

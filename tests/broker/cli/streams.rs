@@ -19,6 +19,18 @@ pub fn offsets(broker: &Endpoints, group: &str) -> Value {
 }
 
 #[test]
+fn delete_takes_the_groups_along() {
+    let broker = Broker::start();
+    with_log(&broker);
+    cli(&broker, "group reset log g --to first").succeeds();
+    assert_eq!(cli(&broker, "stream delete log").succeeds(), "stream 'log' deleted\n");
+    assert_eq!(
+        [cli(&broker, "stream list").json(), cli(&broker, "group list").json()],
+        [json!([]), json!([])]
+    );
+}
+
+#[test]
 fn declare_turns_flags_into_arguments_and_says_when_a_stream_grows() {
     let broker = Broker::start();
     let flags = "--max-age 7d --max-length-bytes 1GiB --segment-size 1MB --compact --tombstone-ttl 1h";
@@ -99,10 +111,14 @@ fn a_mistake_is_answered_with_the_command_to_use() {
     let broker = Broker::start();
     with_log(&broker);
     cli(&broker, "queue declare q").succeeds();
+    cli(&broker, "vhost add other").succeeds();
     for (line, advice) in [
+        ("stream show log --vhost other", "no stream 'log' in vhost 'other'"),
         ("stream show none", "no stream 'none' (`hutchmq stream list`"),
         ("stream show log --vhost none", "no vhost 'none'"),
         ("stream show q", "queue 'q' is not a stream"),
+        ("stream delete q", "queue 'q' is not a stream"),
+        ("stream delete none", "no stream 'none'"),
         ("stream declare q", "delete it first"),
         ("group list none", "no stream 'none'"),
         ("group reset q g --to first", "queue 'q' is not a stream"),

@@ -73,7 +73,7 @@ impl Move {
         let mut walk = Walk::new(api, common.vhost(), &source, &self.filter, ("move", "moved"))?;
         if api.lacks(&Route::one("queue", common.vhost(), &self.to)) {
             api.get(&source.route(common.vhost()))?;
-            return Err(api::missing("queue", &self.to));
+            return Err(api::missing("queue", &self.to, common.scope()));
         }
         let why = format!("unacked, or queue '{}' is full or closed to this user", self.to);
         walk.set("to", self.to);
