@@ -147,7 +147,13 @@ interface Message {
   arrived: number;
   attempts: number;
   due?: number;
-  consumer?: { tag: string | null; connection: string | null; channel: number; user: string; since: number };
+  consumer?: {
+    consumer_tag: string | null;
+    connection_name: string | null;
+    channel: number;
+    user: string;
+    since: number;
+  };
   dead_letter: boolean;
   exchange: string;
   routing_key: string;
