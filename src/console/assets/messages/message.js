@@ -68,7 +68,7 @@ function show(vhost, message) {
       Due: when(message.due, ahead),
       "Held by": consumer && h("span.name", consumer.consumer_tag ?? "a get"),
       "Held since": when(consumer?.since),
-      Connection: consumer?.connection && [
+      Connection: consumer?.connection_name && [
         connectionOf(consumer.connection_name, consumer.user),
         `, channel ${consumer.channel}`,
       ],
