@@ -11,6 +11,10 @@ pub trait Empty: Default + 'static {
 #[derive(Default)]
 pub struct Sparse<T>(Option<Box<T>>);
 
+impl<T> Sparse<T> {
+    pub const NONE: Self = Self(None);
+}
+
 impl<T: Empty> Deref for Sparse<T> {
     type Target = T;
 

@@ -110,8 +110,6 @@ pub enum Count {
 }
 
 impl Count {
-    /// Those that come before `Publish`.
-    pub const OUTGOING: usize = Self::Publish as usize;
     pub const ALL: usize = Self::DropUnroutable as usize + 1;
 }
 

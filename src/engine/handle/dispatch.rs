@@ -94,7 +94,7 @@ impl Engine {
                 self.now,
                 &mut self.storage,
             );
-            queue.outgoing.add_delivery(taker.count(), delivery.redelivered, self.now);
+            queue.outgoing.add_deliveries(taker.count(), 1, delivery.redelivered, self.now);
             host_flow.add_delivery(taker.count(), delivery.redelivered, self.now);
             if let Some(due) = taker.deliver(lease, delivery, safe_at, self.now) {
                 self.clients.watch(who.connection, who.channel, due);
@@ -197,7 +197,7 @@ impl Engine {
     fn count_get(&mut self, origin: Origin, id: QueueId, how: Count, redelivered: bool) {
         let (now, host) = (self.now, self.queue(id).host);
         self.channel(origin).flow.add_delivery(how, redelivered, now);
-        self.queue(id).outgoing.add_delivery(how, redelivered, now);
+        self.queue(id).outgoing.add_deliveries(how, 1, redelivered, now);
         self.hosts[host].flow.add_delivery(how, redelivered, now);
     }
 }

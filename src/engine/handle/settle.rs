@@ -138,7 +138,7 @@ impl Engine {
         }
 
         let queue = self.queues.get_mut(&lease.place.lane.queue())?;
-        queue.outgoing.add(Count::Ack as usize, acks, self.now);
+        queue.outgoing.add(Count::Ack, acks, self.now);
         self.hosts[queue.host].flow.add(Count::Ack as usize, acks, self.now);
         if let Some(who) = resumed {
             queue.consumers.wait_turn(who);

@@ -3,7 +3,7 @@
 use crate::engine::queue::Queue;
 use crate::engine::stream::Stream;
 use crate::engine::{Engine, IdMap, SLICE};
-use crate::model::{Index, LaneId, QueueId};
+use crate::model::{Count, Index, LaneId, QueueId};
 
 /// Both halves of a stream, unless it has gone or is a queue of another type.
 #[inline]
@@ -46,7 +46,7 @@ impl Engine {
                 continue;
             }
             let count = portion.messages.len() as u64;
-            queue.outgoing.add_deliveries(count, portion.redelivered, self.now);
+            queue.outgoing.add_deliveries(Count::Deliver, count, portion.redelivered, self.now);
             self.hosts[queue.host].flow.add_deliveries(count, portion.redelivered, self.now);
             if let Some(due) = taker.stream(id, portion, stream.remembers(who.into()), self.now) {
                 self.clients.watch(who.connection, who.channel, due);

@@ -8,6 +8,7 @@ mod keys;
 mod lane;
 mod length;
 mod order;
+mod outgoing;
 mod rate;
 mod shards;
 
@@ -20,6 +21,7 @@ pub use ids::Screened;
 use jobs::Jobs;
 use lane::Keeps;
 pub use lane::{Access, Among, Fetched, Lane, Step};
+use outgoing::Outgoing;
 
 use super::delivery::{Consumers, Lease};
 use super::host::HostId;
@@ -27,7 +29,7 @@ use super::settings::Settings;
 use super::sparse::{Empty, Sparse};
 use super::storage::Storage;
 use crate::model::{
-    ConnectionId, Count, DELAY_QUEUES, Death, Flow, LaneId, Load, Message, Meter, QueueDefinition, QueueId,
+    ConnectionId, Count, DELAY_QUEUES, Death, LaneId, Load, Message, Meter, QueueDefinition, QueueId,
     QueueKind, QueueStatus, REPLY_QUEUES, Refusal, Resource, Side, Timestamp, Verdict,
 };
 
@@ -52,7 +54,7 @@ pub struct Queue {
     warned: bool,
     pub consumers: Sparse<Consumers>,
     pub incoming: Meter<1>,
-    pub outgoing: Sparse<Meter<{ Count::OUTGOING }>>,
+    pub outgoing: Sparse<Outgoing>,
 
     /// What the engine's agenda holds for this queue.
     pub awake: bool,
@@ -75,10 +77,6 @@ pub struct Lifespan {
 
 impl Empty for Lifespan {
     const EMPTY: &Self = &Self { owner: None, unused_since: None, retired_at: None };
-}
-
-impl Empty for Meter<{ Count::OUTGOING }> {
-    const EMPTY: &Self = &Self::ZERO;
 }
 
 /// The message at the front of a queue or a lane.
@@ -316,8 +314,7 @@ impl Queue {
     pub fn status(&self, now: Timestamp) -> QueueStatus {
         let sum = |of: fn(&Lane) -> u64| self.message_lanes().map(of).sum::<u64>();
         let (dead_letters, dead_letter_bytes) = self.dead_letters.tally();
-        let mut flow = Flow::default();
-        flow.0[..Count::OUTGOING].copy_from_slice(&self.outgoing.read(now));
+        let mut flow = self.outgoing.read(now);
         [flow.0[Count::Publish as usize]] = self.incoming.read(now);
         QueueStatus {
             definition: self.definition.clone(),
